@@ -1,0 +1,1 @@
+"""hostloom against its peers and floors, as ratios measured in one run."""

@@ -1,0 +1,3 @@
+"""The cli layer."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""The connections layer."""
+
+__all__: list[str] = []

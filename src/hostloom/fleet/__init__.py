@@ -1,0 +1,3 @@
+"""The fleet layer."""
+
+__all__: list[str] = []

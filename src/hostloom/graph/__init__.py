@@ -1,0 +1,3 @@
+"""The graph layer."""
+
+__all__: list[str] = []

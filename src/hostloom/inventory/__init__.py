@@ -1,0 +1,3 @@
+"""The inventory layer."""
+
+__all__: list[str] = []

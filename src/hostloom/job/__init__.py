@@ -1,0 +1,3 @@
+"""The job layer."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""The lab layer."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""The report layer."""
+
+__all__: list[str] = []

@@ -1,0 +1,17 @@
+"""The name that a misspelled one was most likely meant to be."""
+
+from collections.abc import Iterable
+
+
+def closest(name: str, candidates: Iterable[str]) -> str | None:
+    """The candidate most like `name`, other than `name` itself, if any is near enough."""
+    from difflib import get_close_matches
+
+    others = (candidate for candidate in candidates if candidate != name)
+    return next(iter(get_close_matches(name, others, n=1, cutoff=0.7)), None)
+
+
+def did_you_mean(name: str, candidates: Iterable[str]) -> str:
+    """What to append to a message about `name`: " (did you mean 'x'?)", or nothing."""
+    found = closest(name, candidates)
+    return "" if found is None else f" (did you mean {found!r}?)"

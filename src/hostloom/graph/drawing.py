@@ -1,0 +1,159 @@
+"""A graph as boxes and arrows, and its text in Mermaid, DOT and SVG."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+# Fill and outline by kind; a box in trouble has its own.
+_COLOURS = {
+    "input": ("#ffffff", "#8c959f"),
+    "node": ("#eef4ff", "#4a72c4"),
+    "verdict": ("#eafaf0", "#2b8a57"),
+    "change": ("#fff4e0", "#b9770e"),
+    "trouble": ("#ffebe9", "#cf222e"),
+}
+_MERMAID_SHAPES = {"input": "([%s])", "node": "(%s)", "verdict": "{{%s}}", "change": "[[%s]]"}
+_DOT_SHAPES = {"input": "ellipse", "node": "box", "verdict": "hexagon", "change": "component"}
+# Mermaid reads labels as Markdown with HTML, where an underscore is plain only inside a word.
+_MERMAID_MARKUP = r"[^\w .,\[\]]|(?<![^\W_])_|_(?![^\W_])"
+
+
+def visible(text: str) -> str:
+    """`text` with each character that doesn't print, line ends too, spelled as Python would."""
+    if text.isprintable():
+        return text
+    return re.sub(r"[^ -~]", lambda found: repr(found[0])[1:-1], text)
+
+
+@dataclass(frozen=True)
+class Box:
+    """A node or an input. `detail` is usually its type, and `trouble` what went wrong in it."""
+
+    name: str
+    kind: Literal["input", "node", "verdict", "change"]
+    detail: str = ""
+    per_host: bool = False
+    stage: int | None = None
+    output: bool = False
+    overridden: bool = False
+    trouble: str = ""
+
+    @property
+    def lines(self) -> list[str]:
+        """The label: the name, then what kind of thing it is, then its trouble."""
+        notes = (
+            self.kind if self.kind in ("verdict", "change") else "",
+            self.detail,
+            "per host" if self.per_host and self.stage is None else "",
+            "overridden" if self.overridden else "",
+        )
+        below = (", ".join(filter(None, notes)), self.trouble)
+        return [visible(line) for line in (self.name, *filter(None, below))]
+
+    @property
+    def look(self) -> str:
+        return "trouble" if self.trouble else self.kind
+
+    @property
+    def colours(self) -> tuple[str, str]:
+        return _COLOURS[self.look]
+
+    @property
+    def band(self) -> str:
+        """The title of the stage that the box is drawn in, or "" outside any."""
+        return f"stage {self.stage}, per host" if self.per_host and self.stage is not None else ""
+
+
+@dataclass(frozen=True)
+class Arrow:
+    """`target` reads `source`; with `gathers`, from every host at once."""
+
+    source: str
+    target: str
+    gathers: bool = False
+
+
+@dataclass(frozen=True)
+class Drawing:
+    """A picture of a graph. Outputs have a heavy outline, and overridden nodes a dashed one."""
+
+    boxes: tuple[Box, ...]
+    arrows: tuple[Arrow, ...]
+
+    def to_mermaid(self) -> str:
+        """A Mermaid flowchart."""
+        ids = self._ids()
+        lines = ["flowchart LR"]
+        for number, (band, boxes) in enumerate(self._bands().items()):
+            drawn = [f"{ids[box.name]}{_mermaid_shape(box)}:::{box.look}" for box in boxes]
+            if band:
+                drawn = [f'subgraph s{number}["{band}"]', *(f"  {line}" for line in drawn), "end"]
+            lines += drawn
+        for arrow in self.arrows:
+            link = "== all hosts ==>" if arrow.gathers else "-->"
+            lines.append(f"{ids[arrow.source]} {link} {ids[arrow.target]}")
+        lines += self._mermaid_styles(ids)
+        return "\n  ".join(lines) + "\n"
+
+    def to_dot(self) -> str:
+        """Source for Graphviz."""
+        ids = self._ids()
+        lines = ["digraph {", "rankdir=LR", 'node [fontname="Helvetica"]']
+        for number, (band, boxes) in enumerate(self._bands().items()):
+            drawn = [f"{ids[box.name]} [{_dot_attributes(box)}]" for box in boxes]
+            if band:
+                inside = (f"  {line}" for line in (f'label="{band}"', *drawn))
+                drawn = [f"subgraph cluster_{number} {{", *inside, "}"]
+            lines += drawn
+        for arrow in self.arrows:
+            style = ' [label="all hosts", penwidth=2.5]' if arrow.gathers else ""
+            lines.append(f"{ids[arrow.source]} -> {ids[arrow.target]}{style}")
+        return "\n  ".join(lines) + "\n}\n"
+
+    def to_svg(self) -> str:
+        """A finished picture, laid out without Graphviz."""
+        from hostloom.graph.svg import render
+
+        return render(self)
+
+    def _repr_svg_(self) -> str:
+        return self.to_svg()
+
+    def _ids(self) -> dict[str, str]:
+        # A name appears only in a label, so `end` or `graph` is never taken for a keyword.
+        return {box.name: f"n{number}" for number, box in enumerate(self.boxes)}
+
+    def _bands(self) -> dict[str, list[Box]]:
+        bands: dict[str, list[Box]] = {}
+        for box in self.boxes:
+            bands.setdefault(box.band, []).append(box)
+        return bands
+
+    def _mermaid_styles(self, ids: dict[str, str]) -> Iterator[str]:
+        for look, (fill, stroke) in {box.look: box.colours for box in self.boxes}.items():
+            yield f"classDef {look} fill:{fill},stroke:{stroke},color:#1f2328"
+        for box in self.boxes:
+            if box.output:
+                yield f"style {ids[box.name]} stroke-width:3px"
+            if box.overridden:
+                yield f"style {ids[box.name]} stroke-dasharray:4 3"
+
+
+def _mermaid_shape(box: Box) -> str:
+    lines = (re.sub(_MERMAID_MARKUP, lambda found: f"#{ord(found[0])};", x) for x in box.lines)
+    return _MERMAID_SHAPES[box.kind] % f'"{"<br>".join(lines)}"'
+
+
+def _dot_attributes(box: Box) -> str:
+    # Graphviz expands both backslash sequences and entities in a quoted label.
+    escapes = str.maketrans({"\\": "\\\\", '"': '\\"', "&": "&amp;"})
+    label = "\\n".join(line.translate(escapes) for line in box.lines)
+    fill, stroke = box.colours
+    style = "filled,dashed" if box.overridden else "filled"
+    return (
+        f'label="{label}", shape={_DOT_SHAPES[box.kind]}, style="{style}", '
+        f'fillcolor="{fill}", color="{stroke}", penwidth={2.5 if box.output else 1}'
+    )

@@ -1,3 +1,53 @@
-"""The report layer."""
+"""A job's result for people and programs: the terminal, JSON, CSV, JUnit and an HTML page.
 
-__all__: list[str] = []
+Each part loads when first used, so writing JSON imports neither rich nor Jinja2.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+__all__ = [
+    "Progress",
+    "inert",
+    "json_line",
+    "json_summary_line",
+    "name_hosts",
+    "plain",
+    "print_changes",
+    "print_grouped",
+    "print_table",
+    "write_csv",
+    "write_html",
+    "write_json",
+    "write_junit",
+]
+
+_PARTS = {
+    "changes": ("print_changes",),
+    "documents": ("json_line", "json_summary_line", "write_json"),
+    "junit": ("write_junit",),
+    "page": ("write_html",),
+    "progress": ("Progress",),
+    "sheet": ("write_csv",),
+    "terminal": ("print_grouped", "print_table"),
+    "text": ("inert", "name_hosts"),
+    "values": ("plain",),
+}
+
+if TYPE_CHECKING:
+    from hostloom.report.changes import print_changes
+    from hostloom.report.documents import json_line, json_summary_line, write_json
+    from hostloom.report.junit import write_junit
+    from hostloom.report.page import write_html
+    from hostloom.report.progress import Progress
+    from hostloom.report.sheet import write_csv
+    from hostloom.report.terminal import print_grouped, print_table
+    from hostloom.report.text import inert, name_hosts
+    from hostloom.report.values import plain
+else:
+
+    def __getattr__(name: str) -> object:
+        for part, names in _PARTS.items():
+            if name in names:
+                return getattr(import_module(f"{__name__}.{part}"), name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

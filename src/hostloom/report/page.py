@@ -1,0 +1,145 @@
+"""A result as one HTML page that needs no other file and no network."""
+
+from __future__ import annotations
+
+import json
+from base64 import b64encode
+from collections import Counter
+from dataclasses import replace
+from functools import cache
+from hashlib import sha256
+from importlib.resources import files
+from typing import TYPE_CHECKING, Any, TextIO
+
+from jinja2 import Environment, StrictUndefined, Template
+from markupsafe import Markup
+
+from hostloom.report.digest import MEANINGS, TONES, Digest, by_state, totals_of
+from hostloom.report.text import count, diff_lines, duration, inert, name_hosts, spoken, tally
+from hostloom.report.timeline import timeline_of
+from hostloom.report.values import as_text
+
+if TYPE_CHECKING:
+    from hostloom.graph.drawing import Drawing
+    from hostloom.job.result import JobResult
+
+# The sections above the table stop here; the table and its rows' details hold everything.
+_MOST_GROUPS = 30
+_LARGEST_EXACT = 2**53  # in JavaScript
+
+
+def write_html(result: JobResult, file: TextIO, *, title: str) -> None:
+    """The page. Hosts are in it as data, and its script shows a hundred rows at a time."""
+    digest = Digest(result)
+    script = _asset("report.js")
+    data = json.dumps(_table(digest), separators=(",", ":"), check_circular=False)
+    page = _template().render(
+        title=digest.mask(title),
+        result=result,
+        digest=digest,
+        most=_MOST_GROUPS,
+        timeline=timeline_of(digest),
+        graph=Markup(_marked_graph(digest).to_svg()),
+        style=Markup(_asset("report.css")),
+        script=Markup(script),
+        script_hash=b64encode(sha256(script.encode()).digest()).decode(),
+        # Without a `<`, nothing in the data can end its element or open a comment.
+        data=Markup(data.replace("<", "\\u003c")),
+    )
+    # In ASCII, the page reads the same whatever encoding the file was opened with.
+    file.write(page.encode("ascii", "xmlcharrefreplace").decode())
+
+
+def _asset(name: str) -> str:
+    return (files(__package__) / "templates" / name).read_text(encoding="utf-8")
+
+
+@cache
+def _template() -> Template:
+    environment = Environment(
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+        finalize=lambda value: inert(value) if type(value) is str else value,
+    )
+    helpers = (by_state, count, diff_lines, duration, inert, name_hosts, spoken, tally)
+    environment.globals.update({helper.__name__: helper for helper in helpers})
+    environment.globals.update(TONES=TONES, MEANINGS=MEANINGS)
+    return environment.from_string(_asset("report.html"))
+
+
+def _marked_graph(digest: Digest) -> Drawing:
+    result = digest.result
+    statuses: dict[str | None, list[str]] = {}
+    for failure in result.failures.values():
+        statuses.setdefault(failure.node, []).append(failure.status)
+    notes = {node: list(tally(totals_of(found)).values()) for node, found in statuses.items()}
+    for node, number in Counter([finding.node for finding in result.findings]).items():
+        notes.setdefault(node, []).append(count(number, "finding"))
+    if result.shared_failure:
+        notes[result.shared_failure.node] = [spoken(result.shared_failure.status)]
+    drawing = result.drawing()
+    boxes = (
+        replace(box, detail=digest.mask(box.detail), trouble=", ".join(notes.get(box.name, ())))
+        for box in drawing.boxes
+    )
+    return replace(drawing, boxes=tuple(boxes))
+
+
+def _table(digest: Digest) -> dict[str, Any]:
+    """What the script reads. A column's `cells` are in host order, and null where there is none."""
+    result, hosts = digest.result, digest.result.hosts
+    columns = [
+        _column("host", "host", [inert(host) for host in hosts]),
+        _column("status", "status", list(digest.statuses.values())),
+    ]
+    for name, values in digest.columns.items():
+        cells = [_cell(values[host]) if host in values else None for host in hosts]
+        columns.append(_column(name, "verdict" if name in result.verdicts else "value", cells))
+    for name, states in result.changes.items():
+        if None not in states:
+            columns.append(_column(name, "status", [states.get(host) for host in hosts]))
+    times = [round(digest.running_time(h), 3) if h in result.spans else None for h in hosts]
+    columns.append(_column("time", "time", times))
+    trouble = {host: inert(digest.findings_text(host)) for host in digest.findings}
+    for host, failure in result.failures.items():
+        error = inert(": ".join(filter(None, (failure.node, digest.mask(failure.message)))))
+        trouble[host] = f"{error}\n{trouble[host]}" if host in trouble else error
+    if trouble.keys() - {None}:
+        columns.append(_column("trouble", "value", [trouble.get(host) for host in hosts]))
+
+    row_of = {host: row for row, host in enumerate(hosts)}
+    causes = {"failure": digest.failure_causes, "finding": digest.finding_causes}
+    return {
+        "columns": columns,
+        "tones": TONES,
+        "groups": {
+            f"{kind}-{number}": [row_of[host] for host in cause.hosts]
+            for kind, found in causes.items()
+            for number, cause in enumerate(found[:_MOST_GROUPS])
+        },
+        "withheld": [
+            {
+                "change": inert(change),
+                "rows": [row_of[host] for host in group.hosts],
+                "arguments": [
+                    (name, list(diff_lines(name, inert(x)))) for name, x in group.arguments
+                ],
+            }
+            for change, groups in digest.withheld.items()
+            for group in groups
+        ],
+    }
+
+
+def _column(name: str, kind: str, cells: list[Any]) -> dict[str, Any]:
+    return {"name": inert(name), "kind": kind, "cells": cells}
+
+
+def _cell(data: object) -> object:
+    """Numbers stay numbers, to sort as such."""
+    if isinstance(data, float) or (isinstance(data, int) and abs(data) < _LARGEST_EXACT):
+        return data
+    return inert(as_text(data))

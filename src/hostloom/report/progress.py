@@ -1,0 +1,143 @@
+"""A running job: live by host and node on a terminal, and a line now and then anywhere else."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable
+from itertools import islice
+from typing import Any, Self
+
+from rich.console import Console, Group, RenderableType
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.table import Table
+from rich.text import Text
+
+from hostloom.fleet import HostCompleted, HostProgress, HostStarted
+from hostloom.graph.drawing import visible
+from hostloom.job import WaveEnded, WaveStarted
+from hostloom.report.digest import status_of, totals_of
+from hostloom.report.screen import STYLES, Piece, Screen, tallied
+from hostloom.report.text import count, duration, name_hosts
+
+_PLAIN_INTERVAL = 5.0
+_MOST_NODES, _MOST_HOSTS = 4, 6
+
+
+class Progress:
+    """A context manager that follows a job's events. It shows names and counts, never a value."""
+
+    def __init__(
+        self, total: int, console: Console, *, clock: Callable[[], float] = time.monotonic
+    ) -> None:
+        self._total, self._console, self._clock = total, console, clock
+        self._began = self._last_line = clock()
+        self._lock = threading.Lock()  # the live view is drawn by a thread of rich's
+        # Each running host's node, and since when. Oldest first, so the slow ones lead.
+        self._running: dict[str, tuple[str, float]] = {}
+        self._percents: dict[str, float] = {}  # of the hosts that have begun and not ended
+        self._ended: Counter[str] = Counter()
+        self._wave = ""
+        self._live: Live | None = None
+
+    def __enter__(self) -> Self:
+        if self._total and self._console.is_terminal and not self._console.is_dumb_terminal:
+            # Results go to standard output, so it must not be diverted to this console.
+            self._live = Live(
+                console=self._console,
+                get_renderable=self._view,
+                refresh_per_second=8,
+                transient=True,
+                redirect_stdout=False,
+            )
+            self._live.start()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        if self._live:
+            self._live.stop()
+        elif self._ended:
+            self._print(*self._counts())
+
+    def update(self, event: object) -> None:
+        """Take in one event of a job; those of no interest are ignored."""
+        if isinstance(event, HostProgress):
+            self._move(event.host.name, event.partial.result, event.partial.percent)
+        elif isinstance(event, HostStarted):
+            self._move(event.host.name, "starting", 0)
+        elif isinstance(event, HostCompleted):
+            outcome: Any = event.result[0]
+            with self._lock:
+                self._running.pop(event.host.name, None)
+                self._percents.pop(event.host.name, None)
+                self._ended[status_of(outcome.failure, bool(outcome.findings))] += 1
+        elif isinstance(event, WaveStarted):
+            self._wave = f"wave {event.number}, "
+            self._print(f"wave {event.number}: starting on {name_hosts(event.hosts)}")
+        elif isinstance(event, WaveEnded):
+            self._wave, failed = "", event.wave.failed
+            blame = f"{count(len(failed), 'failure')}: {name_hosts(failed)}"
+            self._print(
+                f"wave {event.wave.number}: ", (blame, "bad") if failed else ("done", "good")
+            )
+        if not self._live and self._clock() - self._last_line >= _PLAIN_INTERVAL:
+            self._last_line = self._clock()
+            self._print(*self._counts(), *self._nodes("; running "))
+
+    def note(self, text: str) -> None:
+        """Print a message that stays, above the live view."""
+        screen = Screen(self._console)
+        screen.block(text, 0, most=None, tone="warn")
+        screen.print()
+
+    def _move(self, host: str, node: object, percent: float | None) -> None:
+        """`node` is None when the host waits for the others, between stages."""
+        with self._lock:
+            self._running.pop(host, None)
+            if node is not None:
+                self._running[host] = (str(node), self._clock())
+            if percent is not None:
+                self._percents[host] = percent
+
+    def _print(self, *pieces: Piece) -> None:
+        screen = Screen(self._console)
+        screen.line(*pieces)
+        screen.print()
+
+    def _counts(self) -> list[Piece]:
+        with self._lock:
+            ended, waiting = self._ended.copy(), len(self._percents) - len(self._running)
+        pieces: list[Piece] = [f"{self._wave}{ended.total():,}/{self._total:,} hosts done"]
+        if ended:
+            pieces += [": ", *tallied(totals_of(ended))]
+        if waiting > 0:
+            pieces.append(f"; {waiting:,} between stages")
+        return [*pieces, (f" ({duration(self._clock() - self._began)})", "quiet")]
+
+    def _nodes(self, lead: str) -> list[Piece]:
+        with self._lock:
+            nodes = Counter([node for node, _ in self._running.values()])
+        listed = ", ".join(f"{node} on {n:,}" for node, n in nodes.most_common(_MOST_NODES))
+        return [lead, listed, ", ..." * (len(nodes) > _MOST_NODES)] if nodes else []
+
+    def _view(self) -> RenderableType:
+        with self._lock:
+            done = self._ended.total() + sum(self._percents.values()) / 100
+            slowest = list(islice(self._running.items(), _MOST_HOSTS))
+        head = Table.grid(padding=(0, 2))
+        head.add_column(min_width=20)
+        bar = ProgressBar(self._total, done, width=20, complete_style="cyan")
+        head.add_row(bar, _text(self._counts()))
+        hosts = Table.grid(padding=(0, 0, 0, 2), pad_edge=True)
+        for host, (node, since) in slowest:
+            waited = duration(self._clock() - since)
+            hosts.add_row(_text([(host, "name")]), _text([node]), _text([(waited, "quiet")]))
+        return Group(head, _text(self._nodes("running ")), hosts)
+
+
+def _text(pieces: list[Piece]) -> Text:
+    pairs = ((piece, "") if isinstance(piece, str) else piece for piece in pieces)
+    styled = ((visible(text), STYLES[tone]) for text, tone in pairs)
+    return Text.assemble(*styled, no_wrap=True, overflow="ellipsis")

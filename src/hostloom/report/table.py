@@ -1,0 +1,105 @@
+"""The terminal's table of hosts, which stays a screenful whatever the size of the fleet."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from rich.cells import cell_len
+
+from hostloom.graph.drawing import visible
+from hostloom.report.digest import TONES, VERDICTS, Digest
+from hostloom.report.screen import Piece, Screen
+from hostloom.report.text import count, spoken
+from hostloom.report.values import as_text
+
+_MOST_ROWS = 30
+_WIDEST, _NARROWEST, _GAP = 80, 10, 2
+_ABSENT = "-"
+_URGENCY = {status: rank for rank, status in enumerate(TONES)}
+
+
+def show_hosts(screen: Screen, digest: Digest) -> None:
+    """A row for each host. In a large fleet equal rows are joined, and trouble comes first."""
+    hosts = digest.result.hosts
+    texts = {name: _texts(digest, name) for name in digest.columns}
+    rows = list(zip(digest.statuses.values(), *texts.values(), strict=True))
+    if len(hosts) <= _MOST_ROWS:
+        groups = [(row, [host]) for row, host in zip(rows, hosts, strict=True)]
+    else:
+        equal: dict[tuple[str, ...], list[str]] = {}
+        for row, host in zip(rows, hosts, strict=True):
+            equal.setdefault(row, []).append(host)
+        groups = sorted(equal.items(), key=lambda group: (_URGENCY[group[0][0]], -len(group[1])))
+    shown, hidden = groups[:_MOST_ROWS], groups[_MOST_ROWS:]
+    table = [("host", "status", *texts)]
+    table += [(screen.hosts(names, 1), spoken(row[0]), *row[1:]) for row, names in shown]
+
+    widths = _widths(table, screen.console.width if screen.console.is_terminal else None)
+    verdicts = [name in digest.result.verdicts for name in texts]
+    _row(screen, table[0], widths, ["strong"] * len(table[0]))
+    for cells, (row, _) in zip(table[1:], shown, strict=True):
+        tones = (_tone(cell, verdict) for cell, verdict in zip(row[1:], verdicts, strict=True))
+        _row(screen, cells, widths, ["name", TONES[row[0]], *tones])
+    screen.more(sum(len(names) for _, names in hidden), "host", 0)
+    screen.more(len(table[0]) - len(widths), "column", 0)
+    if len(hosts) > _MOST_ROWS and texts:
+        _show_spread(screen, digest, texts)
+
+
+def _texts(digest: Digest, name: str) -> list[str]:
+    values, hosts = digest.columns[name], digest.result.hosts
+    if name in digest.result.verdicts:
+        return [VERDICTS[bool(values[host])] if host in values else _ABSENT for host in hosts]
+    return [as_text(values.get(host, _ABSENT)).removesuffix("\n") for host in hosts]
+
+
+def _tone(cell: str, is_verdict: bool) -> str:
+    if cell == _ABSENT:
+        return "quiet"
+    return ("good" if cell == VERDICTS[True] else "warn") if is_verdict else ""
+
+
+def _widths(table: list[tuple[str, ...]], room: int | None) -> list[int]:
+    """Each column's width. To fit `room`, the widest values give way, then the last columns."""
+    widths = [
+        min(_WIDEST, max(cell_len(visible(cell[: _WIDEST + 1])) for cell in column))
+        for column in zip(*table, strict=True)
+    ]
+    if room is None:
+        return widths
+    least = [*widths[:2], *(min(width, _NARROWEST) for width in widths[2:])]
+    while len(least) > 3 and sum(least) + _GAP * (len(least) - 1) > room:
+        least.pop()
+    del widths[len(least) :]
+    for _ in range(min(sum(widths) + _GAP * (len(widths) - 1) - room, sum(widths) - sum(least))):
+        widths[widths.index(max(widths[2:]), 2)] -= 1
+    return widths
+
+
+def _row(screen: Screen, cells: Sequence[str], widths: list[int], tones: list[str]) -> None:
+    pieces: list[Piece] = []
+    for cell, width, tone in zip(cells, widths, tones, strict=False):
+        text = screen.fit(cell, width)
+        pieces += ((text, tone), " " * (width + _GAP - cell_len(text)))
+    screen.line(*pieces[:-1])
+
+
+def _show_spread(screen: Screen, digest: Digest, texts: dict[str, list[str]]) -> None:
+    """Each output over the whole fleet: its commonest values, or the range of its numbers."""
+    screen.heading("Across the fleet")
+    width = max(map(cell_len, texts))
+    for name, column in texts.items():
+        values = digest.columns[name]
+        hosts = digest.result.hosts
+        counts = Counter([text for host, text in zip(hosts, column, strict=True) if host in values])
+        if len(counts) > 4 and all(type(value) in (int, float) for value in values.values()):
+            ranked = sorted(values.values())
+            low, middle, high = (round(ranked[at], 6) for at in (0, len(ranked) // 2, -1))
+            spread = f"{low} to {high}, median {middle}"
+        elif len(counts) > 4 and len(counts) == len(values):
+            spread = "different on every host"
+        else:
+            common = counts.most_common(4)
+            spread = ", ".join(f"{screen.fit(text, 32)} ({number:,})" for text, number in common)
+            if len(counts) > 4:
+                spread += f" and {count(len(counts) - 4, 'other value')}"
+        screen.line("  ", (name.ljust(width), "name"), "  ", spread or _ABSENT)

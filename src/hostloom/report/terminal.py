@@ -1,0 +1,123 @@
+"""A result on a terminal. The most urgent part comes last, where the reader's eye is."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from rich.console import Console
+
+from hostloom.report.causes import Cause
+from hostloom.report.changes import show_rollout, show_withheld
+from hostloom.report.digest import TONES, Digest
+from hostloom.report.screen import Piece, Screen, tallied
+from hostloom.report.table import show_hosts
+from hostloom.report.text import count, duration, spoken
+
+if TYPE_CHECKING:
+    from hostloom.job.result import JobResult
+
+_MOST_CAUSES, _MOST_MESSAGE_LINES, _MOST_LINES = 20, 12, 60
+
+
+def print_table(result: JobResult, console: Console) -> None:
+    """Outputs, changes, findings, failures by cause, and a last line that sums them up."""
+    screen, digest = Screen(console), Digest(result)
+    if digest.columns and result.hosts:
+        show_hosts(screen, digest)
+    _show_shared(screen, digest)
+    show_withheld(screen, digest)
+    show_rollout(screen, digest)
+    _show_findings(screen, digest)
+    _show_failures(screen, digest)
+    _show_summary(screen, digest)
+    screen.print()
+
+
+def print_grouped(answers: Mapping[str, str], console: Console) -> None:
+    """Each distinct answer once and in full, the commonest first. The answers must be masked."""
+    groups: dict[str, list[str]] = {}
+    for host, answer in answers.items():
+        groups.setdefault(answer, []).append(host)
+    screen = Screen(console)
+    for rank, (answer, hosts) in enumerate(sorted(groups.items(), key=lambda g: -len(g[1]))):
+        # Only the largest group is abridged, so a host named nowhere is known to be in it.
+        names = screen.hosts(hosts, len(hosts) if rank else 6)
+        screen.gap()
+        screen.line((count(len(hosts), "host"), "strong"), ": ", (names, "name"))
+        screen.block(answer or "(no output)", 2, most=None, tone="" if answer else "quiet")
+    screen.print()
+
+
+def _show_shared(screen: Screen, digest: Digest) -> None:
+    if not digest.shared:
+        return
+    indent = 2 if digest.result.hosts else 0
+    if indent:
+        screen.heading("Shared outputs")
+    width = max(map(len, digest.shared))
+    for name, text in digest.shared_texts.items():
+        label = name if "\n" in text else name.ljust(width)
+        screen.labelled([(label, "name")], text, indent, _MOST_LINES, name)
+
+
+def _show_findings(screen: Screen, digest: Digest) -> None:
+    if digest.result.findings:
+        screen.heading("Findings")
+    for finding in digest.findings.get(None, ()):
+        screen.labelled([(finding.node, "warn")], digest.reason(finding), 2, _MOST_MESSAGE_LINES)
+    for cause in digest.finding_causes[:_MOST_CAUSES]:
+        _show_cause(screen, [(cause.key, "warn"), f" on {count(len(cause.hosts), 'host')}"], cause)
+    screen.more(sum(len(cause.hosts) for cause in digest.finding_causes[_MOST_CAUSES:]), "finding")
+
+
+def _show_failures(screen: Screen, digest: Digest) -> None:
+    shared = digest.result.shared_failure
+    if shared or digest.result.failures:
+        screen.heading("Failures")
+    for cause in digest.failure_causes[:_MOST_CAUSES]:
+        status, node = cause.key
+        what = f"{count(len(cause.hosts), 'host')} {spoken(status)}"
+        _show_cause(screen, [(what, TONES[status]), f" in {node}" if node else ""], cause)
+        _show_frames(screen, digest.traceback(digest.result.failures[cause.hosts[0]]))
+    screen.more(sum(len(cause.hosts) for cause in digest.failure_causes[_MOST_CAUSES:]), "failure")
+    if shared:
+        label: list[Piece] = [(f"the job {spoken(shared.status)}", "bad"), f" in {shared.node}"]
+        screen.labelled(label, digest.mask(shared.message), 2, _MOST_MESSAGE_LINES)
+        _show_frames(screen, digest.traceback(shared))
+
+
+def _show_cause(screen: Screen, label: list[Piece], cause: Cause[Any]) -> None:
+    screen.labelled(label, cause.message, 2, _MOST_MESSAGE_LINES)
+    note = " (the same but for name or address)" if cause.varies else ""
+    screen.line("    ", (screen.hosts(cause.hosts), "name"), (note, "quiet"))
+
+
+def _show_frames(screen: Screen, frames: str) -> None:
+    if frames:
+        screen.block(frames, 4, most=_MOST_LINES, tone="quiet")
+
+
+def _show_summary(screen: Screen, digest: Digest) -> None:
+    result = digest.result
+    screen.gap()
+    screen.say_if_cut("For everything, use --format json or csv, or --report FILE.html.")
+    if result.journal:
+        screen.line(f"Journal: {result.journal}")
+    if result.withheld:
+        screen.line(("Dry run: nothing was changed.", "strong"))
+    if result.stopped:
+        screen.line(("Stopped: ", "bad"), digest.mask(result.stopped))
+    pieces: list[Piece] = []
+    if result.hosts:
+        pieces += [
+            (count(len(result.hosts), "host"), "strong"),
+            ": ",
+            *tallied(digest.totals),
+            "; ",
+        ]
+    if shared := digest.findings.get(None):
+        pieces += [(count(len(shared), "shared finding"), "warn"), "; "]
+    if result.shared_failure:
+        pieces += [(f"{result.shared_failure.node} failed", "bad"), "; "]
+    screen.line(*(pieces[:-1] or [("ok", "good")]), (f" ({duration(result.seconds)})", "quiet"))

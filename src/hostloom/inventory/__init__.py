@@ -1,3 +1,75 @@
-"""The inventory layer."""
+"""Hosts, groups and filters, and the files they are read from. This layer knows no task."""
 
-__all__: list[str] = []
+from typing import TYPE_CHECKING
+
+from hostloom.inventory.adoption import adopt
+from hostloom.inventory.filters import F, Filter
+from hostloom.inventory.host import Group, Host, ParentGroups
+from hostloom.inventory.inventory import Groups, Hosts, Inventory
+from hostloom.inventory.masking import Masker, is_secret_name
+from hostloom.inventory.plugins import (
+    CapabilityConnectionPlugin,
+    CapabilityConnectionPluginRegister,
+    ConnectionPlugin,
+    ConnectionPluginRegister,
+    InventoryPlugin,
+    InventoryPluginRegister,
+    TransformFunction,
+    TransformFunctionRegister,
+    connection_capabilities,
+)
+from hostloom.inventory.register import PluginRegister
+from hostloom.inventory.settings import ConnectionOptions, Defaults, Source
+
+if TYPE_CHECKING:
+    from hostloom.inventory.errors import (
+        ConnectionAlreadyOpen,
+        ConnectionCapabilityError,
+        ConnectionException,
+        ConnectionNotOpen,
+        PluginAlreadyRegistered,
+        PluginNotRegistered,
+    )
+else:
+
+    def __getattr__(name: str) -> object:
+        """The errors load on first use, because they load Nornir where it is installed."""
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from hostloom.inventory import errors
+
+        return getattr(errors, name)
+
+
+__all__ = [
+    "CapabilityConnectionPlugin",
+    "CapabilityConnectionPluginRegister",
+    "ConnectionAlreadyOpen",
+    "ConnectionCapabilityError",
+    "ConnectionException",
+    "ConnectionNotOpen",
+    "ConnectionOptions",
+    "ConnectionPlugin",
+    "ConnectionPluginRegister",
+    "Defaults",
+    "F",
+    "Filter",
+    "Group",
+    "Groups",
+    "Host",
+    "Hosts",
+    "Inventory",
+    "InventoryPlugin",
+    "InventoryPluginRegister",
+    "Masker",
+    "ParentGroups",
+    "PluginAlreadyRegistered",
+    "PluginNotRegistered",
+    "PluginRegister",
+    "Source",
+    "TransformFunction",
+    "TransformFunctionRegister",
+    "adopt",
+    "connection_capabilities",
+    "is_secret_name",
+]

@@ -6,6 +6,7 @@ from hostloom.inventory.adoption import adopt
 from hostloom.inventory.filters import F, Filter
 from hostloom.inventory.host import Group, Host, ParentGroups
 from hostloom.inventory.inventory import Groups, Hosts, Inventory
+from hostloom.inventory.loading import SimpleInventory, load_inventory
 from hostloom.inventory.masking import Masker, is_secret_name
 from hostloom.inventory.plugins import (
     CapabilityConnectionPlugin,
@@ -18,7 +19,9 @@ from hostloom.inventory.plugins import (
     TransformFunctionRegister,
     connection_capabilities,
 )
+from hostloom.inventory.problems import InventoryError
 from hostloom.inventory.register import PluginRegister
+from hostloom.inventory.selection import select
 from hostloom.inventory.settings import ConnectionOptions, Defaults, Source
 
 if TYPE_CHECKING:
@@ -59,6 +62,7 @@ __all__ = [
     "Host",
     "Hosts",
     "Inventory",
+    "InventoryError",
     "InventoryPlugin",
     "InventoryPluginRegister",
     "Masker",
@@ -66,10 +70,13 @@ __all__ = [
     "PluginAlreadyRegistered",
     "PluginNotRegistered",
     "PluginRegister",
+    "SimpleInventory",
     "Source",
     "TransformFunction",
     "TransformFunctionRegister",
     "adopt",
     "connection_capabilities",
     "is_secret_name",
+    "load_inventory",
+    "select",
 ]

@@ -2,12 +2,13 @@
 
 import io
 from datetime import UTC, datetime
+from pathlib import Path
 
 from rich.console import Console
 
 from hostloom import report
 from hostloom.graph.drawing import Arrow, Box, Drawing
-from hostloom.job.result import Failure, Finding, JobResult, Span
+from hostloom.job.result import Failure, Finding, JobResult, Span, Wave
 
 SECRET = "s3<r&t\"'\\\x1bé-pass"
 HOSTILE = (
@@ -52,6 +53,7 @@ def result_of(hosts=(), *, per_host=None, once=None, **fields):
         "per_host": frozenset(per_host),
         "verdicts": (),
         "hosts": tuple(hosts),
+        "addresses": {},
         "failures": {},
         "findings": [],
         "withheld": {},
@@ -136,3 +138,36 @@ def written(form, result, **options):
         options.setdefault("title", "audit.py")
     getattr(report, f"write_{form}")(result, file, **options)
     return file.getvalue()
+
+
+def dry_run_of(count):
+    """Every tenth host would get a diff."""
+    hosts = [f"web-{number}" for number in range(count)]
+    given = {h: {"diff": "" if n % 10 else DIFF, "port": 123} for n, h in enumerate(hosts)}
+    return result_of(hosts, withheld={"push": given})
+
+
+def rollout():
+    """Stopped in its third wave, with a host in every state."""
+    states = {
+        "a": "resumed",
+        "b": "changed",
+        "c": "rolled_back",
+        "d": "unknown",
+        "e": "failed",
+        "f": "skipped",
+    }
+    return result_of(
+        tuple(states),
+        changes={"push": states},
+        waves=[Wave(1, ("a",), ()), Wave(2, ("b",), ()), Wave(3, ("c", "d", "e"), ("c", "d", "e"))],
+        failures={
+            "c": failure("VerdictError: no peer", "rolled_back", "healthy"),
+            "d": failure("ConnectionLostError: it hung up", "unknown", "push"),
+            "e": failure("CommandError: exit status 1", "failed", "push"),
+            "f": Failure("not_started", None, RuntimeError(), "TaskCancelledError: drained"),
+        },
+        verdicts=("healthy",),
+        journal=Path("ntp.journal"),
+        stopped="the failure budget is spent",
+    )

@@ -32,9 +32,13 @@ class Cause(Generic[K]):
 
 
 def by_cause(
-    troubles: Iterable[tuple[K, str, str]], addresses: Mapping[str, str] = {}
+    troubles: Iterable[tuple[K, str, str]], addresses: Mapping[str, str], *, any_address: bool
 ) -> list[Cause[K]]:
-    """Group `(key, host, message)`, the largest group first."""
+    """Group `(key, host, message)`, the largest group first.
+
+    Messages are alike if they differ only by the host's own name or address, or with
+    `any_address` by any: an error often gives the one that a name resolved to.
+    """
     equal: dict[tuple[K, str], list[str]] = {}
     for key, host, message in troubles:
         equal.setdefault((key, message), []).append(host)
@@ -46,7 +50,8 @@ def by_cause(
             pattern = _blank(address, pattern)
         if len(hosts) == 1:
             pattern = _blank(hosts[0], pattern)
-        pattern = _ADDRESS.sub("\0", pattern)
+        if any_address:
+            pattern = _ADDRESS.sub("\0", pattern)
         if cause := causes.get((key, pattern)):
             cause.hosts += hosts
             cause.varies = True

@@ -25,7 +25,8 @@ def print_changes(
         screen.line("No change was begun.")
     if errors:
         screen.heading("Errors")
-    causes = by_cause((change, host or "", text) for (change, host), text in errors.items())
+    troubles = ((change, host or "", text) for (change, host), text in errors.items())
+    causes = by_cause(troubles, {}, any_address=True)
     for cause in causes[:_MOST_CAUSES]:
         screen.labelled([(cause.key, "name")], cause.message, 2, _MOST_LINES)
         if any(cause.hosts):

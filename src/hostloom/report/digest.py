@@ -79,6 +79,7 @@ class Digest:
         self.result = result
         # A fleet says the same few things over and over.
         self.mask: Mask = lru_cache(maxsize=4096)(result.mask)
+        self._texts: dict[int, str] = {}  # by the id of an argument, which the result keeps alive
 
     @cached_property
     def statuses(self) -> dict[str, str]:
@@ -132,13 +133,15 @@ class Digest:
         """Keyed by status and node."""
         failures = self.result.failures.items()
         troubles = (((f.status, f.node), host, self.mask(f.message)) for host, f in failures)
-        return by_cause(troubles)
+        return by_cause(troubles, self.result.addresses, any_address=True)
 
     @cached_property
     def finding_causes(self) -> list[Cause[str]]:
         """The hosts' findings, keyed by verdict."""
         findings = self.result.findings
-        return by_cause((f.node, f.host, self.reason(f)) for f in findings if f.host is not None)
+        troubles = ((f.node, f.host, self.reason(f)) for f in findings if f.host is not None)
+        # Here another address is the point, as in a wrong NTP server, or is a version: 17.3.1.2.
+        return by_cause(troubles, self.result.addresses, any_address=False)
 
     @cached_property
     def withheld(self) -> dict[str, list[Withheld]]:
@@ -186,7 +189,11 @@ class Digest:
         return sum([span.end - span.start for span in self.result.spans.get(host, ())])
 
     def _arguments(self, given: Mapping[str, object]) -> tuple[tuple[str, str], ...]:
-        return tuple((name, as_block(plain(value, self.mask))) for name, value in given.items())
+        # Every host may be given one large shared value, so each is put into words once.
+        for value in given.values():
+            if id(value) not in self._texts:
+                self._texts[id(value)] = as_block(plain(value, self.mask))
+        return tuple((name, self._texts[id(value)]) for name, value in given.items())
 
     def _wave_run(self, waves: list[Wave]) -> WaveRun:
         first, last = waves[0], waves[-1]

@@ -92,7 +92,9 @@ def _host_cases(digest: Digest) -> Iterator[_Case]:
 def _verdict_cases(digest: Digest, verdict: str, after_change: bool) -> Iterator[_Case]:
     result = digest.result
     found = {finding.host: finding for finding in result.findings if finding.node == verdict}
-    hosts: tuple[str | None, ...] = (None,) if verdict in result.shared else result.hosts
+    # One that was overridden is no node of the job, and has one answer for all hosts.
+    once = verdict in result.shared or verdict in digest.shared or None in found
+    hosts: tuple[str | None, ...] = (None,) if once else result.hosts
     for host in hosts:
         name = "shared" if host is None else host
         if host in found:

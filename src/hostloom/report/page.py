@@ -32,12 +32,15 @@ def write_html(result: JobResult, file: TextIO, *, title: str) -> None:
     """The page. Hosts are in it as data, and its script shows a hundred rows at a time."""
     digest = Digest(result)
     script = _asset("report.js")
-    data = json.dumps(_table(digest), separators=(",", ":"), check_circular=False)
+    row_of = {host: row for row, host in enumerate(result.hosts)}
+    table = {"columns": _columns(digest), "tones": TONES, **_withheld(digest, row_of)}
+    data = json.dumps(table, separators=(",", ":"), check_circular=False)
     page = _template().render(
         title=digest.mask(title),
         result=result,
         digest=digest,
         most=_MOST_GROUPS,
+        rows=lambda hosts: ",".join([str(row_of[host]) for host in hosts]),
         timeline=timeline_of(digest),
         graph=Markup(_marked_graph(digest).to_svg()),
         style=Markup(_asset("report.css")),
@@ -88,8 +91,8 @@ def _marked_graph(digest: Digest) -> Drawing:
     return replace(drawing, boxes=tuple(boxes))
 
 
-def _table(digest: Digest) -> dict[str, Any]:
-    """What the script reads. A column's `cells` are in host order, and null where there is none."""
+def _columns(digest: Digest) -> list[dict[str, Any]]:
+    """The table. A column's `cells` are in host order, and null where there is none."""
     result, hosts = digest.result, digest.result.hosts
     columns = [
         _column("host", "host", [inert(host) for host in hosts]),
@@ -109,29 +112,25 @@ def _table(digest: Digest) -> dict[str, Any]:
         trouble[host] = f"{error}\n{trouble[host]}" if host in trouble else error
     if trouble.keys() - {None}:
         columns.append(_column("trouble", "value", [trouble.get(host) for host in hosts]))
+    return columns
 
-    row_of = {host: row for row, host in enumerate(hosts)}
-    causes = {"failure": digest.failure_causes, "finding": digest.finding_causes}
-    return {
-        "columns": columns,
-        "tones": TONES,
-        "groups": {
-            f"{kind}-{number}": [row_of[host] for host in cause.hosts]
-            for kind, found in causes.items()
-            for number, cause in enumerate(found[:_MOST_GROUPS])
-        },
-        "withheld": [
-            {
-                "change": inert(change),
-                "rows": [row_of[host] for host in group.hosts],
-                "arguments": [
-                    (name, list(diff_lines(name, inert(x)))) for name, x in group.arguments
-                ],
-            }
-            for change, groups in digest.withheld.items()
-            for group in groups
-        ],
-    }
+
+def _withheld(digest: Digest, row_of: dict[str, int]) -> dict[str, Any]:
+    """For the rows' details. Each distinct argument is in `blocks` once, however many get it."""
+    places: dict[tuple[str, str, str], int] = {}
+    groups = [
+        {
+            "rows": [row_of[host] for host in hosts],
+            "arguments": [places.setdefault((change, *given), len(places)) for given in arguments],
+        }
+        for change, found in digest.withheld.items()
+        for arguments, hosts in found
+    ]
+    blocks = [
+        (inert(f"{change}({name})"), list(diff_lines(name, inert(text))))
+        for change, name, text in places
+    ]
+    return {"withheld": groups, "blocks": blocks}
 
 
 def _column(name: str, kind: str, cells: list[Any]) -> dict[str, Any]:

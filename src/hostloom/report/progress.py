@@ -27,7 +27,10 @@ _MOST_NODES, _MOST_HOSTS = 4, 6
 
 
 class Progress:
-    """A context manager that follows a job's events. It shows names and counts, never a value."""
+    """A context manager that follows a job's events. It shows names and counts, never a value.
+
+    Under the live view, standard error goes through `console`, so give one with `markup=False`.
+    """
 
     def __init__(
         self, total: int, console: Console, *, clock: Callable[[], float] = time.monotonic
@@ -43,7 +46,7 @@ class Progress:
         self._live: Live | None = None
 
     def __enter__(self) -> Self:
-        if self._total and self._console.is_terminal and not self._console.is_dumb_terminal:
+        if self._total and self._console.is_interactive:
             # Results go to standard output, so it must not be diverted to this console.
             self._live = Live(
                 console=self._console,
@@ -85,12 +88,6 @@ class Progress:
         if not self._live and self._clock() - self._last_line >= _PLAIN_INTERVAL:
             self._last_line = self._clock()
             self._print(*self._counts(), *self._nodes("; running "))
-
-    def note(self, text: str) -> None:
-        """Print a message that stays, above the live view."""
-        screen = Screen(self._console)
-        screen.block(text, 0, most=None, tone="warn")
-        screen.print()
 
     def _move(self, host: str, node: object, percent: float | None) -> None:
         """`node` is None when the host waits for the others, between stages."""

@@ -15,8 +15,9 @@ if TYPE_CHECKING:
     from hostloom.job.result import JobResult
 
 _OWN_COLUMNS = ("host", "status", "findings", "failed_node", "error")
-# Spreadsheets in East Asian locales take the full-width signs for the plain ones.
-_FORMULA = re.compile(r"\s*[-=+@\uff0d\uff1d\uff0b\uff20]")
+# Where a formula could begin. A spreadsheet set to split at semicolons or tabs doesn't see our
+# quotes, so those and line ends start a cell too. East Asian locales take the full-width signs.
+_FORMULA = re.compile(r'(?<![^;\t\n])(?=[ "]*[-=+@\uff0d\uff1d\uff0b\uff20])')
 # A longer shared value, perhaps an entry for every host, would make the file quadratic.
 _LONGEST_REPEATED = 200
 
@@ -76,7 +77,5 @@ def _job_trouble(digest: Digest) -> str:
 def _cell(data: object) -> str:
     if data is None:
         return ""
-    if type(data) is not str:
-        return inert(as_text(data))
-    text = inert(data)
-    return f"'{text}" if _FORMULA.match(text) else text
+    text = as_text(data)
+    return text if isinstance(data, int | float) else _FORMULA.sub("'", inert(text))

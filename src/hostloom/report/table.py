@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from itertools import groupby, islice
 
 from rich.cells import cell_len
 
@@ -12,9 +13,12 @@ from hostloom.report.text import count, spoken
 from hostloom.report.values import as_text
 
 _MOST_ROWS = 30
+_SAMPLES = 4  # of each status, when even the joined rows are too many
 _WIDEST, _NARROWEST, _GAP = 80, 10, 2
 _ABSENT = "-"
 _URGENCY = {status: rank for rank, status in enumerate(TONES)}
+
+Row = tuple[str, ...]  # a status, then each output as text
 
 
 def show_hosts(screen: Screen, digest: Digest) -> None:
@@ -22,14 +26,7 @@ def show_hosts(screen: Screen, digest: Digest) -> None:
     hosts = digest.result.hosts
     texts = {name: _texts(digest, name) for name in digest.columns}
     rows = list(zip(digest.statuses.values(), *texts.values(), strict=True))
-    if len(hosts) <= _MOST_ROWS:
-        groups = [(row, [host]) for row, host in zip(rows, hosts, strict=True)]
-    else:
-        equal: dict[tuple[str, ...], list[str]] = {}
-        for row, host in zip(rows, hosts, strict=True):
-            equal.setdefault(row, []).append(host)
-        groups = sorted(equal.items(), key=lambda group: (_URGENCY[group[0][0]], -len(group[1])))
-    shown, hidden = groups[:_MOST_ROWS], groups[_MOST_ROWS:]
+    shown = _choose(rows, hosts)
     table = [("host", "status", *texts)]
     table += [(screen.hosts(names, 1), spoken(row[0]), *row[1:]) for row, names in shown]
 
@@ -39,10 +36,24 @@ def show_hosts(screen: Screen, digest: Digest) -> None:
     for cells, (row, _) in zip(table[1:], shown, strict=True):
         tones = (_tone(cell, verdict) for cell, verdict in zip(row[1:], verdicts, strict=True))
         _row(screen, cells, widths, ["name", TONES[row[0]], *tones])
-    screen.more(sum(len(names) for _, names in hidden), "host", 0)
+    screen.more(len(hosts) - sum(len(names) for _, names in shown), "host", 0)
     screen.more(len(table[0]) - len(widths), "column", 0)
-    if len(hosts) > _MOST_ROWS and texts:
+    if len(hosts) > _MOST_ROWS:
         _show_spread(screen, digest, texts)
+
+
+def _choose(rows: list[Row], hosts: Sequence[str]) -> list[tuple[Row, list[str]]]:
+    """The rows to show, each with the hosts that it stands for."""
+    if len(hosts) <= _MOST_ROWS:
+        return [(row, [host]) for row, host in zip(rows, hosts, strict=True)]
+    equal: dict[Row, list[str]] = {}
+    for row, host in zip(rows, hosts, strict=True):
+        equal.setdefault(row, []).append(host)
+    groups = sorted(equal.items(), key=lambda group: (_URGENCY[group[0][0]], -len(group[1])))
+    if len(groups) <= _MOST_ROWS:
+        return groups
+    by_status = groupby(groups, key=lambda group: group[0][0])
+    return [group for _, alike in by_status for group in islice(alike, _SAMPLES)]
 
 
 def _texts(digest: Digest, name: str) -> list[str]:
@@ -58,7 +69,7 @@ def _tone(cell: str, is_verdict: bool) -> str:
     return ("good" if cell == VERDICTS[True] else "warn") if is_verdict else ""
 
 
-def _widths(table: list[tuple[str, ...]], room: int | None) -> list[int]:
+def _widths(table: list[Row], room: int | None) -> list[int]:
     """Each column's width. To fit `room`, the widest values give way, then the last columns."""
     widths = [
         min(_WIDEST, max(cell_len(visible(cell[: _WIDEST + 1])) for cell in column))
@@ -91,15 +102,16 @@ def _show_spread(screen: Screen, digest: Digest, texts: dict[str, list[str]]) ->
         values = digest.columns[name]
         hosts = digest.result.hosts
         counts = Counter([text for host, text in zip(hosts, column, strict=True) if host in values])
-        if len(counts) > 4 and all(type(value) in (int, float) for value in values.values()):
+        common = counts.most_common(_SAMPLES)
+        others = len(counts) - len(common)
+        if others and all(type(value) in (int, float) for value in values.values()):
             ranked = sorted(values.values())
             low, middle, high = (round(ranked[at], 6) for at in (0, len(ranked) // 2, -1))
             spread = f"{low} to {high}, median {middle}"
-        elif len(counts) > 4 and len(counts) == len(values):
-            spread = "different on every host"
+        elif others and (common[0][1] == 1 or 2 * sum(n for _, n in common) < len(values)):
+            spread = count(len(counts), "different value")
         else:
-            common = counts.most_common(4)
             spread = ", ".join(f"{screen.fit(text, 32)} ({number:,})" for text, number in common)
-            if len(counts) > 4:
-                spread += f" and {count(len(counts) - 4, 'other value')}"
+            if others:
+                spread += f" and {count(others, 'other value')}"
         screen.line("  ", (name.ljust(width), "name"), "  ", spread or _ABSENT)

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Mapping
+from typing import TYPE_CHECKING
 
 from rich.console import Console
 
-from hostloom.report.causes import Cause
+from hostloom.report.causes import Cause, K
 from hostloom.report.changes import show_rollout, show_withheld
 from hostloom.report.digest import TONES, Digest
 from hostloom.report.screen import Piece, Screen, tallied
@@ -17,7 +17,7 @@ from hostloom.report.text import count, duration, spoken
 if TYPE_CHECKING:
     from hostloom.job.result import JobResult
 
-_MOST_CAUSES, _MOST_MESSAGE_LINES, _MOST_LINES = 20, 12, 60
+_MOST_CAUSES, _MOST_MESSAGE_LINES, _MOST_LINES = 8, 12, 60
 
 
 def print_table(result: JobResult, console: Console) -> None:
@@ -66,28 +66,49 @@ def _show_findings(screen: Screen, digest: Digest) -> None:
         screen.heading("Findings")
     for finding in digest.findings.get(None, ()):
         screen.labelled([(finding.node, "warn")], digest.reason(finding), 2, _MOST_MESSAGE_LINES)
-    for cause in digest.finding_causes[:_MOST_CAUSES]:
-        _show_cause(screen, [(cause.key, "warn"), f" on {count(len(cause.hosts), 'host')}"], cause)
-    screen.more(sum(len(cause.hosts) for cause in digest.finding_causes[_MOST_CAUSES:]), "finding")
+    for verdict, causes in _by_key(digest.finding_causes):
+        for cause in causes[:_MOST_CAUSES]:
+            label: list[Piece] = [(verdict, "warn"), f" on {count(len(cause.hosts), 'host')}"]
+            _show_cause(screen, label, cause)
+        _show_rest(screen, causes, f"failed {verdict}")
 
 
 def _show_failures(screen: Screen, digest: Digest) -> None:
     shared = digest.result.shared_failure
     if shared or digest.result.failures:
         screen.heading("Failures")
-    for cause in digest.failure_causes[:_MOST_CAUSES]:
-        status, node = cause.key
-        what = f"{count(len(cause.hosts), 'host')} {spoken(status)}"
-        _show_cause(screen, [(what, TONES[status]), f" in {node}" if node else ""], cause)
-        _show_frames(screen, digest.traceback(digest.result.failures[cause.hosts[0]]))
-    screen.more(sum(len(cause.hosts) for cause in digest.failure_causes[_MOST_CAUSES:]), "failure")
+    for (status, node), causes in _by_key(digest.failure_causes):
+        seen = set()
+        for cause in causes[:_MOST_CAUSES]:
+            what = f"{count(len(cause.hosts), 'host')} {spoken(status)}"
+            _show_cause(screen, [(what, TONES[status]), f" in {node}" if node else ""], cause)
+            frames = digest.traceback(digest.result.failures[cause.hosts[0]])
+            if frames not in seen:
+                seen.add(frames)
+                _show_frames(screen, frames)
+        _show_rest(screen, causes, spoken(status) + (f" in {node}" if node else ""))
     if shared:
         label: list[Piece] = [(f"the job {spoken(shared.status)}", "bad"), f" in {shared.node}"]
         screen.labelled(label, digest.mask(shared.message), 2, _MOST_MESSAGE_LINES)
         _show_frames(screen, digest.traceback(shared))
 
 
-def _show_cause(screen: Screen, label: list[Piece], cause: Cause[Any]) -> None:
+def _by_key(causes: list[Cause[K]]) -> Iterable[tuple[K, list[Cause[K]]]]:
+    """Each node has a quota of its own, so a flood of messages from one hides no other."""
+    keyed: dict[K, list[Cause[K]]] = {}
+    for cause in causes:
+        keyed.setdefault(cause.key, []).append(cause)
+    return keyed.items()
+
+
+def _show_rest(screen: Screen, causes: list[Cause[K]], what: str) -> None:
+    if hosts := [host for cause in causes[_MOST_CAUSES:] for host in cause.hosts]:
+        screen.was_cut = True
+        more = f"... {count(len(hosts), 'more host')} {what} for other reasons: "
+        screen.line("  ", (more, "quiet"), (screen.hosts(hosts, 3), "name"))
+
+
+def _show_cause(screen: Screen, label: list[Piece], cause: Cause[K]) -> None:
     screen.labelled(label, cause.message, 2, _MOST_MESSAGE_LINES)
     note = " (the same but for name or address)" if cause.varies else ""
     screen.line("    ", (screen.hosts(cause.hosts), "name"), (note, "quiet"))

@@ -5,14 +5,14 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-from hostloom.report.digest import TONES, Digest
+from hostloom.report.digest import Digest
 
 _MOST_LANES, _MOST_SLOWEST = 100, 8
 
 
 class Lane(NamedTuple):
     host: str
-    tone: str
+    status: str
     seconds: float
     bars: list[tuple[float, float]]  # each span's start and length, in percent of the whole
 
@@ -38,7 +38,7 @@ def timeline_of(digest: Digest) -> Timeline | None:
             (100 * span.start / whole, 100 * (span.end - span.start) / whole)
             for span in spans[host]
         ]
-        return Lane(host, TONES[digest.statuses[host]], times[host], bars)
+        return Lane(host, digest.statuses[host], times[host], bars)
 
     by_start = sorted(times, key=lambda host: spans[host][0].start)
     size = math.ceil(len(times) / _MOST_LANES)

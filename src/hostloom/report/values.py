@@ -113,6 +113,8 @@ def _keyed(
 def _simpler(value: Any) -> object:
     """One step towards plain data. Libraries are known by their shape, so none is imported."""
     kind = type(value)
+    if hasattr(kind, "get_secret_value"):
+        return "********"
     if dataclasses.is_dataclass(kind):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(kind)}
     if isinstance(value, Enum):
@@ -125,8 +127,6 @@ def _simpler(value: Any) -> object:
         return _Pairs(value.items())
     if isinstance(value, Set):
         return _Unordered(value)
-    if hasattr(kind, "get_secret_value"):
-        return "********"
     if hasattr(kind, "model_dump"):
         return value.model_dump()
     if isinstance(value, bytes | bytearray | memoryview):

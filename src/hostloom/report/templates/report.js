@@ -2,11 +2,11 @@
 "use strict";
 const PAGE = 100;
 const byId = (id) => document.getElementById(id);
-const { columns, tones, groups, withheld } = JSON.parse(byId("data").textContent);
-const [names, statuses] = columns.map((column) => column.cells);
+const { columns, tones, withheld, blocks } = JSON.parse(byId("data").textContent);
+const statuses = columns[1].cells;
 const urgency = new Map(Object.keys(tones).map((status, rank) => [status, rank]));
 const collator = new Intl.Collator(undefined, { numeric: true });
-const everyRow = names.map((_, row) => row);
+const everyRow = statuses.map((_, row) => row);
 
 let sorted = everyRow; // every row, in the chosen order
 let chosen = null; // a test for the rows of the status, cause or host that was clicked
@@ -61,7 +61,7 @@ function detailsOf(row) {
     if (column.cells[row] !== null) add(column.name, [[indented(textOf(column, row)), ""]]);
   }
   for (const group of withheld.filter(({ rows }) => rows.includes(row))) {
-    for (const [name, lines] of group.arguments) add(`${group.change}(${name})`, lines);
+    for (const place of group.arguments) add(...blocks[place]);
   }
   const tr = make("tr", "", "details");
   Object.assign(tr.insertCell(), { colSpan: columns.length }).append(list);
@@ -131,11 +131,9 @@ for (const column of columns) {
   byId("table").tHead.rows[0].append(column.heading);
 }
 document.addEventListener("click", ({ target }) => {
-  const { status, group, host } = target.closest("[data-status], [data-group], [data-host]")?.dataset ?? {};
-  const members = new Set(groups[group]);
-  if (status) choose(status.replace("_", " "), (row) => statuses[row] === status);
-  else if (group) choose("one cause", (row) => members.has(row));
-  else if (host) choose(host, (row) => names[row] === host);
+  const { label, status, rows } = target.closest("[data-label]")?.dataset ?? {};
+  const members = new Set(rows?.split(",").map(Number));
+  if (status || rows) choose(label, (row) => statuses[row] === status || members.has(row));
 });
 byId("filter").oninput = filter;
 byId("clear").onclick = () => choose("", null);

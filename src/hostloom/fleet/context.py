@@ -1,0 +1,400 @@
+"""The state of one run: which hosts wait, run or are recorded, and what has expired."""
+
+from __future__ import annotations
+
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
+from math import inf
+from time import monotonic
+from typing import Any
+
+from hostloom.fleet import hosting
+from hostloom.fleet.audience import Audience
+from hostloom.fleet.bell import Bell
+from hostloom.fleet.deadlines import Deadlines
+from hostloom.fleet.errors import TaskCancelledError, TaskStoppedError, TaskTimeoutError
+from hostloom.fleet.events import Emit
+from hostloom.fleet.failures import logger, stopped_results
+from hostloom.fleet.host_state import HostState
+from hostloom.fleet.options import RunOptions
+from hostloom.fleet.results import AggregatedResult, MultiResult, as_own
+from hostloom.fleet.task import Task
+from hostloom.inventory import Host
+
+Callback = Callable[[], object]
+
+_CANCELLED = TaskCancelledError("the run was cancelled")
+_DRAINED = TaskCancelledError("the run was drained")
+_ENDED = TaskCancelledError("the host already has its result")
+_RUN_TIMED_OUT = TaskTimeoutError("the run passed its timeout")
+
+
+class RunContext:
+    """Records each host exactly once, applies the deadlines and delivers the events.
+
+    A runner decides only when each host starts. Any method may be called from any thread, and from
+    a task or a hook. `emit` gets each event after the processors. `allowance` gives a host's
+    seconds in place of `options.per_host_timeout`.
+    """
+
+    # A host moves one way: waiting (perhaps handed over), running, recorded. Each move is decided
+    # under `_lock`; hooks and callbacks run after it is released. The two sections that every host
+    # passes make no call, so that CPython can't switch threads there and line the workers up
+    # behind the lock.
+
+    def __init__(
+        self,
+        task: Task,
+        hosts: Sequence[Host],
+        options: RunOptions,
+        *,
+        emit: Emit | None = None,
+        allowance: Callable[[Host], float] | None = None,
+    ) -> None:
+        task._run = self
+        self.task = task
+        self.options = options
+        self.emit = emit
+        self.accepting = True  # whether a waiting host may still start
+        self.cancelled = False
+        self._abandoned = False
+        self._lock = threading.RLock()  # a signal handler may cancel on a thread that holds it
+        self._waiting = {host.name: host for host in hosts}
+        if len(self._waiting) != len(hosts):
+            [(twin, count)] = Counter(host.name for host in hosts).most_common(1)
+            raise ValueError(f"{count} hosts are named {twin!r}")
+        self._elsewhere: dict[str, Host] = {}
+        self._running: dict[str, Task] = {}
+        self._results: dict[str, MultiResult | None] = dict.fromkeys(self._waiting)
+        self._open = len(hosts)  # hosts whose last event has not gone out
+        self._escaped: list[BaseException] = []
+        self._audience = Audience(task.processors or (), emit, self.escape)
+        self._allowance = allowance
+        self._per_host = inf if options.per_host_timeout is None else options.per_host_timeout
+        self._ends_at = inf if options.timeout is None else monotonic() + options.timeout
+        self._timed = options.has_deadlines or allowance is not None
+        self._deadlines = Deadlines()
+        self._alarm = inf  # when the coordinator means to wake, as far as it was told
+        self._caller_is_cancelled: Callable[[], bool] = bool
+        self._on_cancel: list[Callback] = []
+        self._on_drain: list[Callback] = []
+        self._on_change: list[Callback] = []
+        self._on_wake: list[Callback] = []
+
+    # Starting hosts
+
+    def start_host(self, task: Task, host: Host) -> None:
+        """Run `task`, a copy, on `host` and record it. Does nothing if the host isn't waiting."""
+        if state := self._admit(task, host, self._waiting):
+            hosting.perform(task, state)
+
+    async def astart_host(self, task: Task, host: Host) -> None:
+        """`start_host`, for an `async def` task. A deadline interrupts it where it awaits."""
+        if state := self._admit(task, host, self._waiting):
+            await hosting.aperform(task, state)
+
+    def step_host(self, task: Task, host: Host) -> Iterator[None]:
+        """`start_host` in steps: pauses once the host has started, and at each of its yields."""
+        if state := self._admit(task, host, self._waiting):
+            yield from hosting.perform_in_steps(task, state)
+
+    # Hosts that run elsewhere
+
+    def hand_over(self, hosts: Iterable[Host]) -> list[Host]:
+        """Take those of `hosts` that still wait, to run them in another process.
+
+        From now on only the runner knows whether they have started, so `drain`, `cancel` and
+        `timeout` no longer record them as waiting hosts: it must end each with `host_finished`.
+        """
+        with self._lock:
+            taken = [host for host in hosts if self._waiting.pop(host.name, None) is not None]
+            self._elsewhere.update((host.name, host) for host in taken)
+        return taken
+
+    def host_started(self, host: Host) -> bool:
+        """Note that `host` has begun elsewhere. False if it had already, or is recorded."""
+        pool = self._elsewhere if host.name in self._elsewhere else self._waiting
+        return self._admit(self.task.copy(), host, pool) is not None
+
+    def host_finished(self, host: Host, outcome: MultiResult | BaseException) -> None:
+        """Record `host` with its results, or with the error that took their place, unless it is."""
+        if isinstance(outcome, BaseException):
+            outcome = stopped_results(self.task.name, host, outcome)
+        self.host_started(host)
+        if (task := self._running.get(host.name)) is not None:
+            task.results = outcome
+            self._record(task, outcome)
+
+    def relay(self, event: Any) -> None:
+        """Pass any event of a host that runs elsewhere to the processors and the stream."""
+        hosting.relay(self, event)
+
+    # What a runner watches
+
+    @property
+    def finished(self) -> bool:
+        """Whether every host is recorded and its hooks have returned."""
+        return not self._open
+
+    def running_hosts(self) -> list[Host]:
+        with self._lock:
+            return [task.host for task in self._running.values()]
+
+    def add_cancel_callback(self, callback: Callback) -> None:
+        """Call `callback` when the run is cancelled; at once if it has been."""
+        with self._lock:
+            self._on_cancel.append(callback)
+            due = self.cancelled
+        if due:
+            callback()
+
+    def add_drain_callback(self, callback: Callback) -> None:
+        """Call `callback` when no more hosts may start: on a drain, a cancel or `timeout`."""
+        with self._lock:
+            self._on_drain.append(callback)
+            due = not self.accepting
+        if due:
+            callback()
+
+    def add_change_callback(self, callback: Callback) -> None:
+        """Call `callback` each time a host starts or is recorded."""
+        self._on_change.append(callback)
+
+    def add_wake_callback(self, callback: Callback) -> None:
+        """Call `callback` only when the run finishes, or the next deadline has moved closer."""
+        self._on_wake.append(callback)
+
+    def wait(self) -> None:
+        """Block until the run is finished."""
+        bell = Bell()
+        self.add_wake_callback(bell.ring)
+        while not self.finished:
+            bell.wait()
+
+    # Deadlines
+
+    def allowance(self, host: Host) -> float:
+        """The seconds that `host` may run; `math.inf` without a limit."""
+        return self._per_host if self._allowance is None else self._allowance(host)
+
+    def seconds_left(self) -> float | None:
+        """The seconds until `timeout`; None without one."""
+        return _seconds_until(self._ends_at)
+
+    def seconds_to_next_deadline(self) -> float | None:
+        """How long until `expire` has something to do; None while no deadline is pending."""
+        with self._lock:
+            soonest = self._deadlines.soonest(self._running)
+            self._alarm = soonest = min(soonest, self._ends_at if self.accepting else inf)
+        return _seconds_until(soonest)
+
+    def expire(self) -> list[Host]:
+        """Record each host past its deadline as timed out, and return those that were running."""
+        now = monotonic()
+        with self._lock:
+            due = [self._running[name] for name in self._deadlines.pop_due(now, self._running)]
+        expired = []
+        for task in due:
+            assert task._state is not None
+            if self._stop(task, self._timeout_error(task._state.deadline)):
+                logger.error("Host %r: task %r timed out", task.host.name, task.name)
+                expired.append(task.host)
+        if now >= self._ends_at:
+            self._close(_RUN_TIMED_OUT)
+        return expired
+
+    # Stopping
+
+    def drain(self) -> None:
+        """Record the waiting hosts as cancelled, and let the running ones finish."""
+        self._close(_DRAINED)
+
+    def cancel(self) -> None:
+        """Record the waiting hosts as cancelled, and tell the running ones to stop."""
+        self._close(_CANCELLED, cancel=True)
+
+    def interrupt(self, host: Host) -> None:
+        """Cancel what a host started with `astart_host` awaits. For a cancel callback."""
+        if (task := self._running.get(host.name)) and task._state:
+            task._state.interrupt()
+
+    def give_up(self, reason: str = "the run was cancelled") -> None:
+        """Cancel, and record every host now, without waiting for any."""
+        self._close(TaskCancelledError(reason), cancel=True)
+        with self._lock:
+            elsewhere = list(self._elsewhere.values())
+            running = list(self._running.values())
+        for task in running:
+            self._stop(task, TaskCancelledError(reason))
+        for host in elsewhere:
+            self.host_finished(host, TaskCancelledError(reason))
+
+    def abandon(self) -> None:
+        """Cancel, and record nothing more: the caller has gone."""
+        with self._lock:
+            self._abandoned = True
+            self._waiting.clear()
+            self._elsewhere.clear()
+            for task in self._running.values():
+                assert task._state is not None
+                task._state.recorded = True
+        self.cancel()
+
+    # The outcome
+
+    def escape(self, error: BaseException) -> None:
+        """Keep an error that is no host's result, to be raised once the hosts have finished."""
+        if isinstance(error, KeyboardInterrupt):
+            self._escaped.insert(0, error)
+            self.drain()
+        elif not self._escaped:
+            self._escaped.append(error)
+
+    def raise_escaped(self) -> None:
+        """Raise the first error that escaped, if any did, with the results on it as `.result`."""
+        if self._escaped:
+            error: Any = self._escaped[0]
+            with suppress(AttributeError):
+                error.result = self.result()
+            raise error
+
+    def result(self) -> AggregatedResult:
+        """The hosts recorded so far, in the order they were given."""
+        result = AggregatedResult(self.task.name)
+        with self._lock:
+            result.update(self._results)  # type: ignore[arg-type]
+            if self._open:
+                for name, results in self._results.items():
+                    if results is None:
+                        del result[name]
+        return result
+
+    def adopt(self, returned: AggregatedResult) -> None:
+        """Take the word of a runner's own `run`, which may retry hosts or answer for them."""
+        for name, results in returned.items():
+            own = as_own(results)
+            if (host := self._waiting.get(name)) is not None:
+                self.host_finished(host, own)
+            self._results[name] = own
+
+    # The moves
+
+    def _admit(self, task: Task, host: Host, pool: dict[str, Host]) -> HostState | None:
+        """Move `host` from `pool` to running, and announce it."""
+        name = host.name
+        deadline = None
+        if self._timed and name in pool:
+            now = monotonic()
+            if now >= self._ends_at:
+                self._close(_RUN_TIMED_OUT)
+            deadline = now + (self._allowance(host) if self._allowance else self._per_host)
+            if deadline > self._ends_at:
+                deadline = self._ends_at
+        state = HostState(self, deadline)
+        sooner = False
+        with state.turn:
+            with self._lock:
+                if name not in pool:
+                    return None
+                del pool[name]
+                task.host = host
+                task._state = state
+                self._running[name] = task
+                if deadline is not None:
+                    self._deadlines.fresh[name] = deadline
+                    if sooner := deadline < self._alarm:
+                        self._alarm = deadline
+            if self._audience.hears_starts:
+                state.refusal = self._audience.host_started(task)
+        if sooner or self._on_change:
+            self._notify(wake=sooner)
+        return state
+
+    def _record(self, task: Task, results: MultiResult, stop: TaskStoppedError = _ENDED) -> bool:
+        """Move a running host to recorded, and announce it. False if somebody else has."""
+        state = task._state
+        assert state is not None
+        name = task.host.name
+        with state.turn:
+            with self._lock:
+                if state.recorded:
+                    return False
+                state.recorded = True
+                state.stop = stop
+                del self._running[name]
+                self._results[name] = results
+                if name in self._deadlines.fresh:
+                    del self._deadlines.fresh[name]
+            if self._audience.hears_ends:
+                self._audience.host_completed(task, results)
+        with self._lock:
+            self._open = still_open = self._open - 1
+        if not still_open or self._on_change:
+            self._notify(wake=not still_open)
+        return True
+
+    def _stop(self, task: Task, error: TaskStoppedError) -> bool:
+        """Record a host whose task is still at work, with the subtasks it has finished."""
+        results = stopped_results(task.name, task.host, error)
+        state = task._state
+        assert state is not None
+        with state.turn:
+            results += task.results
+            recorded = self._record(task, results, error)
+        if recorded:
+            state.interrupt()
+        return recorded
+
+    def _close(self, why: TaskStoppedError, cancel: bool = False) -> None:
+        """Start no more hosts, and record those that wait."""
+        with self._lock:
+            callbacks = list(self._on_drain) if self.accepting else []
+            self.accepting = False
+            unstarted = [*self._waiting.values()]  # no call, so no signal, before the clear
+            self._waiting.clear()
+            for host in unstarted:
+                error = type(why)(f"{why} before this host started", started=False)
+                self._results[host.name] = stopped_results(self.task.name, host, error)
+            if cancel and not self.cancelled:
+                self.cancelled = True
+                callbacks += self._on_cancel if self._open else ()
+                for task in self._running.values():
+                    assert task._state is not None
+                    task._state.stop = why
+        self._audience.call(callbacks)
+        if not unstarted:
+            return
+        try:
+            if self._audience.hears_starts or self._audience.hears_ends:
+                for host in unstarted:
+                    self._announce_unstarted(host)
+        finally:
+            with self._lock:
+                self._open -= len(unstarted)
+            self._notify(wake=True)
+
+    def _announce_unstarted(self, host: Host) -> None:
+        task = self.task.copy()
+        task.host = host
+        task.results = self._results[host.name] or task.results
+        self._audience.host_started(task)
+        self._audience.host_completed(task, task.results)
+
+    def _notify(self, wake: bool) -> None:
+        self._audience.call(self._on_change + self._on_wake if wake else self._on_change)
+
+    def _timeout_error(self, deadline: float | None) -> TaskTimeoutError:
+        if deadline == self._ends_at:
+            return TaskTimeoutError(*_RUN_TIMED_OUT.args)
+        seconds = f" of {self._per_host:g} s" if self._per_host < inf else ""
+        return TaskTimeoutError(f"the host passed its per_host_timeout{seconds}")
+
+    def _may_repeat(self, host: Host) -> bool:
+        """Whether starting `host` now would be a runner's own second try at it."""
+        return self.accepting and host.name not in self._waiting
+
+
+def _seconds_until(moment: float) -> float | None:
+    return None if moment == inf else max(0.0, moment - monotonic())

@@ -1,0 +1,136 @@
+"""Running a RunContext to its end on any runner."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from hostloom.fleet.context import RunContext
+from hostloom.fleet.errors import RunnerCapabilityError
+from hostloom.fleet.options import RunOptions
+from hostloom.fleet.task import Task
+from hostloom.inventory import Host
+
+# For each entry point, the methods of which a runner needs one.
+_METHODS = {
+    "run": ("execute", "run"),
+    "submit": ("execute",),
+    "stream": ("execute",),
+    "arun": ("aexecute", "arun"),
+    "asubmit": ("aexecute",),
+    "astream": ("aexecute",),
+}
+
+
+def runs_on_caller(runner: object) -> bool:
+    """Whether the runner has no thread of its own, so that its stream is `drive_lazily`'s."""
+    return hasattr(runner, "execute_in_steps")
+
+
+def supports(runner: object, entry_point: str) -> bool:
+    if entry_point == "submit" and runs_on_caller(runner):
+        return False
+    return any(hasattr(runner, method) for method in _METHODS[entry_point])
+
+
+def require(runner: object, entry_point: str) -> None:
+    """Raise `RunnerCapabilityError` unless the runner supports that entry point."""
+    if supports(runner, entry_point):
+        return
+    others = ", ".join(f"{name}()" for name in _METHODS if supports(runner, name))
+    needed = "AsyncioRunner" if entry_point.startswith("a") else "ThreadedRunner"
+    raise RunnerCapabilityError(
+        f"{type(runner).__name__} doesn't support {entry_point}(): "
+        f"{f'use {others}, or ' if others else ''}select a runner that does, such as {needed}"
+    )
+
+
+def options_of(runner: object, given: RunOptions | None = None) -> RunOptions:
+    """The runner's deadlines, overridden field by field by `given`."""
+    defaults: RunOptions = getattr(runner, "run_options", None) or RunOptions()
+    return defaults.overridden_by(given)
+
+
+def drive(runner: Any, task: Task, hosts: Sequence[Host], run: RunContext) -> None:
+    """Block until every host is recorded. Raises what escaped, with the results as `.result`."""
+    with _to_the_end(run):
+        if _prefers(runner, "run", "execute", run):
+            run.adopt(runner.run(task, list(hosts)))
+        else:
+            runner.execute(task, hosts, run)
+
+
+async def adrive(runner: Any, task: Task, hosts: Sequence[Host], run: RunContext) -> None:
+    """`drive`, awaited. If the caller is cancelled, nothing more is recorded."""
+    with _to_the_end(run):
+        watch_caller(run)
+        if _prefers(runner, "arun", "aexecute", run):
+            run.adopt(await runner.arun(task, list(hosts)))
+        else:
+            await runner.aexecute(task, hosts, run)
+
+
+def drive_lazily(
+    runner: Any, task: Task, hosts: Sequence[Host], run: RunContext
+) -> Generator[None, None, None]:
+    """`drive` on the caller's thread, pausing wherever there may be new events to read."""
+    with _to_the_end(run):
+        yield from runner.execute_in_steps(task, hosts, run)
+
+
+def watch_caller(run: RunContext) -> None:
+    """Let the run tell its caller's cancellation from one that concerns a single host."""
+    if caller := asyncio.current_task():
+        before = caller.cancelling()
+        run._caller_is_cancelled = lambda: caller.cancelling() > before
+
+
+@contextmanager
+def context_for(runner: object, task: Task, hosts: Sequence[Host]) -> Iterator[RunContext]:
+    """The context for a direct call of a runner's `run` or `arun`, driven inside the block."""
+    outer = task._run
+    if outer is None:
+        with _to_the_end(run := RunContext(task.copy(), hosts, options_of(runner))):
+            yield run
+        return
+    # A runner that wraps this one is passing on hosts of its own run, which goes on announcing
+    # them and can still stop them.
+    outer.hand_over(hosts)
+    unheard = task.copy()
+    unheard.processors = type(task.processors)()
+    options = options_of(runner, RunOptions(outer.options.per_host_timeout, outer.seconds_left()))
+    run = RunContext(unheard, hosts, options, emit=outer.relay, allowance=outer._allowance)
+    outer.add_cancel_callback(run.cancel)
+    outer.add_drain_callback(run.drain)
+    with _to_the_end(run):
+        yield run
+
+
+def _prefers(runner: object, plain: str, streaming: str, run: RunContext) -> bool:
+    """Whether to call `plain`: the runner has no other, or a subclass has overridden only that."""
+    if not hasattr(runner, streaming):
+        return True
+    if run.emit is None:
+        for each in type(runner).__mro__:
+            if streaming in vars(each) or plain in vars(each):
+                return streaming not in vars(each)
+    return False
+
+
+@contextmanager
+def _to_the_end(run: RunContext) -> Iterator[None]:
+    try:
+        yield
+    except (asyncio.CancelledError, GeneratorExit):
+        run.abandon()
+        raise
+    except BaseException as error:
+        run.escape(error)
+        run.give_up()
+    else:
+        if not run.finished:
+            run.give_up("the runner returned")
+            run.wait()  # another thread may still be in the hooks of hosts that it recorded
+    run.raise_escaped()

@@ -1,0 +1,56 @@
+"""Turning an error into a failed result, and a log line, that show no credential."""
+
+from __future__ import annotations
+
+import logging
+import traceback
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from hostloom.fleet.errors import NornirSubTaskError, TaskStoppedError
+from hostloom.fleet.results import MultiResult, Result
+from hostloom.fleet.tracebacks import drop_own_frames, release_frames
+from hostloom.inventory import Host, Masker
+from hostloom.inventory.masking import secrets_under
+
+if TYPE_CHECKING:
+    from hostloom.fleet.task import Task
+
+logger = logging.getLogger("hostloom.fleet")
+logger.addHandler(logging.NullHandler())
+
+
+def failed_result(task: Task, error: BaseException) -> Result:
+    """The result of a task that raised. Its value is the traceback, as text."""
+    drop_own_frames(error)
+    release_frames(error)
+    mask = Masker(_secrets(task))
+    try:
+        summary = mask(str(error))
+    except Exception:
+        summary = type(error).__name__
+    if isinstance(error, NornirSubTaskError | TaskStoppedError):
+        text = summary
+    else:
+        text = mask("".join(traceback.format_exception(error)))
+    logger.error("Host %r: task %r failed:\n%s", task.host.name, task.name, text)
+    result = Result(task.host, text, failed=True, exception=error)
+    result._masked_error = summary
+    return result
+
+
+def stopped_results(name: str, host: Host, error: BaseException) -> MultiResult:
+    """The results of a host that the run records itself."""
+    result = Result(host, str(error), failed=True, exception=error, severity_level=logging.ERROR)
+    result.name = name
+    results = MultiResult(name)
+    results.append(result)
+    return results
+
+
+def _secrets(task: Task) -> Iterator[str]:
+    yield from task.host.secret_values()
+    each: Task | None = task
+    while each is not None:
+        yield from secrets_under(each.params, depth=2)
+        each = each.parent_task

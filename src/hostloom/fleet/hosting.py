@@ -1,0 +1,140 @@
+"""Taking a host that a run has admitted to its result: at once, awaited, in steps, or elsewhere."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Generator, Iterator
+from contextvars import copy_context
+from time import monotonic
+from typing import TYPE_CHECKING, Any
+
+from hostloom.fleet.errors import TaskCancelledError, TaskStoppedError
+from hostloom.fleet.events import (
+    Event,
+    HostCompleted,
+    HostProgress,
+    HostStarted,
+    SubtaskStarted,
+)
+from hostloom.fleet.failures import failed_result
+from hostloom.fleet.results import Result
+from hostloom.fleet.task import CURRENT, Task
+
+if TYPE_CHECKING:
+    from hostloom.fleet.context import RunContext
+    from hostloom.fleet.host_state import HostState
+
+
+def perform(task: Task, state: HostState) -> None:
+    token = CURRENT.set(task)
+    try:
+        if state.stop or state.refusal:
+            _refuse(state)
+        value = task._call()
+    except BaseException as error:
+        value = _failure(task, state, error)
+    finally:
+        CURRENT.reset(token)
+    _finish(task, state, value)
+
+
+async def aperform(task: Task, state: HostState) -> None:
+    state.coroutine = coroutine = asyncio.current_task()
+    assert coroutine is not None
+    cancellations = coroutine.cancelling()
+    token = CURRENT.set(task)
+    try:
+        if state.stop or state.refusal:
+            _refuse(state)
+        value = await task._acall()
+    except GeneratorExit:
+        raise
+    except BaseException as error:
+        value = _failure(task, state, error)
+    CURRENT.reset(token)
+    state.coroutine = None
+    if state.interrupts:
+        state.take_back_interrupts(coroutine)
+    if coroutine.cancelling() > cancellations:
+        # Cancelled from outside: for the caller's sake, by the runner, or by the task itself.
+        if state.run._abandoned or state.run._caller_is_cancelled():
+            state.run.abandon()
+            raise asyncio.CancelledError
+        coroutine.uncancel()
+        state.told = state.stop is not None
+    _finish(task, state, value)
+
+
+def perform_in_steps(task: Task, state: HostState) -> Iterator[None]:
+    # A context of its own, so that between steps the caller doesn't see the task as current.
+    context = copy_context()
+    context.run(CURRENT.set, task)
+    steps = _steps(task, state)
+    try:
+        while True:
+            yield
+            context.run(next, steps)
+    except StopIteration as end:
+        _finish(task, state, end.value)
+    finally:
+        context.run(steps.close)
+
+
+def _steps(task: Task, state: HostState) -> Generator[None, None, Any]:
+    try:
+        _refuse(state)
+        return (yield from task._steps(task.task(task, **task.params)))
+    except GeneratorExit:
+        raise
+    except BaseException as error:
+        return _failure(task, state, error)
+
+
+def relay(run: RunContext, event: Event) -> None:
+    if isinstance(event, HostStarted):
+        run.host_started(event.host)
+    elif isinstance(event, HostCompleted):
+        run.host_finished(event.host, event.result)
+    elif (task := run._running.get(event.host.name)) and (state := task._state):
+        if isinstance(event, HostProgress):
+            state.announce(run._audience.progress, task, event.partial)
+            return
+        subtask = event.task
+        if subtask.nornir is None:  # it came detached, from another process
+            subtask.nornir, subtask.processors = task.nornir, task.processors
+        subtask.host = event.host
+        if isinstance(event, SubtaskStarted):
+            state.announce(run._audience.subtask_started, subtask)
+        else:
+            state.announce(run._audience.subtask_completed, subtask, event.result)
+
+
+def _refuse(state: HostState) -> None:
+    """Raise if the host must not begin after all."""
+    if state.refusal is not None:
+        raise state.refusal
+    state.check()
+
+
+def _failure(task: Task, state: HostState, error: BaseException) -> Result:
+    if isinstance(error, KeyboardInterrupt):
+        state.run.escape(error)
+        error = TaskCancelledError("the run was interrupted")
+    elif not state.told and not isinstance(
+        error, Exception | TaskStoppedError | asyncio.CancelledError
+    ):
+        state.run.escape(error)  # such as SystemExit, which is meant for the program
+    return failed_result(task, error)
+
+
+def _finish(task: Task, state: HostState, value: Any) -> None:
+    # In one turn, so that a deadline can't record the host with its own result as a subtask's.
+    with state.turn:
+        task._conclude(value)
+        if state.told or (state.deadline is not None and monotonic() >= state.deadline):
+            if state.recorded:
+                return
+            task._overrule(
+                state.reason() if state.told else state.run._timeout_error(state.deadline)
+            )
+        state.run._record(task, task.results)

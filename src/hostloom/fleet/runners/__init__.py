@@ -1,0 +1,1 @@
+"""Runners decide when each host starts. Everything else is the run context's."""

@@ -108,7 +108,7 @@ class CsvFile:
             elif name in hosts and (first := hosts[name]._written):
                 self._problem(line, f"{quoted(name)} is given twice (first on line {first.line})")
             elif _is_note(name, cells):
-                self._problem(line, "this looks like a note or a total, not a host: delete the row")
+                self._problem(line, "this is a note, a total or a row with other separators")
             else:
                 hosts[name] = self._host(name, line, columns, cells, name_at)
 
@@ -131,7 +131,7 @@ class CsvFile:
                 host.data[key := _data_key(column)] = value
                 written.data[key] = line
             elif at > 0 or not value.isdigit():  # a data frame numbers its rows there
-                text = f"column {at + 1} has a value and no header; quote a cell that holds a separator"
+                text = f"column {at + 1} has a value and no header; quote a cell with a separator"
                 self._problem(line, f"{who(host)}: {text}")
         return host
 
@@ -161,4 +161,5 @@ def _is_note(name: str, cells: list[str]) -> bool:
     """A host made of a footer would be connected to, and its name looked up."""
     if name.lower().rstrip(":") in ("total", "totals", "grand total", "subtotal"):
         return True
-    return " " in name and sum(bool(cell.strip()) for cell in cells) == 1
+    unlike_a_name = re.search(r"[\s,;]|^\W+$", name) is not None
+    return unlike_a_name and sum(bool(cell.strip()) for cell in cells) == 1

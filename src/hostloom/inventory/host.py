@@ -240,9 +240,6 @@ class Host(Connecting):
                 found += secrets_under(options.extras or {}, _SECRET_DEPTH)
         return list(dict.fromkeys(str(secret) for secret in found if secret))
 
-    secrets = secret_values
-    source = property(source_of)
-
     @classmethod
     def schema(cls) -> builtins.dict[str, Any]:
         return {"name": "str", "groups": ["$group_name"], **Defaults.schema()}

@@ -74,6 +74,8 @@ class Rule:
             sign = "~" * (self.last in _NEGATED)
             fix = f"{sign}F({stem}__{(_SPELLED | _NEGATED)[self.last]}=...)"
             raise ValueError(f"F({keyword}=...): there is no operator {self.last!r}; write {fix}")
+        if keyword == "groups__in":
+            raise TypeError("a host's groups are a list: write F(groups__any=[...])")
         if self.last in ("in", "any", "all"):
             if isinstance(wanted, str | bytes) or not (
                 isinstance(wanted, Iterable) or hasattr(wanted, "__contains__")
@@ -166,6 +168,8 @@ def _inside(value: Any, segment: str) -> Any:
 
 
 def equal_to(hosts: Mapping[str, Host], key: str, wanted: object) -> dict[str, Host]:
+    if key == "groups" and isinstance(wanted, str):
+        raise TypeError("a host's groups are a list: write F(groups__contains=...)")
     values = column(hosts.values(), key, None)
     return {
         name: host

@@ -78,8 +78,13 @@ def _explained(error: Any, content: bytes | str) -> tuple[int, str]:
     if error.context and (begun := error.context_mark.line + 1) != line:
         text += f", {error.context} from line {begun}"
     whole = content.decode(errors="replace") if isinstance(content, bytes) else content
-    if "\t" in "".join(whole.split("\n", line)[line - 1 : line]):
+    near = whole.split("\n", line)[max(line - 2, 0) : line]
+    if "\t" in "".join(near[-1:]):
         text += "; indent with spaces, not tabs"
+    elif "\N{NO-BREAK SPACE}" in "".join(near):
+        text += "; this line or the one above has a no-break space"
+    elif "::" in "".join(near[-1:]):
+        text += "; inside [ ] or { }, quote an address that starts or ends with ::"
     elif "cannot start any token" in text or "alias" in str(error.context):
         text += "; quote a value that starts with a sign such as @, % or *"
     return line, text
@@ -123,6 +128,7 @@ class _Reader:
         kind, line = type(event), event.start_mark.line + 1
         if kind is AliasEvent:
             return self._alias(event.anchor, line, depth)
+        repeated_before = self._repeated
         if kind is ScalarEvent:
             node = self._scalar(event, line)
         elif depth >= MAX_DEPTH:
@@ -132,7 +138,13 @@ class _Reader:
                 self._problems.add(self._path, line, "a list or mapping has an unsupported tag")
             node = (self._mapping if kind is MappingStartEvent else self._list)(line, depth + 1)
         if event.anchor is not None:
-            self._anchors[event.anchor] = (node, *self._measure(node))
+            size, height = self._measure(node)
+            # A merge counts in full, even where its keys gave way to others.
+            self._anchors[event.anchor] = (
+                node,
+                max(size, self._repeated - repeated_before),
+                height,
+            )
         return node
 
     def _scalar(self, event: Any, line: int) -> Node:

@@ -1,0 +1,62 @@
+import pytest
+
+from hostloom.inventory import Inventory, select
+
+
+@pytest.fixture
+def inventory(load):
+    hosts = """
+        edge-1: {groups: spine, rack: 1, tags: [a, b], loc: {pop: fra}, password: hunter2}
+        edge-2: {role: edge, rack: "01", pinned: true, port: 22, since: 2024-03-01}
+        lab[1]: {groups: other, rack: 2, pinned: 1, vlans: {10: users}}
+    """
+    return load(hosts, groups="core: {role: core}\nspine: {groups: core}\nother:\nempty:")
+
+
+@pytest.mark.parametrize(
+    ("choice", "names"),
+    [
+        ({}, "edge-1 edge-2 lab[1]"),
+        ({"where": ["role=core"]}, "edge-1"),
+        ({"where": ["role != core"]}, "edge-2 lab[1]"),
+        ({"where": ["rack=1"]}, "edge-1"),
+        ({"where": ["pinned=true"]}, "edge-2"),
+        ({"where": ["port=22", "since=2024-03-01"]}, "edge-2"),
+        ({"where": ["tags=b", "loc.pop=fra", "groups=core"]}, "edge-1"),
+        ({"where": ["vlans.10=users"]}, "lab[1]"),
+        ({"groups": ["other", "core"]}, "edge-1 lab[1]"),
+        ({"limits": ["lab[1]", "*-2"]}, "edge-2 lab[1]"),
+        ({"limits": ["edge-2, edge-1"]}, "edge-1 edge-2"),
+        ({"limits": ["edge-*"], "groups": ["core", "other"]}, "edge-1"),
+    ],
+)
+def test_hosts_are_chosen_in_inventory_order(inventory, choice, names):
+    assert " ".join(select(inventory, **choice).hosts) == names
+
+
+@pytest.mark.parametrize(
+    ("choice", "message"),
+    [
+        ({"where": ["rol=core"]}, "no host has the key 'rol' .did you mean 'role'"),
+        ({"where": ["loc.pob=fra"]}, "did you mean 'loc.pop'"),
+        ({"where": ["role=CORE"]}, "did you mean 'core'"),
+        ({"where": ["role!=cor"]}, "did you mean 'core'"),
+        ({"where": ["role"]}, "key=value"),
+        ({"where": ["password=hunter"]}, "no host has password with that value$"),
+        ({"where": ["role=core", "role=edge"]}, "none meets all"),
+        ({"groups": ["spin"]}, "did you mean 'spine'"),
+        ({"groups": ["empty"]}, "has no hosts"),
+        ({"limits": [""]}, "limit is empty"),
+        ({"limits": ["edge-1", "egde-2"]}, "did you mean 'edge-2'"),
+    ],
+)
+def test_a_choice_that_cannot_be_meant_is_refused(inventory, choice, message):
+    with pytest.raises(ValueError, match=message):
+        select(inventory, **choice)
+
+
+def test_an_empty_inventory_and_bare_text_are_refused(inventory):
+    with pytest.raises(ValueError, match="no hosts"):
+        select(Inventory({}))
+    with pytest.raises(TypeError, match="lists"):
+        select(inventory, limits="edge-*")

@@ -1,0 +1,85 @@
+"""The Dask cluster behind `--processes` and `--dask`."""
+
+import logging
+import os
+import signal
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from importlib.util import find_spec
+from typing import Any
+
+from hostloom.cli.statuses import Refusal, refusing
+from hostloom.fleet.dask.runner import DaskRunner, connect, private_threads, require_dask
+
+MOST_PROCESSES = 256
+_PATIENCE = 10  # seconds, for a scheduler to answer and then for its first worker
+
+
+@contextmanager
+def on_cluster(runner: Any, processes: int | None, address: str | None) -> Iterator[DaskRunner]:
+    """`runner` on the cluster at `address`, or else on `processes` new ones of this machine."""
+    if isinstance(runner, DaskRunner):  # the flags outrank the configuration's cluster
+        runner, deadlines = runner.runner, vars(runner.run_options)
+    else:
+        deadlines = {}
+    with ExitStack() as stack:
+        with refusing(ImportError, TypeError):
+            require_dask()
+            client = _join(address, stack) if address else _start(processes or 1, stack)
+            private_threads(client)
+            spread = DaskRunner(client, runner, **deadlines)
+        yield spread
+
+
+def _join(address: str, stack: ExitStack) -> Any:
+    try:
+        client = stack.enter_context(connect(address, timeout=_PATIENCE))
+    except OSError as error:
+        cause = f"no Dask scheduler answers there ({error.__cause__ or error})"
+        raise Refusal(f"--dask {address}: {cause}") from None
+    except (ValueError, TypeError, RuntimeError) as error:
+        raise Refusal(f"--dask {address}: {error}") from None
+    try:
+        client.wait_for_workers(1, timeout=_PATIENCE)
+    except TimeoutError:
+        raise Refusal(f"--dask {address}: the cluster has no worker") from None
+    return client
+
+
+def _start(processes: int, stack: ExitStack) -> Any:
+    if processes > MOST_PROCESSES:
+        raise Refusal(f"--processes takes at most {MOST_PROCESSES}")
+    import dask
+    from distributed import Client, LocalCluster
+
+    settings: dict[str, object] = {
+        "distributed.admin.event-loop": "uvloop" if find_spec("uvloop") else "asyncio",
+        "distributed.scheduler.http.routes": [],  # its pages are open to all, even with TLS
+        "distributed.worker.http.routes": [],
+        "distributed.worker.profile.enabled": False,
+    }
+    stack.enter_context(dask.config.set(settings))
+    cluster = LocalCluster(  # type: ignore[no-untyped-call]
+        n_workers=processes,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        # With a key made for this run. Without one, any user of this machine could run code there.
+        security=True,
+        dashboard_address=None,
+        scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
+        memory_limit=0,  # one process has none, and Dask would kill a worker at its share
+        silence_logs=logging.CRITICAL,
+        preload=[__name__],
+    )
+    stack.enter_context(cluster)
+    return stack.enter_context(Client(cluster, set_as_default=False))  # type: ignore[no-untyped-call]
+
+
+def dask_setup(worker: object) -> None:
+    """Dask calls this in each local worker as it starts."""
+    os.dup2(2, 1)  # what nodes print is no result
+    # Ctrl-C goes to the terminal's whole process group, and it is for the client to act on.
+    if hasattr(os, "setsid"):
+        os.setsid()
+    else:
+        signal.signal(signal.SIGINT, signal.SIG_IGN)

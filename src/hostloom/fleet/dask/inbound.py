@@ -1,0 +1,45 @@
+"""Playing a shard's events into the client's run."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from hostloom.fleet.context import RunContext
+from hostloom.fleet.dask.messages import Event
+from hostloom.fleet.dask.pickling import loads
+from hostloom.fleet.dask.reporter import Outcome
+from hostloom.fleet.failures import logger
+from hostloom.inventory import Host
+
+
+def replay(run: RunContext, event: Event, hosts: Mapping[str, Host]) -> None:
+    """`hosts` are those of the event's shard."""
+    name, phase, data = event
+    if phase == "started":
+        run.host_started(hosts[name])
+    elif isinstance(news := read(data, hosts), Outcome):
+        _finish(run, hosts[name], news)
+    elif phase == "finished":
+        run.host_finished(hosts[name], news)
+    elif not isinstance(news, Exception):
+        run.relay(news)
+
+
+def read(data: bytes, hosts: Mapping[str, Host]) -> Any:
+    """What was pickled, or an error that says why not."""
+    try:
+        return loads(data, hosts)
+    except Exception as error:
+        return TypeError(f"what the worker sent back can't be unpickled here: {error}")
+
+
+def _finish(run: RunContext, host: Host, outcome: Outcome) -> None:
+    for name, value in outcome.edits.items():
+        setattr(host, name, value)
+    if outcome.packed is not None:
+        run.task.task.unpack(host.name, outcome.packed)  # type: ignore[attr-defined]
+    own = outcome.results[0]
+    if own._masked_error is not None:  # the task raised, which only the worker's log has seen
+        logger.error("Host %r: task %r failed:\n%s", host.name, own.name, own.result)
+    run.host_finished(host, outcome.results)

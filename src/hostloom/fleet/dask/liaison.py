@@ -1,0 +1,188 @@
+"""A shard's line to its client: events out, orders in, and noticing that nobody is there."""
+
+from __future__ import annotations
+
+import pickle
+import threading
+from concurrent.futures import CancelledError, Future, wait
+from time import monotonic
+from typing import Any
+from uuid import uuid4
+
+from distributed import Status, get_client, get_worker
+
+from hostloom.fleet.context import RunContext
+from hostloom.fleet.dask.channel import Channel
+from hostloom.fleet.dask.messages import (
+    VERSIONS,
+    WINDOW,
+    Assignment,
+    Batch,
+    Event,
+    Hello,
+    Stop,
+    Ticket,
+)
+from hostloom.fleet.dask.pickling import SparingPickler
+from hostloom.fleet.errors import TaskCancelledError, TaskLostError
+
+_TICK = 0.02
+# A longer gap means that this process was held up, and has yet to read its renewals.
+_LONGEST_TICK = 0.5
+_MOST_EVENTS = 2000
+_MOST_BYTES = 8 << 20
+_CLOSING = (Status.closing, Status.closing_gracefully, Status.closed)
+
+
+class Liaison:
+    """Made on the thread of the Dask task. Its own thread blocks on nothing but its tick."""
+
+    def __init__(self, ticket: Ticket) -> None:
+        self._ticket = ticket
+        self._worker = get_worker()
+        self._key = self._worker.get_current_task()
+        client = get_client()
+        self._reports = Channel(client, ticket.reports)
+        self._orders = Channel(client, f"hostloom-{uuid4().hex}")
+        self._thread = threading.Thread(target=self._attend, name="hostloom-liaison", daemon=True)
+        self._woken = threading.Event()
+        self._changed = threading.Condition()  # guards all below
+        self._assignment: Assignment | None = None
+        self._run: RunContext | None = None
+        self._stop: Stop | None = None
+        self._orphaned = False  # nobody will hear of anything more
+        self._events: list[Event] = []
+        self._bytes = 0
+        self._sent = self._handled = 0  # batches
+        self._ending = False
+        self._error: bytes | None = None
+
+    def ask_for_work(self) -> Assignment:
+        """Raises `TaskLostError` if there is none."""
+        worker = self._worker
+        hello = (self._orders.name, worker.address, worker.scheduler.address, VERSIONS)
+        wait([self._orders.open()], timeout=self._ticket.lease)
+        self._sending = self._reports.send(Hello(self._ticket.shard, *hello))
+        self._thread.start()
+        with self._changed:
+            self._changed.wait_for(lambda: self._assignment or self._orphaned or self._stop)
+            if self._assignment is None:
+                raise TaskLostError("the shard was given no hosts")
+            return self._assignment
+
+    def check(self) -> None:
+        """Raise if the shard must start no host."""
+        if self._orphaned:
+            raise TaskLostError("nobody waits for the shard")
+        if self._stop:
+            raise TaskCancelledError("the run stopped before this host started", started=False)
+
+    def steer(self, run: RunContext) -> None:
+        """Pass on to `run` each order to stop, past or future."""
+        self._run = run
+        self._obey()
+
+    def post(self, event: Event) -> None:
+        """Holds a host back while the client is behind, as a slow hook would on one machine."""
+        with self._changed:
+            while self._is_full() and threading.current_thread() is not self._thread:
+                self._woken.set()
+                self._changed.wait()
+            if not self._orphaned:
+                self._events.append(event)
+                self._bytes += len(event[2])
+
+    def end(self, error: BaseException | None) -> None:
+        """Return once the scheduler has every event, or never will."""
+        self._error, self._ending = None if error is None else _pickled(error), True
+        self._woken.set()
+        self._thread.join()
+        wait([self._orders.close(), self._reports.close()], timeout=1)
+
+    def _is_full(self) -> bool:
+        full = len(self._events) >= _MOST_EVENTS or self._bytes >= _MOST_BYTES
+        return full and not self._orphaned
+
+    def _attend(self) -> None:
+        try:
+            self._exchange()
+        except (Exception, TaskLostError) as error:
+            with self._changed:
+                if isinstance(error, TaskLostError):  # the client may yet read what is finished
+                    self._error, self._ending = _pickled(error), True
+                    self._send()
+                self._orphaned = True
+                self._changed.notify_all()
+            self._obey()
+
+    def _exchange(self) -> None:
+        receiving = self._watched(self._orders.receive())
+        silence, then, said_all = 0.0, monotonic(), False
+        while not (said_all and self._sending.done()):
+            self._woken.wait(_TICK)
+            self._woken.clear()
+            silence, then = silence + min(monotonic() - then, _LONGEST_TICK), monotonic()
+            if receiving.done():
+                self._take(receiving.result())
+                silence, receiving = 0.0, self._watched(self._orders.receive())
+            self._check_wanted(silence)
+            if self._sending.done() and not said_all:
+                self._sending.result()
+                said_all = self._send()
+        self._sending.result()
+
+    def _check_wanted(self, silence: float) -> None:
+        # Dask doesn't stop a task whose client has gone, but marks it long before the lease ends.
+        if getattr(self._worker.state.tasks.get(self._key), "state", None) == "cancelled":
+            raise CancelledError
+        address, lease = self._worker.address, self._ticket.lease
+        if silence > lease:
+            raise TaskLostError(f"the worker {address} had no word from its client for {lease:g} s")
+        if self._worker.status in _CLOSING:
+            raise TaskLostError(f"the worker {address} was closed")
+
+    def _take(self, message: Any) -> None:
+        with self._changed:
+            if isinstance(message, Assignment):
+                self._assignment = message
+            else:
+                self._handled = message.handled
+            self._stop = message.stop
+            self._changed.notify_all()
+        self._obey()
+
+    def _obey(self) -> None:
+        if self._run is None:
+            return
+        if self._orphaned or self._stop == "cancel":
+            self._run.cancel()
+        elif self._stop == "drain":
+            self._run.drain()
+
+    def _send(self) -> bool:
+        """Send what has gathered, if the client is ready for it. True after the last batch."""
+        with self._changed:
+            last = self._ending
+            if not last and (not self._events or self._sent - self._handled >= WINDOW):
+                return False
+            self._sent += 1
+            error = self._error if last else None
+            batch = Batch(self._ticket.shard, self._sent, self._events, last, error)
+            self._events, self._bytes = [], 0
+            self._changed.notify_all()
+        self._sending = self._reports.send(batch)
+        if last:
+            self._watched(self._sending)
+        return last
+
+    def _watched(self, future: Future[Any]) -> Future[Any]:
+        future.add_done_callback(lambda _: self._woken.set())
+        return future
+
+
+def _pickled(error: BaseException) -> bytes:
+    vars(error).pop("result", None)  # the shard's results, which have gone already
+    try:
+        return SparingPickler({}).dumps(error)
+    except Exception:
+        return pickle.dumps(RuntimeError(f"a shard ended with {type(error).__name__}"))

@@ -1,0 +1,88 @@
+"""What a client and its shards say to each other.
+
+Dask logs a task's arguments, shows them on its pages and keeps them, so a shard's only argument is
+a `Ticket`. Everything else goes through queues, as a `Message`, whose repr shows nothing:
+
+    shard                          client
+    Hello            ->
+                     <-            Assignment     to the first attempt at a shard, and no other
+    Batch ...        ->
+                     <-            Order ...      each renews the lease
+    Batch(last)      ->
+
+The assignment is the shard's one token. Dask runs a task again when its worker dies or retires,
+and that attempt has no hosts to start.
+"""
+
+from __future__ import annotations
+
+import sys
+from dataclasses import dataclass
+from typing import Literal
+from uuid import uuid4
+
+from hostloom import __version__
+from hostloom.fleet.dask.sources import Source
+
+PROCESS = uuid4().hex
+# Functions may travel as bytecode, and objects by the names of their private fields.
+VERSIONS = f"hostloom {__version__} on Python {sys.version_info.major}.{sys.version_info.minor}"
+
+WINDOW = 8  # the batches that a shard may send ahead of those that the client has handled
+
+Stop = Literal["drain", "cancel"]
+Phase = Literal["started", "running", "finished"]
+# With its host's name. Each is pickled alone, so that one that won't load spoils no other.
+Event = tuple[str, Phase, bytes]
+
+
+@dataclass(frozen=True)
+class Ticket:
+    reports: str  # the queue that the client reads
+    shard: int
+    lease: float
+
+
+class Message:
+    """Subclasses say `repr=False`."""
+
+
+@dataclass(repr=False)
+class Hello(Message):
+    shard: int
+    orders: str  # the queue that this attempt reads
+    worker: str
+    scheduler: str  # its address as the worker knows it
+    versions: str
+
+
+@dataclass(repr=False)
+class Assignment(Message):
+    work: bytes  # a pickled `Work`, which may need the modules below
+    sources: dict[str, Source]
+    origin: str  # the client's PROCESS
+    seconds_left: float | None
+    stop: Stop | None = None  # asked for while this was being made
+
+
+@dataclass(repr=False)
+class Order(Message):
+    handled: int  # batches
+    stop: Stop | None
+
+
+@dataclass(repr=False)
+class Batch(Message):
+    shard: int
+    number: int
+    events: list[Event]
+    last: bool = False
+    error: bytes | None = None  # in the last: what ended the shard, or escaped from a host
+
+
+@dataclass(repr=False)
+class Gone(Message):
+    """The client's note to itself that a shard will say no more. It queues behind what it said."""
+
+    shard: int
+    error: BaseException

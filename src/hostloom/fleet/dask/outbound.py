@@ -1,0 +1,102 @@
+"""Making a shard's assignment: the task, its own hosts, and the user's code that they need."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import inf
+from typing import Any
+
+from hostloom.fleet.config import Config
+from hostloom.fleet.context import RunContext
+from hostloom.fleet.dask.importing import CONNECTION_REGISTERS
+from hostloom.fleet.dask.messages import PROCESS, Assignment
+from hostloom.fleet.dask.pickling import NotingPickler, Pickler, trouble_with
+from hostloom.fleet.dask.sources import Sources
+from hostloom.fleet.functions import TaskFunction
+from hostloom.fleet.processors import hooks_named
+from hostloom.fleet.task import Task
+from hostloom.inventory import Host
+
+
+@dataclass(repr=False)
+class Work:
+    task: Task  # detached
+    function: TaskFunction
+    params: dict[str, Any]
+    hosts: Sequence[Host]
+    runner: Any
+    config: Config
+    plugins: list[dict[str, Any]]  # what each of CONNECTION_REGISTERS was given in code
+    per_host_timeout: float | None
+    allowances: dict[str, float]
+    heard: set[str]  # those of OPTIONAL_HOOKS whose events somebody wants
+
+
+OPTIONAL_HOOKS = (
+    "subtask_instance_started",
+    "subtask_instance_completed",
+    "task_instance_progress",
+)
+
+
+class Dispatcher:
+    """A task function with data for each host may offer `for_hosts(names)`, a copy for those."""
+
+    def __init__(self, task: Task, runner: object, run: RunContext) -> None:
+        """Raises TypeError, before any host starts, if the task can't travel."""
+        self._task = task
+        self._runner = runner
+        self._run = run
+        self._sources = Sources()
+        work = self._work([])
+        if trouble := _trouble(work):
+            parts = {f"its argument {name!r}": value for name, value in work.params.items()}
+            parts |= {"its runner": runner, "the fleet's config": work.config}
+            parts |= {"a connection plugin": work.plugins}
+            what = next((name for name in parts if _trouble(parts[name])), "something that it uses")
+            raise TypeError(f"{task.name} can't be sent to a worker, because of {what}: {trouble}")
+
+    def assignment(self, hosts: Sequence[Host]) -> Assignment:
+        """For those of `hosts` that can travel. Each of the others is recorded as failed."""
+        pickler = NotingPickler()
+        try:
+            work = pickler.dumps(self._work(hosts))
+        except Exception:
+            pickler = NotingPickler()
+            work = pickler.dumps(self._work([host for host in hosts if self._travels(host)]))
+        sources = self._sources.reached_from(pickler.modules)
+        return Assignment(work, sources, PROCESS, self._run.seconds_left())
+
+    def _travels(self, host: Host) -> bool:
+        if trouble := _trouble(self._work([host])):
+            error = TypeError(f"the host's data can't be sent to a worker: {trouble}")
+            self._run.host_finished(host, error)
+        return not trouble
+
+    def _work(self, hosts: Sequence[Host]) -> Work:
+        task, run = self._task, self._run
+        function: Any = task.task
+        if hasattr(function, "for_hosts"):
+            function = function.for_hosts([host.name for host in hosts])
+        # Where the inventory came from, with its tokens, is nothing that a worker needs.
+        config, blank = copy.copy(task.fleet.config), Config()
+        config.inventory, config.runner = blank.inventory, blank.runner
+        allowances = {host.name: run.allowance(host) for host in hosts}
+        return Work(
+            task.detached(),
+            function,
+            task.params,
+            hosts,
+            self._runner,
+            config,
+            [dict(register.available) for register in CONNECTION_REGISTERS],
+            run.options.per_host_timeout,
+            {name: seconds for name, seconds in allowances.items() if seconds < inf},
+            {hook for hook in OPTIONAL_HOOKS if run.emit or hooks_named(hook, task.processors)},
+        )
+
+
+def _trouble(value: object) -> str | None:
+    return trouble_with(value, Pickler({}))

@@ -1,0 +1,115 @@
+"""Pickling for the way to a shard and for the way back."""
+
+from __future__ import annotations
+
+import io
+import pickle
+from collections.abc import Mapping
+from functools import partial
+from types import FunctionType, MethodDescriptorType, ModuleType
+from typing import Any
+
+import cloudpickle  # type: ignore[import-untyped]
+
+from hostloom.fleet.dask.sources import imports_of
+from hostloom.fleet.task import Task
+from hostloom.inventory import Host
+
+
+class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """One object's pickle. The other side has `hosts` already, so they go by name."""
+
+    def __init__(self, hosts: Mapping[str, Host]) -> None:
+        self._file = io.BytesIO()
+        self._hosts = hosts
+        super().__init__(self._file)
+
+    def dumps(self, value: object) -> bytes:
+        self.dump(value)
+        return self._file.getvalue()
+
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, Host) and self._hosts.get(value.name) is value:
+            return _known_host, (value.name,)
+        if isinstance(value, BaseException):
+            return self._reduce_error(value)
+        if isinstance(value, Task) and value.task is not None:
+            return value.detached().__reduce_ex__(pickle.HIGHEST_PROTOCOL)
+        return super().reducer_override(value)
+
+    def _reduce_error(self, error: BaseException) -> Any:
+        """Without calling its constructor again: few take the `args` that they pass on."""
+        if not isinstance(type(error).__reduce__, MethodDescriptorType):  # it has its own way
+            return NotImplemented
+        reduced: Any = error.__reduce__()
+        _, args, *state = reduced
+        fields = dict(*state, __cause__=error.__cause__)
+        return _rebuilt_error, (type(error), args), fields
+
+
+class NotingPickler(Pickler):
+    """Also notes the modules that loading the pickle, or calling its functions, may import."""
+
+    def __init__(self) -> None:
+        super().__init__({})
+        self.modules: set[str] = set()
+
+    def reducer_override(self, value: Any) -> Any:
+        reduced = super().reducer_override(value)
+        if isinstance(value, ModuleType):
+            self.modules.add(value.__name__)
+        elif isinstance(value, FunctionType) and reduced is not NotImplemented:  # goes as bytecode
+            self.modules.update(imports_of(value.__code__, value.__globals__.get("__package__")))
+        elif reduced is NotImplemented and callable(value):
+            self.modules.add(str(getattr(value, "__module__", "")))
+        return reduced
+
+
+class SparingPickler(Pickler):
+    """Leaves out the parts of an error that won't pickle, such as the socket that it came from."""
+
+    def _reduce_error(self, error: BaseException) -> Any:
+        reduced = super()._reduce_error(error)
+        if reduced is NotImplemented:
+            return reduced
+        rebuild, (kind, args), fields = reduced
+        kept = {name: None if self._fails(part) else part for name, part in fields.items()}
+        kept["__cause__"] = error.__cause__
+        return rebuild, (kind, (str(error),) if self._fails(args) else args), kept
+
+    def _fails(self, value: object) -> bool:
+        return trouble_with(value, Pickler(self._hosts)) is not None
+
+
+def trouble_with(value: object, pickler: Pickler) -> str | None:
+    """Why `value` won't pickle, if it won't."""
+    try:
+        pickler.dumps(value)
+    except Exception as error:
+        return str(error) or type(error).__name__
+    return None
+
+
+def loads(data: bytes, hosts: Mapping[str, Host]) -> Any:
+    return _Unpickler(data, hosts).load()
+
+
+class _Unpickler(pickle.Unpickler):
+    def __init__(self, data: bytes, hosts: Mapping[str, Host]) -> None:
+        super().__init__(io.BytesIO(data))
+        self._hosts = hosts
+
+    def find_class(self, module: str, name: str) -> Any:
+        found = super().find_class(module, name)
+        return partial(found, hosts=self._hosts) if found is _known_host else found
+
+
+def _known_host(name: str, hosts: Mapping[str, Host]) -> Host:
+    return hosts[name]
+
+
+def _rebuilt_error(kind: type[BaseException], args: tuple[Any, ...]) -> BaseException:
+    builtin: Any = next(base for base in kind.__mro__ if base.__module__ == "builtins")
+    error: BaseException = builtin.__new__(kind, *args)
+    builtin.__init__(error, *args)
+    return error

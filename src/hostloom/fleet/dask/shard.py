@@ -1,0 +1,93 @@
+"""The Dask task: ask for hosts, run them with the user's runner, and report."""
+
+from __future__ import annotations
+
+import asyncio
+import pickle
+from contextlib import nullcontext, suppress
+from math import inf
+from time import monotonic
+
+from distributed.config import get_loop_factory
+
+from hostloom.fleet import driving
+from hostloom.fleet.context import RunContext
+from hostloom.fleet.dask.importing import CONNECTION_REGISTERS, SENT
+from hostloom.fleet.dask.liaison import Liaison
+from hostloom.fleet.dask.messages import PROCESS, Ticket
+from hostloom.fleet.dask.outbound import Work
+from hostloom.fleet.dask.reporter import Reporter
+from hostloom.fleet.fleet import Fleet
+from hostloom.fleet.options import RunOptions
+from hostloom.fleet.state import GlobalState
+from hostloom.inventory import Groups, Hosts, Inventory
+
+
+def run_shard(ticket: Ticket) -> None:
+    """Raises no error of the user's: Dask would log it, with whatever is in its text."""
+    liaison = Liaison(ticket)
+    try:
+        _serve(liaison)
+    except BaseException as error:
+        liaison.end(error)
+    else:
+        liaison.end(None)
+
+
+def _serve(liaison: Liaison) -> None:
+    assignment = liaison.ask_for_work()
+    left = assignment.seconds_left
+    ends_at = inf if left is None else monotonic() + left
+    modules = SENT.using(assignment.sources, assignment.origin, liaison.check)
+    with nullcontext() if assignment.origin == PROCESS else modules:  # a cluster of threads
+        work: Work = pickle.loads(assignment.work)
+        for register, plugins in zip(CONNECTION_REGISTERS, work.plugins, strict=True):
+            register.available.update(plugins)
+        fleet = _fleet_of(work, Reporter(work, liaison.post))
+        task = work.task
+        task.task, task.params = work.function, work.params
+        task.nornir, task.processors = fleet, fleet.processors
+        left = None if left is None else max(0.0, ends_at - monotonic())
+        run = RunContext(
+            task,
+            work.hosts,
+            RunOptions(work.per_host_timeout, left),
+            allowance=(lambda host: work.allowances[host.name]) if work.allowances else None,
+        )
+        liaison.steer(run)
+        try:
+            _drive(work, fleet, run)
+        finally:
+            if hasattr(work.function, "for_hosts"):
+                work.function.close()  # type: ignore[attr-defined]
+
+
+def _fleet_of(work: Work, reporter: Reporter) -> Fleet:
+    hosts = work.hosts
+    inventory = Inventory(
+        Hosts({host.name: host for host in hosts}),
+        Groups({group.name: group for host in hosts for group in host.extended_groups()}),
+        hosts[0].defaults if hosts else None,
+    )
+    state = GlobalState(work.task.global_dry_run)
+    return Fleet(inventory, work.runner, [reporter], work.config, state)
+
+
+def _drive(work: Work, fleet: Fleet, run: RunContext) -> None:
+    """These hosts are copies that no later run will see, so their connections end here."""
+
+    async def on_a_loop() -> None:
+        try:
+            await driving.adrive(work.runner, run.task, work.hosts, run)
+        finally:
+            with suppress(Exception):
+                await fleet.aclose_connections()
+
+    if not driving.supports(work.runner, "stream"):
+        with asyncio.Runner(loop_factory=get_loop_factory()) as runner:
+            return runner.run(on_a_loop())
+    try:
+        driving.drive(work.runner, run.task, work.hosts, run)
+    finally:
+        with suppress(Exception):
+            fleet.close_connections()

@@ -1,0 +1,111 @@
+"""Finding the user's own modules that some code needs, so that their source can go with it."""
+
+from __future__ import annotations
+
+import dis
+import os
+import site
+import sys
+import sysconfig
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import lru_cache
+from importlib.machinery import ModuleSpec, PathFinder
+from importlib.util import find_spec, resolve_name
+from pathlib import Path
+from types import CodeType
+from typing import Any, NamedTuple
+
+_INSTALLED = tuple(
+    os.path.join(folder, "")
+    for folder in (
+        sysconfig.get_path("stdlib"),
+        *site.getsitepackages(),
+        site.getusersitepackages(),
+    )
+)
+
+
+class Source(NamedTuple):
+    text: bytes
+    file: str | None  # None for a folder that has no __init__.py
+    folders: list[str] | None  # a package's
+
+
+# A module's source as first sent, until it is reloaded: every stage of a job runs the same code.
+_loaded: dict[str, tuple[ModuleSpec, Source | None]] = {}
+
+
+class Sources:
+    """Reads each module once. A module is the user's unless Python or an installer put it there."""
+
+    def __init__(self) -> None:
+        self._found: dict[str, Source | None] = {}
+
+    def reached_from(self, modules: Iterable[str]) -> dict[str, Source]:
+        """The user's among these, their packages, and all that they import, even in a function."""
+        reached: dict[str, Source] = {}
+        waiting = list(modules)
+        while waiting:
+            name = waiting.pop()
+            if name not in reached and (source := self._source(name)) is not None:
+                reached[name] = source
+                parent = name.rpartition(".")[0]
+                package = parent if source.folders is None else name
+                waiting += (parent, *_imports_of_text(source.text, package))
+        return reached
+
+    def _source(self, name: str) -> Source | None:
+        if name not in self._found:
+            self._found[name] = None if name in ("", "__main__", "hostloom") else self._find(name)
+        return self._found[name]
+
+    def _find(self, name: str) -> Source | None:
+        parent, _, own = name.rpartition(".")
+        package = self._source(parent)
+        if parent and (package is None or package.folders is None):
+            return None
+        if name not in sys.modules:
+            return _read(PathFinder.find_spec(own, package.folders) if package else find_spec(name))
+        if (spec := getattr(sys.modules[name], "__spec__", None)) is None:
+            return None
+        if name not in _loaded or _loaded[name][0] is not spec:
+            _loaded[name] = (spec, _read(spec))
+        return _loaded[name][1]
+
+
+def imports_of(code: CodeType, package: str | None) -> Iterator[str]:
+    """Each name that an import statement in `code` might load as a module."""
+    level: Any = 0  # the two constants that come before each import
+    names: Any = None
+    for step in dis.get_instructions(code):
+        if step.opname == "IMPORT_NAME":
+            with suppress(ImportError):  # a relative import that would fail anywhere
+                module = resolve_name("." * level + step.argval, package)
+                yield from (module, *(f"{module}.{name}" for name in names or ()))
+        elif step.opname != "EXTENDED_ARG":
+            level, names = names, step.argval
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from imports_of(constant, package)
+
+
+@lru_cache(maxsize=1024)
+def _imports_of_text(text: bytes, package: str) -> frozenset[str]:
+    try:
+        return frozenset(imports_of(compile(text, "", "exec", dont_inherit=True), package))
+    except SyntaxError:  # the host that imports it gets this error
+        return frozenset()
+
+
+def _read(spec: ModuleSpec | None) -> Source | None:
+    if spec is None:
+        return None
+    locations = spec.submodule_search_locations
+    folders = None if locations is None else list(locations)
+    if spec.origin is None:
+        is_users = folders and not any(folder.startswith(_INSTALLED) for folder in folders)
+        return Source(b"", None, folders) if is_users else None
+    if spec.origin.startswith(_INSTALLED) or not spec.origin.endswith(".py"):
+        return None
+    return Source(Path(spec.origin).read_bytes(), spec.origin, folders)

@@ -1,6 +1,8 @@
 """The name that a misspelled one was most likely meant to be."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator
+
+_MAX_COMPARISONS = 50_000
 
 
 def closest(name: str, candidates: Iterable[str]) -> str | None:
@@ -15,3 +17,13 @@ def did_you_mean(name: str, candidates: Iterable[str]) -> str:
     """What to append to a message about `name`: " (did you mean 'x'?)", or nothing."""
     found = closest(name, candidates)
     return "" if found is None else f" (did you mean {found!r}?)"
+
+
+def hints(names: Iterable[str], candidates: Collection[str]) -> Iterator[tuple[str, str]]:
+    """Each name, sorted, with its `did_you_mean`.
+
+    Each costs a pass over the candidates, so of thousands against thousands only the first get one.
+    """
+    for place, name in enumerate(sorted(names)):
+        affordable = place * len(candidates) <= _MAX_COMPARISONS
+        yield name, did_you_mean(name, candidates) if affordable else ""

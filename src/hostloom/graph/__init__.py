@@ -1,3 +1,71 @@
-"""The graph layer."""
+"""Typed functions as a graph: building it, checking it and running it. It knows no host."""
 
-__all__: list[str] = []
+from hostloom.graph.async_driver import AsyncDriver, AsyncPreparedPlan
+from hostloom.graph.builder import Builder, build
+from hostloom.graph.caching import DiskCache, MemoryCache, cache
+from hostloom.graph.decorators.bindings import group, source, value
+from hostloom.graph.decorators.conditions import config
+from hostloom.graph.decorators.extraction import extract_columns, extract_fields
+from hostloom.graph.decorators.output_checks import (
+    OutputCheckError,
+    ValidationResult,
+    check_output,
+    check_output_custom,
+)
+from hostloom.graph.decorators.parameterize import (
+    inject,
+    parameterize,
+    parameterize_sources,
+    parameterize_values,
+)
+from hostloom.graph.decorators.pipes import pipe_input, pipe_output, step
+from hostloom.graph.decorators.retry import retry
+from hostloom.graph.decorators.tags import tag
+from hostloom.graph.driver import Driver, PreparedPlan
+from hostloom.graph.hooks import Hook, NodeEnd, NodeStart, RunEnd, RunStart
+from hostloom.graph.marks import exclude
+from hostloom.graph.node import InputView, NodeView, ParamView
+from hostloom.graph.types.edges import type_matches
+from hostloom.graph.types.values import value_matches
+
+__all__ = [
+    "AsyncDriver",
+    "AsyncPreparedPlan",
+    "Builder",
+    "DiskCache",
+    "Driver",
+    "Hook",
+    "InputView",
+    "MemoryCache",
+    "NodeEnd",
+    "NodeStart",
+    "NodeView",
+    "OutputCheckError",
+    "ParamView",
+    "PreparedPlan",
+    "RunEnd",
+    "RunStart",
+    "ValidationResult",
+    "build",
+    "cache",
+    "check_output",
+    "check_output_custom",
+    "config",
+    "exclude",
+    "extract_columns",
+    "extract_fields",
+    "group",
+    "inject",
+    "parameterize",
+    "parameterize_sources",
+    "parameterize_values",
+    "pipe_input",
+    "pipe_output",
+    "retry",
+    "source",
+    "step",
+    "tag",
+    "type_matches",
+    "value",
+    "value_matches",
+]

@@ -1,0 +1,202 @@
+"""`@pipe_input` and `@pipe_output`: a chain of steps, each a node, before or after a function."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, replace
+from types import EllipsisType
+from typing import Any, NamedTuple
+
+from hostloom.graph.decorators.bindings import Binding, Source, Value, bind
+from hostloom.graph.decorators.conditions import Condition, equal_to, one_of
+from hostloom.graph.decorators.targets import Target, targeted
+from hostloom.graph.marks import F, adding, marks_of
+from hostloom.graph.node import Node, Param, defined_at
+from hostloom.graph.signature import Reader
+from hostloom.suggest import did_you_mean
+
+Namespace = str | EllipsisType | None  # `...` is the node's name, and None no prefix at all
+
+
+@dataclass(frozen=True)
+class PipeStep:
+    """One step of a pipe. Each method returns a new step."""
+
+    function: Callable[..., Any]
+    args: tuple[Binding, ...]
+    kwargs: Mapping[str, Binding]
+    conditions: tuple[Condition, ...] = ()
+    name: str | None = None
+    namespace: Namespace = ...
+    target: Target = None
+
+    def named(self, name: str, namespace: Namespace = ...) -> PipeStep:
+        """Name the step's node, in place of `with_<function>`."""
+        return replace(self, name=name, namespace=namespace)
+
+    def on_output(self, target: Target) -> PipeStep:
+        """In a `@pipe_output`, apply the step only to these rows or extracted fields."""
+        return replace(self, target=target)
+
+    def when(self, **values: object) -> PipeStep:
+        """Keep the step only as `@config.when` would."""
+        return self._only(equal_to(True, values))
+
+    def when_not(self, **values: object) -> PipeStep:
+        """Keep the step only as `@config.when_not` would."""
+        return self._only(equal_to(False, values))
+
+    def when_in(self, **choices: Collection[object]) -> PipeStep:
+        """Keep the step only as `@config.when_in` would."""
+        return self._only(one_of(True, choices))
+
+    def when_not_in(self, **choices: Collection[object]) -> PipeStep:
+        """Keep the step only as `@config.when_not_in` would."""
+        return self._only(one_of(False, choices))
+
+    def _only(self, condition: Condition) -> PipeStep:
+        return replace(self, conditions=(*self.conditions, condition))
+
+
+class Pipe(NamedTuple):
+    steps: tuple[PipeStep, ...]
+    on_input: str | None = None
+
+
+def step(fn: Callable[..., Any], /, *args: object, **kwargs: object) -> PipeStep:
+    """Call `fn` with the piped value first. Other arguments are constants, or `source(...)`."""
+    if not callable(fn) or not hasattr(fn, "__name__"):
+        raise TypeError(f"step() takes a function, not a {type(fn).__name__}")
+
+    def binding(given: object) -> Binding:
+        return given if isinstance(given, Binding) else Value(given)
+
+    return PipeStep(fn, tuple(map(binding, args)), {k: binding(v) for k, v in kwargs.items()})
+
+
+def pipe_input(
+    *steps: PipeStep, namespace: Namespace = ..., on_input: str | None = None
+) -> Callable[[F], F]:
+    """Pass the first parameter's value, or that of `on_input`, through the steps."""
+    return adding("pipe_input", Pipe(_within(namespace, steps), on_input))
+
+
+def pipe_output(
+    *steps: PipeStep, namespace: Namespace = ..., on_output: Target = None
+) -> Callable[[F], F]:
+    """Pass the result through the steps. The function itself becomes the node `<name>.raw`."""
+    steps = _within(namespace, steps)
+    if on_output is not None:
+        if any(one.target is not None for one in steps):
+            raise ValueError("@pipe_output: give on_output to the decorator or to steps, not both")
+        steps = tuple(one.on_output(on_output) for one in steps)
+    return adding("pipe_output", Pipe(steps))
+
+
+def step_conditions(marks: Mapping[str, Any]) -> list[Condition]:
+    pipes = (*marks.get("pipe_input", ()), *marks.get("pipe_output", ()))
+    return [condition for pipe in pipes for one in pipe.steps for condition in one.conditions]
+
+
+class Plumber:
+    """Lays the pipes of one function."""
+
+    def __init__(self, plain: Node, reader: Reader, config: Mapping[str, object]) -> None:
+        self._plain = plain
+        self._reader = reader
+        self._config = config
+        self._after = [one for pipe in plain.marks.get("pipe_output", ()) for one in pipe.steps]
+
+    def before(self, rows: list[Node]) -> tuple[list[Node], list[Node]]:
+        """The steps ahead of the rows, and the rows reading them."""
+        by_param: dict[str, list[PipeStep]] = {}
+        for pipe in self._plain.marks.get("pipe_input", ()):
+            by_param.setdefault(self._piped_param(pipe), []).extend(pipe.steps)
+        made: dict[str, Node] = {}
+        for param, steps in by_param.items():
+            piped = []
+            for row in rows:
+                read = next((p.source for p in row.params if p.name == param), None)
+                if read is None:
+                    where = defined_at(row.origin)
+                    raise ValueError(f"{where}: {param!r} is piped, so bind it only with source()")
+                prefix = self._plain.name if read == param else row.name  # rows share if they can
+                chain = self._chain(
+                    read, steps, f"{prefix}.{param}" if by_param.keys() - {param} else prefix
+                )
+                made.update((node.name, node) for node in chain)
+                piped.append(bind(row, {param: Source(chain[-1].name)}) if chain else row)
+            rows = piped
+        return list(made.values()), rows
+
+    def after(self, node: Node) -> list[Node]:
+        """The node's pipe. The last of it has the node's name."""
+        steps = [one for one in self._after if _aims_at(one.target, node)]
+        chain = self._chain(f"{node.name}.raw", steps, node.name)
+        if not chain:
+            return [node]
+        last, is_field = chain[-1], node.role == "field"
+        params = (Param("value", last.name, last.type, True),)
+        relay = Node(node.name, last.type, params, _relay, node.origin, doc=node.doc)
+        raw = replace(node, name=f"{node.name}.raw", role="field" if is_field else "raw")
+        return [raw, *chain, replace(relay, role="field" if is_field else "relay")]
+
+    def check_targets(self, nodes: list[Node]) -> None:
+        for one in self._after:
+            targeted(one.target, nodes, ())
+
+    def _piped_param(self, pipe: Pipe) -> str:
+        names = [param.name for param in self._plain.params]
+        name = pipe.on_input or next(iter(names), "")
+        if name not in names:
+            which = f" {name!r}{did_you_mean(name, names)}" if name else ""
+            raise ValueError(
+                f"{defined_at(self._plain.origin)}: @pipe_input finds no parameter{which}"
+            )
+        return name
+
+    def _chain(self, read: str, steps: Iterable[PipeStep], prefix: str) -> list[Node]:
+        nodes, uses = [], Counter[str]()
+        for one in steps:
+            if not all(condition.holds(self._config) for condition in one.conditions):
+                continue
+            called = one.function.__name__
+            name = one.name or (
+                f"with_{called.removeprefix('_')}" + (f"_{uses[called]}" if uses[called] else "")
+            )
+            uses[called] += 1
+            namespace = prefix if one.namespace is ... else one.namespace
+            node = self._reader.node(f"{namespace}.{name}" if namespace else name, one.function)
+            marks = marks_of(one.function)
+            node = bind(node, _bindings(node, one, read))
+            nodes.append(replace(node, origin=self._plain.origin, role="step", marks=marks))
+            read = node.name
+        return nodes
+
+
+def _within(namespace: Namespace, steps: tuple[PipeStep, ...]) -> tuple[PipeStep, ...]:
+    if not all(isinstance(one, PipeStep) for one in steps):
+        raise TypeError("a pipe is made of step(function, ...), not of bare functions")
+    return steps if namespace is ... else tuple(replace(one, namespace=namespace) for one in steps)
+
+
+def _aims_at(target: Target, node: Node) -> bool:
+    if target is None or isinstance(target, EllipsisType):
+        return target is not None or node.role != "field"
+    return node.name == target if isinstance(target, str) else node.name in target
+
+
+def _bindings(node: Node, one: PipeStep, read: str) -> dict[str, Binding]:
+    given: tuple[Binding, ...] = (Source(read), *one.args)
+    by_place = {param.name: binding for param, binding in zip(node.params, given, strict=False)}
+    if len(by_place) < len(given) or by_place.keys() & one.kwargs.keys():
+        raise ValueError(
+            f"{defined_at(one.function)} can't take the piped value first and then the "
+            "arguments given to step()"
+        )
+    return {**by_place, **one.kwargs}
+
+
+def _relay(value: object) -> object:
+    return value

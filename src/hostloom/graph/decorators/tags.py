@@ -1,0 +1,28 @@
+"""`@tag`: labels for hooks, wrappers and tools to read from a node's view."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from hostloom.graph.decorators.targets import Target, targeted
+from hostloom.graph.marks import F, adding
+from hostloom.graph.node import Node
+
+
+def tag(*, target_: Target = None, **tags: str | list[str]) -> Callable[[F], F]:
+    """Label the function's nodes and extracted fields, or only those that `target_` names."""
+    for key, label in tags.items():
+        labels = label if isinstance(label, list) else [label]
+        if not labels or not all(isinstance(one, str) for one in labels):
+            raise TypeError(f"@tag: {key!r} must be a str or a list of them")
+    return adding("tag", (target_, tags))
+
+
+def tagged(nodes: list[Node], marks: Mapping[str, Any]) -> list[Node]:
+    for target, tags in marks.get("tag", ()):
+        usual = {node.name for node in nodes if node.role not in ("raw", "step")}
+        names = targeted(target, nodes, usual)
+        nodes = [replace(n, tags={**n.tags, **tags}) if n.name in names else n for n in nodes]
+    return nodes

@@ -1,0 +1,104 @@
+"""Running a graph on the caller's thread."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any, Generic, TypeVar
+
+from hostloom.graph.base_driver import BaseDriver, BasePlan
+from hostloom.graph.graph import Graph
+from hostloom.graph.node import defined_at
+from hostloom.graph.plan import Plan, Values, Watch
+from hostloom.graph.recipe import Recipe
+from hostloom.graph.request import Given, Outputs, Request, as_mapping
+from hostloom.graph.wiring import refuse
+
+R = TypeVar("R", covariant=True)
+
+LOOPED_RUNS = 8  # then a plan is taken to be in steady use, and worth generating code for
+
+
+class PreparedPlan(BasePlan, Generic[R]):
+    """One request, ready to run with new values as often as you like, from any thread."""
+
+    def __init__(self, driver: Driver[R], plan: Plan) -> None:
+        super().__init__(driver, plan)
+        self._compute: Callable[[Values], Values] = plan.loop
+        self._runs = 0  # threads may miscount it, which only moves the moment of generating
+        self._generated = False
+
+    def run(self, *, inputs: Given = None, overrides: Given = None) -> R:
+        """The outputs, through the result builder. The names must be those it was prepared for."""
+        return self._run(inputs, overrides, self._build)  # type: ignore[no-any-return]
+
+    def run_raw(self, *, inputs: Given = None, overrides: Given = None) -> dict[str, object]:
+        """`run`, without the result builder."""
+        return self._run(inputs, overrides, None)  # type: ignore[no-any-return]
+
+    def _run(self, inputs: Given, overrides: Given, build: Callable[[Values], Any] | None) -> Any:
+        if not self._generated:
+            self._runs += 1
+            if self._runs > LOOPED_RUNS:
+                self._generate()
+        values = self._plan.admit(inputs, overrides)
+        if not self._plan.watched:
+            results = self._compute(values)
+            return results if build is None else build(results)
+        with Watch(self._plan.request, values, inputs, overrides) as watch:
+            return watch.built(self._compute(values), build)
+
+    def _generate(self) -> None:
+        from hostloom.graph.codegen import generate_body, generate_run
+
+        if self._generated:
+            return
+        self._generated = True
+        if self._plan.watched:
+            self._compute = generate_body(self._plan)
+            return
+        raw, build = generate_run(self._plan), self._build
+
+        def run(*, inputs: Given = None, overrides: Given = None) -> Any:
+            return build(raw(inputs=inputs, overrides=overrides))  # type: ignore[misc]
+
+        # These hide the methods, so that a call lands in the generated code with no frame between.
+        self.run_raw = raw  # type: ignore[method-assign]
+        self.run = raw if build is None else run  # type: ignore[method-assign, assignment]
+
+
+class Driver(BaseDriver[PreparedPlan[R]]):
+    """A built graph. `Builder.build` makes one, and any number of threads may share it."""
+
+    def __init__(self, graph: Graph, recipe: Recipe | None = None) -> None:
+        refuse(
+            f"node {name!r} is async, so build with build_async(): {defined_at(node.origin)}"
+            for name, node in graph.nodes.items()
+            if node.is_async
+        )
+        super().__init__(graph, recipe)
+
+    def execute(self, final_vars: Outputs, *, inputs: Given = None, overrides: Given = None) -> R:
+        """The values of `final_vars`, names or functions, as a dict or through the result builder.
+
+        `overrides` stand in for nodes, and cut off all that only those need.
+        """
+        return self._plan_for(final_vars, inputs, overrides).run(inputs=inputs, overrides=overrides)
+
+    def raw_execute(
+        self, final_vars: Outputs, *, inputs: Given = None, overrides: Given = None
+    ) -> dict[str, object]:
+        """`execute`, without the result builder."""
+        plan = self._plan_for(final_vars, inputs, overrides)
+        return plan.run_raw(inputs=inputs, overrides=overrides)
+
+    def prepare(
+        self, final_vars: Outputs, *, inputs: Given = None, overrides: Given = None
+    ) -> PreparedPlan[R]:
+        """The request as a plan. Only the names in `inputs` and `overrides` are read."""
+        inputs, overrides = as_mapping("inputs", inputs), as_mapping("overrides", overrides)
+        plan = self._plan_for(final_vars, inputs, overrides)
+        plan._generate()
+        return plan
+
+    def _compile(self, request: Request) -> PreparedPlan[R]:
+        return PreparedPlan(self, Plan(request))

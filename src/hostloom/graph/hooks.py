@@ -1,0 +1,189 @@
+"""Hooks, the events they get, and the firing of those around a run and around a node."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from types import MappingProxyType
+from typing import Any, NamedTuple
+
+from hostloom.graph.calling import by_name
+from hostloom.graph.node import NodeView
+
+EVENTS = ("before_run", "before_node", "after_node", "after_run")
+
+Listeners = Sequence[Callable[[Any], object]]
+
+
+def _brief(event: Any) -> str:
+    """An event's repr leaves out inputs and results: some are passwords."""
+    about = f"node={event.node.name!r}" if hasattr(event, "node") else f"outputs={event.outputs}"
+    ending = f", ok={event.ok}" if hasattr(event, "ok") else ""
+    return f"{type(event).__name__}(run_id={event.run_id!r}, {about}{ending})"
+
+
+class RunStart(NamedTuple):
+    """A request passed its checks, and no node has run yet."""
+
+    run_id: str
+    outputs: tuple[str, ...]
+    inputs: Mapping[str, Any]
+    overrides: Mapping[str, Any]
+
+    def __repr__(self) -> str:
+        return _brief(self)
+
+
+class NodeStart(NamedTuple):
+    """`inputs` are by parameter name. `cache` is the node's status in the cache, or None."""
+
+    run_id: str
+    node: NodeView
+    inputs: Mapping[str, Any]
+    cache: str | None
+
+    def __repr__(self) -> str:
+        return _brief(self)
+
+
+class NodeEnd(NamedTuple):
+    """A node gave `result`, or else failed with `error`."""
+
+    run_id: str
+    node: NodeView
+    inputs: Mapping[str, Any]
+    cache: str | None
+    ok: bool
+    error: BaseException | None
+    result: Any
+
+    def __repr__(self) -> str:
+        return _brief(self)
+
+
+class RunEnd(NamedTuple):
+    """`results` are the outputs before any result builder, or None if a node failed."""
+
+    run_id: str
+    outputs: tuple[str, ...]
+    inputs: Mapping[str, Any]
+    overrides: Mapping[str, Any]
+    ok: bool
+    error: BaseException | None
+    results: Mapping[str, Any] | None
+
+    def __repr__(self) -> str:
+        return _brief(self)
+
+
+class Hook:
+    """Subclass it, and override the events you want. A hook that raises fails the run."""
+
+    def before_run(self, event: RunStart) -> None:
+        """Once, before any node."""
+
+    def before_node(self, event: NodeStart) -> None:
+        """Before each node, outside its wrappers and retries."""
+
+    def after_node(self, event: NodeEnd) -> None:
+        """After each node that `before_node` announced, whatever the outcome."""
+
+    def after_run(self, event: RunEnd) -> None:
+        """Once, last, whatever the outcome."""
+
+
+def listeners(hooks: Iterable[Hook], event: str) -> Listeners:
+    """The methods that are overridden. An event that none wants is never made."""
+    methods = (getattr(hook, event) for hook in hooks)
+    return [one for one in methods if getattr(one, "__func__", None) is not getattr(Hook, event)]
+
+
+class Run:
+    """One run as its hooks see it. Steps read it under `steps.RUN`."""
+
+    def __init__(
+        self,
+        hooks: Sequence[Hook],
+        outputs: Iterable[str],
+        inputs: Mapping[str, object] | None,
+        overrides: Mapping[str, object] | None,
+    ) -> None:
+        self.id = os.urandom(16).hex()
+        self.cache: Any = None  # what the cache keeps for the length of this run
+        self._hooks = hooks
+        self._request = (tuple(outputs), dict(inputs or ()), dict(overrides or ()))
+
+    def start(self) -> None:
+        event = RunStart(*self._fields())
+        for hook in self._hooks:
+            hook.before_run(event)
+
+    def end(self, results: Mapping[str, object] | None, error: BaseException | None) -> None:
+        """Raises a hook's error only if the run has none of its own."""
+        shown = None if results is None else MappingProxyType(results)
+        event = RunEnd(*self._fields(), error is None, error, shown)
+        _conclude([hook.after_run for hook in self._hooks], event, error)
+
+    def _fields(self) -> tuple[str, tuple[str, ...], Mapping[str, Any], Mapping[str, Any]]:
+        outputs, inputs, overrides = self._request
+        return self.id, outputs, MappingProxyType(inputs), MappingProxyType(overrides)
+
+
+def announcing(
+    call: Callable[..., Any],
+    is_async: bool,
+    view: NodeView,
+    names: tuple[str, ...],
+    before: Listeners,
+    after: Listeners,
+    cache: str | None,
+) -> Callable[..., Any]:
+    """`call` between its node's events. It takes the `Run`, then the arguments called `names`."""
+    named, new = by_name(names), tuple.__new__
+
+    def failed(run: Run, inputs: Mapping[str, Any], error: BaseException) -> None:
+        _conclude(after, NodeEnd(run.id, view, inputs, cache, False, error, None), error)
+
+    def watched(run: Run, *args: object) -> Any:
+        inputs = named(*args)
+        try:
+            for listener in before:
+                listener(new(NodeStart, (run.id, view, inputs, cache)))
+            result = call(*args)
+        except BaseException as error:
+            failed(run, inputs, error)
+            raise
+        if after:
+            _conclude(after, new(NodeEnd, (run.id, view, inputs, cache, True, None, result)), None)
+        return result
+
+    async def awatched(run: Run, *args: object) -> Any:
+        inputs = named(*args)
+        try:
+            for listener in before:
+                listener(new(NodeStart, (run.id, view, inputs, cache)))
+            result = await call(*args)
+        except BaseException as error:
+            failed(run, inputs, error)
+            raise
+        if after:
+            _conclude(after, new(NodeEnd, (run.id, view, inputs, cache, True, None, result)), None)
+        return result
+
+    return awatched if is_async else watched
+
+
+def _conclude(told: Listeners, event: object, error: BaseException | None) -> None:
+    """Tell every listener, even after one raises. The first error stands; others become notes."""
+    first = error
+    for listener in told:
+        try:
+            listener(event)
+        except Exception as raised:
+            if first is None:
+                first = raised
+            elif raised is not first:
+                name = getattr(listener, "__qualname__", "a hook")
+                first.add_note(f"then {name} raised {type(raised).__name__}: {raised}")
+    if first is not error and first is not None:
+        raise first

@@ -1,0 +1,114 @@
+"""A node as the engine holds it, and the read-only views that users get."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+
+from hostloom.graph.marks import NOTHING
+
+if TYPE_CHECKING:
+    from hostloom.graph.decorators.retry import Retry
+
+# "function" runs the user's function under its own name, and "raw" ahead of a @pipe_output.
+# "relay" passes on that pipe's last value, "step" is part of a pipe, and "field" is extracted.
+Role = Literal["function", "raw", "relay", "step", "field"]
+
+
+@dataclass(slots=True)
+class Param:
+    """The parameter `name` gets the value of the node or input `source`. Never altered."""
+
+    name: str
+    source: str
+    type: Any
+    required: bool
+
+
+@dataclass(slots=True, eq=False)
+class Node:
+    """`function` takes the params by name. Never altered: `dataclasses.replace` makes another."""
+
+    name: str
+    type: Any
+    params: tuple[Param, ...]
+    function: Callable[..., Any]
+    origin: Callable[..., Any]
+    is_async: bool = False
+    doc: str | None = None
+    marks: Mapping[str, Any] = field(default_factory=dict)
+    tags: Mapping[str, Any] = field(default_factory=dict)
+    role: Role = "function"
+    retry: Retry | None = None
+    checks: tuple[Callable[[str, Any], None], ...] = ()  # get the node's name and its result
+    config_keys: frozenset[str] = frozenset()  # those that decide what this name means
+    namespace: str | None = None
+    _view: NodeView | None = field(default=None, init=False, repr=False)
+
+    @property
+    def runs_user_code(self) -> bool:
+        return self.role not in ("field", "relay")
+
+    @property
+    def view(self) -> NodeView:
+        if self._view is None:
+            self._view = NodeView(
+                self.name,
+                self.type,
+                tuple([ParamView(p.name, p.source, p.type, p.required) for p in self.params]),
+                tuple(sorted({param.source for param in self.params})),
+                self.doc,
+                self.origin,
+                self.origin.__module__,
+                self.namespace,
+                MappingProxyType(self.tags),
+            )
+        return self._view
+
+
+class ParamView(NamedTuple):
+    """A parameter, the node or input it reads, its annotation, and whether it lacks a default."""
+
+    name: str
+    source: str
+    type: Any
+    required: bool
+
+
+class NodeView(NamedTuple):
+    """A node or an input. `origin` is the function it came from, and `module` that one's module."""
+
+    name: str
+    type: Any
+    params: tuple[ParamView, ...] = ()
+    dependencies: tuple[str, ...] = ()
+    doc: str | None = None
+    origin: Callable[..., Any] | None = None
+    module: str | None = None
+    namespace: str | None = None
+    tags: Mapping[str, Any] = NOTHING
+
+    @property
+    def is_input(self) -> bool:
+        return self.origin is None
+
+    def __hash__(self) -> int:
+        return hash(self.name)
+
+
+class InputView(NamedTuple):
+    """An input. It is `required` if any of its `consumers` has no default for it."""
+
+    name: str
+    type: Any
+    required: bool
+    consumers: tuple[str, ...]
+
+
+def defined_at(function: object) -> str:
+    """A function's qualified name, file and line, for a message."""
+    name = f"{getattr(function, '__module__', '?')}.{getattr(function, '__qualname__', '?')}"
+    code = getattr(function, "__code__", None)
+    return f"{name} ({code.co_filename}:{code.co_firstlineno})" if code else name

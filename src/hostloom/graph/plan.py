@@ -1,0 +1,95 @@
+"""A request as a flat list of steps, and the plain loop that runs them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from hostloom.graph.hooks import Run
+from hostloom.graph.request import Given, Request, as_mapping
+from hostloom.graph.steps import RUN, Step, bare_step, note_failure, observed
+from hostloom.graph.wiring import refuse
+
+Values = dict[str, Any]
+
+
+class Plan:
+    """Never altered once made, so any number of runs may share it."""
+
+    def __init__(self, request: Request, offload: Callable[[Step], Step] | None = None) -> None:
+        """`offload` may move a plain step to a thread. Its hooks still fire where the run is."""
+        refuse(request.problems)
+        self.request = request
+        recipe, absent = request.recipe, request.absent
+        self.watched = bool(recipe.hooks) or recipe.cache is not None  # a run then has a `Watch`
+        steps = [bare_step(node, recipe, absent) for node in request.nodes]
+        if offload is not None:
+            steps = [offload(step) for step in steps]
+        self.steps = [observed(step, recipe.hooks) for step in steps] if recipe.hooks else steps
+        self.dies: list[list[str]] = []  # for each step, the values that no later one reads
+        alive = set(request.outputs)
+        for step in reversed(self.steps):
+            self.dies.append(dying := [])
+            for name in step.reads:
+                if name not in alive:
+                    alive.add(name)
+                    dying.append(name)
+        self.dies.reverse()
+        self._names = (frozenset(request.inputs), frozenset(request.overrides))
+
+    def admit(self, inputs: Given, overrides: Given) -> Values:
+        """The values that a run starts with, once their names and types are checked."""
+        request = self.request
+        inputs, overrides = as_mapping("inputs", inputs), as_mapping("overrides", overrides)
+        if inputs.keys() != self._names[0] or overrides.keys() != self._names[1]:
+            lines = _differences("inputs", self._names[0], inputs)
+            refuse([*lines, *_differences("overrides", self._names[1], overrides)])
+        if problems := request.value_problems(inputs, overrides):
+            refuse(problems)
+        return {**request.constants, **inputs, **overrides}
+
+    def loop(self, values: Values) -> Values:
+        """Run the steps on `values`, and give the outputs."""
+        read = values.__getitem__
+        try:
+            for step, dying in zip(self.steps, self.dies, strict=True):
+                values[step.node.name] = step.call(*map(read, step.reads))
+                for name in dying:
+                    del values[name]
+        except Exception as error:
+            note_failure(error, step)
+            raise
+        return {name: values[name] for name in self.request.outputs}
+
+
+class Watch:
+    """The hooks' run events around a block, which gives `built` the outputs once it has them."""
+
+    def __init__(self, request: Request, values: Values, inputs: Given, overrides: Given) -> None:
+        self._run = values[RUN] = Run(request.recipe.hooks, request.outputs, inputs, overrides)
+        self._results: Values | None = None
+
+    def __enter__(self) -> Watch:
+        try:
+            self._run.start()
+        except BaseException as error:
+            self._run.end(None, error)
+            raise
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self._run.end(self._results, error)
+
+    def built(self, results: Values, build: Callable[[Values], Any] | None) -> Any:
+        self._results = dict(results)  # the builder may alter the dict it gets
+        return results if build is None else build(results)
+
+
+def _differences(what: str, prepared: frozenset[str], given: Mapping[str, Any]) -> list[str]:
+    sides = {"missing": prepared - given.keys(), "unexpected": given.keys() - prepared}
+    parts = [
+        f"{side} {', '.join(sorted(map(repr, names)))}" for side, names in sides.items() if names
+    ]
+    return (
+        [f"{what} differ from those the plan was prepared for: {'; '.join(parts)}"] if parts else []
+    )

@@ -1,0 +1,92 @@
+"""Reading a plain function as a node."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable
+from types import FunctionType
+from typing import Any
+
+from hostloom.graph.node import Node, Param, defined_at
+from hostloom.graph.types.annotations import Scope, written_annotations
+
+_VARIADIC = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
+_BY_NAME = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
+_ABSENT: Any = object()
+
+
+def is_plain(function: Any) -> bool:
+    """Whether its code object tells the whole of its signature."""
+    return (
+        type(function) is FunctionType
+        and not function.__code__.co_flags & _VARIADIC
+        and not function.__code__.co_posonlyargcount
+        and not hasattr(function, "__wrapped__")
+        and not hasattr(function, "__signature__")
+    )
+
+
+class Reader:
+    """Reads the functions of one build, evaluating a module's repeated annotations once."""
+
+    def __init__(self) -> None:
+        self._scopes: dict[int, Scope] = {}
+
+    def node(self, name: str, function: Any) -> Node:
+        """The function as if it had no decorator. Raises ValueError if it can't be a node."""
+        if is_plain(function):
+            code, inner = function.__code__, function
+            names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+            optional: Any = function.__kwdefaults__ or ()
+            if defaults := function.__defaults__:
+                optional = {*optional, *names[code.co_argcount - len(defaults) : code.co_argcount]}
+            written = written_annotations(function)
+            is_async = bool(code.co_flags & inspect.CO_COROUTINE)
+        else:
+            inner = inspect.unwrap(function)
+            names, optional = _parameters(function)
+            written = written_annotations(inner if hasattr(inner, "__annotations__") else function)
+            is_async = inspect.iscoroutinefunction(function)
+        params = []
+        for param in names:
+            declared = written.get(param, _ABSENT)
+            if type(declared) is not type:
+                declared = self._resolve(declared, inner, f"the parameter {param!r}")
+            params.append(Param(param, param, declared, param not in optional))
+        returned = written.get("return", _ABSENT)
+        if type(returned) is not type:
+            returned = self._resolve(returned, inner, "the result")
+        if (doc := function.__doc__) and "\n" in doc:
+            doc = inspect.cleandoc(doc)
+        return Node(name, returned, tuple(params), function, function, is_async, doc)
+
+    def _resolve(self, written: object, function: Any, what: str) -> Any:
+        if written is _ABSENT:
+            raise ValueError(
+                f"{defined_at(function)}: {what} has no annotation "
+                "(if the function is no node, start its name with _ or mark it @exclude)"
+            )
+        names = getattr(function, "__globals__", {})
+        if type_params := getattr(function, "__type_params__", ()):
+            return Scope(names, type_params).resolve(written)
+        if id(names) not in self._scopes:
+            self._scopes[id(names)] = Scope(names)
+        return self._scopes[id(names)].resolve(written)
+
+
+def _parameters(function: Callable[..., Any]) -> tuple[tuple[str, ...], set[str]]:
+    try:
+        parameters = inspect.signature(function).parameters
+    except NameError:  # from 3.14 on it evaluates annotations, unless told not to
+        from importlib import import_module
+
+        as_text = {"annotation_format": import_module("annotationlib").Format.STRING}
+        parameters = inspect.signature(function, **as_text).parameters
+    for name, param in parameters.items():
+        if param.kind not in _BY_NAME:
+            raise ValueError(
+                f"{defined_at(function)}: the parameter {name!r} is {param.kind.description}, "
+                "but a node's parameters are passed by name"
+            )
+    optional = {name for name, param in parameters.items() if param.default is not param.empty}
+    return tuple(parameters), optional

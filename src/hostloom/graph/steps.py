@@ -1,0 +1,117 @@
+"""A node as one callable, with every feature that is on composed around its function.
+
+From the inside out: the function, its output checks, its retries, the wrappers, the hooks.
+A node that needs none of them is its function, bare.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Container, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from hostloom.graph.calling import by_name, by_position
+from hostloom.graph.decorators.output_checks import OutputCheckError
+from hostloom.graph.hooks import Hook, announcing, listeners
+from hostloom.graph.node import Node
+from hostloom.graph.recipe import Recipe
+
+RUN = "<run>"  # the name of the `hooks.Run` among a run's values
+
+Call = Callable[..., Any]
+Check = Callable[[str, Any], None]
+
+
+@dataclass(slots=True)
+class Step:
+    """The node's value is `call(*(values[name] for name in reads))`, awaited if `is_async`."""
+
+    node: Node
+    call: Call
+    reads: tuple[str, ...]
+    is_async: bool
+    names: tuple[str, ...]  # the parameters that `reads`, but for RUN, are for
+
+
+def make_step(node: Node, recipe: Recipe, absent: Container[str], *, cached: bool = False) -> Step:
+    """Parameters that read an `absent` name are left to their defaults."""
+    return observed(bare_step(node, recipe, absent), recipe.hooks)
+
+
+def observed(step: Step, hooks: Sequence[Hook], cache: str | None = None) -> Step:
+    """The step between its node's events, if any hook wants them. It then reads `RUN` first."""
+    before, after = listeners(hooks, "before_node"), listeners(hooks, "after_node")
+    if not before and not after:
+        return step
+    call = announcing(step.call, step.is_async, step.node.view, step.names, before, after, cache)
+    return Step(step.node, call, (RUN, *step.reads), step.is_async, step.names)
+
+
+def bare_step(node: Node, recipe: Recipe, absent: Container[str]) -> Step:
+    """All of a step that lies inside its hooks."""
+    params = [param for param in node.params if param.source not in absent]
+    names = tuple([param.name for param in params])
+    call = by_position(node.function, names)
+    typed: tuple[Check, ...] = ()
+    if recipe.check_outputs or (node.role == "field" and recipe.check_inputs):
+        typed = (_type_check(node, recipe),)
+    if typed or node.checks:
+        call = _checked(call, node, (*typed, *node.checks))
+    if node.retry is not None:
+        call = node.retry.around(call, node.is_async)
+    if recipe.wrappers and node.runs_user_code:
+        call = _wrapped(call, node, recipe, names)
+        if typed:
+            call = _checked(call, node, typed)
+    return Step(node, call, tuple([param.source for param in params]), node.is_async, names)
+
+
+def note_failure(error: BaseException, step: Step) -> None:
+    """Name the node under the traceback: once, even if this exception has been raised before."""
+    note = f"in node {step.node.name!r}"
+    if isinstance(error, Exception) and note not in (notes := getattr(error, "__notes__", [])):
+        # Not add_note, which an exception that is a frozen dataclass refuses.
+        vars(error)["__notes__"] = [*notes, note]
+
+
+def _type_check(node: Node, recipe: Recipe) -> Check:
+    checker = recipe.checker(node.type)
+    classes = checker.rule.classes
+
+    def check(name: str, result: object) -> None:
+        if not isinstance(result, classes) and not checker.admits(result):
+            raise OutputCheckError(checker.complaint(name, result))
+
+    return check
+
+
+def _checked(call: Call, node: Node, checks: Sequence[Check]) -> Call:
+    name = node.name
+
+    def checked(*args: object) -> Any:
+        result = call(*args)
+        for check in checks:
+            check(name, result)
+        return result
+
+    async def achecked(*args: object) -> Any:
+        result = await call(*args)
+        for check in checks:
+            check(name, result)
+        return result
+
+    return achecked if node.is_async else checked
+
+
+def _wrapped(call: Call, node: Node, recipe: Recipe, names: tuple[str, ...]) -> Call:
+    view, named = node.view, by_name(names)
+    outermost, inner = recipe.wrappers[0], recipe.wrappers[:0:-1]
+
+    def wrapped(*args: object) -> Any:
+        inputs, rest = named(*args), partial(call, *args)
+        for wrapper in inner:
+            rest = partial(wrapper, view, rest, inputs)
+        return outermost(view, rest, inputs)
+
+    return wrapped

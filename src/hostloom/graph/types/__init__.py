@@ -1,0 +1,1 @@
+"""Reading annotations, and checking types and values against them."""

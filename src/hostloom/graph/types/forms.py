@@ -1,0 +1,103 @@
+"""Taking an evaluated annotation apart, the same way for the edge check and the value check."""
+
+from __future__ import annotations
+
+import re
+import sys
+import typing
+from types import NoneType, UnionType
+from typing import Annotated, Any, ForwardRef, NewType, TypeVar, Union, get_args, get_origin
+
+from hostloom.graph.types.annotations import Recursion, Scope, Unresolved, written_annotations
+
+_QUALIFIERS = ("Final", "ClassVar", "Required", "NotRequired", "ReadOnly")
+
+
+def is_alias(declared: object) -> bool:
+    """Whether it was made by a `type` statement. typing_extensions has a class of its own."""
+    return type(declared).__name__ == "TypeAliasType" or isinstance(declared, Recursion)
+
+
+def is_typed_dict(declared: object) -> bool:
+    return isinstance(declared, type) and hasattr(declared, "__required_keys__")
+
+
+def members(declared: Any, *, aliases: bool = True) -> list[Any]:
+    """The alternatives of a union, or else the one type, without metadata or aliases."""
+    found, pending, opened = [], [declared], []
+    while pending:
+        declared = pending.pop()
+        origin, args = get_origin(declared), get_args(declared)
+        if origin is Union or origin is UnionType:
+            pending += reversed(args)
+        elif origin is Annotated or getattr(origin, "_name", None) in _QUALIFIERS:
+            pending.append(args[0])
+        elif aliases and is_alias(origin or declared):
+            if declared not in opened:
+                opened.append(declared)
+                value = _value_of(origin or declared, args)
+                found.append(declared) if value is NotImplemented else pending.append(value)
+        elif isinstance(declared, str | ForwardRef):
+            found.append(Unresolved(getattr(declared, "__forward_arg__", str(declared))))
+        elif declared is typing.LiteralString:
+            found.append(str)
+        elif declared is not typing.Never and declared is not typing.NoReturn:
+            found.append(NoneType if declared is None else declared)
+    return found
+
+
+def _value_of(alias: Any, args: tuple[Any, ...]) -> Any:
+    """NotImplemented for a generic alias that must be compared as written."""
+    try:
+        value = alias.__value__
+    except NameError:
+        return Unresolved(alias.__name__)
+    if not args:
+        return value
+    if isinstance(value, TypeVar) and alias.__type_params__ == (value,):
+        return args[0]
+    in_order = getattr(value, "__parameters__", ()) == alias.__type_params__
+    return value[args] if in_order else NotImplemented
+
+
+def tuple_items(declared: Any) -> tuple[Any, ...] | None:
+    """The item types of a tuple of fixed length, or None for any other type."""
+    if get_origin(declared) is not tuple or not hasattr(declared, "__args__"):
+        return None
+    args = get_args(declared)
+    unpacks = any(
+        getattr(arg, "__unpacked__", False) is True or get_origin(arg) is typing.Unpack
+        for arg in args
+    )
+    return None if unpacks or args[-1:] == (...,) else args
+
+
+def fields_of(typed_dict: Any) -> dict[str, tuple[Any, bool]]:
+    """A TypedDict's keys, each with its type and whether it is required."""
+    fields = {}
+    for key, written in written_annotations(typed_dict).items():
+        home = getattr(written, "__forward_module__", None) or typed_dict.__module__
+        names = {typed_dict.__name__: typed_dict, **getattr(sys.modules.get(home), "__dict__", {})}
+        declared = Scope(names, getattr(typed_dict, "__type_params__", ())).resolve(written)
+        required = key in typed_dict.__required_keys__  # wrong where the annotation was text
+        while (qualifier := getattr(get_origin(declared), "_name", None)) in _QUALIFIERS:
+            required = {"Required": True, "NotRequired": False}.get(str(qualifier), required)
+            (declared,) = get_args(declared)
+        fields[key] = (declared, required)
+    return fields
+
+
+def type_name(declared: object) -> str:
+    """An annotation as a user would write it."""
+    origin, args = get_origin(declared), get_args(declared)
+    if origin is Annotated:
+        return type_name(args[0])
+    if origin is Union or origin is UnionType:
+        return " | ".join(map(type_name, args))
+    if declared is None or declared is NoneType:
+        return "None"
+    if origin is None and isinstance(declared, type | NewType | TypeVar):
+        return str(declared.__name__)
+    if origin is None or origin is typing.Literal:
+        return str(declared).removeprefix("typing.")
+    return re.sub(r"""('[^']*'|"[^"]*")|(?:[\w<>]+\.)+(?=\w)""", r"\1", str(declared))

@@ -1,0 +1,219 @@
+"""Whether a value fits an annotation."""
+
+from __future__ import annotations
+
+from collections import ChainMap, Counter, OrderedDict, abc, defaultdict, deque
+from collections.abc import Callable, Iterable
+from itertools import chain, islice, repeat
+from types import MappingProxyType
+from typing import Any, Literal, NewType, TypeVar, get_args, get_origin
+
+from hostloom.graph.types.annotations import Unresolved
+from hostloom.graph.types.forms import (
+    fields_of,
+    is_alias,
+    is_typed_dict,
+    members,
+    tuple_items,
+    type_name,
+)
+from hostloom.graph.types.questions import Answer, Rule
+
+# Reading one of these to its end runs no code of the user's, ends, and uses nothing up.
+_STANDARD = frozenset(
+    (
+        *(list, tuple, set, frozenset, deque),
+        *(dict, OrderedDict, defaultdict, Counter, ChainMap, MappingProxyType),
+        *(type({}.keys()), type({}.values()), type({}.items())),
+    )
+)
+# The generics whose arguments are known to describe their items.
+_COLLECTIONS = _STANDARD | {
+    *(abc.Iterable, abc.Reversible, abc.Collection, abc.Sequence, abc.MutableSequence),
+    *(abc.Set, abc.MutableSet, abc.Mapping, abc.MutableMapping, abc.KeysView, abc.ValuesView),
+}
+_ANYTHING = Rule((object,))
+_NOTHING = Rule()
+
+
+def value_matches(
+    declared: object, value: object, *, deep: bool = False, widen: bool = False
+) -> bool:
+    """Whether a driver would accept `value` for an input annotated `declared`.
+
+    `deep` is `Builder.with_deep_type_checks`, and `widen` is `Builder.with_numeric_widening`.
+    """
+    return Rules(deep, widen).of(declared).fits(value)
+
+
+class ValueCheck:
+    """One annotation's check, with a builder's settings and custom checks."""
+
+    def __init__(
+        self,
+        declared: object,
+        deep: bool,
+        widen: bool,
+        custom: Iterable[Callable[[Any, Any], object]],
+    ) -> None:
+        self.rule = Rules(deep, widen).of(declared)
+        self._declared, self._deep, self._widen, self._custom = declared, deep, widen, custom
+
+    def admits(self, value: object) -> bool:
+        try:
+            if self.rule.fits(value):
+                return True
+        except TypeError:
+            if self._excused(value):
+                return True
+            raise
+        return self._excused(value)
+
+    def complaint(self, name: str, value: object) -> str:
+        """The line for a value that isn't admitted. It never shows the value."""
+        line = f"{name}: expected {type_name(self._declared)}, got {type(value).__name__}"
+        inside = self._deep and value_matches(self._declared, value, widen=self._widen)
+        return f"{line} (an item does not fit)" if inside else line
+
+    def _excused(self, value: object) -> bool:
+        return any(check(self._declared, value) for check in self._custom)
+
+
+class Rules:
+    """Turns annotations into rules. A part is read when a value first reaches it."""
+
+    def __init__(self, deep: bool, widen: bool) -> None:
+        self._deep = deep
+        self._widen = widen
+        self._made: dict[tuple[int, ...], tuple[Rule, object]] = {}  # the annotation pins its ids
+
+    def of(self, declared: Any) -> Rule:
+        origin = get_origin(declared)
+        # By identity: `Tree[int]` is a new object on each reading of a recursive alias.
+        key = tuple(map(id, (origin, *get_args(declared)) if is_alias(origin) else (declared,)))
+        if key not in self._made:
+            rule = _either([self._one(member) for member in members(declared)])
+            self._made.setdefault(key, (rule, declared))
+        return self._made[key][0]
+
+    def _later(self, parts: Iterable[Any]) -> Callable[[], list[Rule]]:
+        made: list[list[Rule]] = []
+
+        def rules() -> list[Rule]:
+            if not made:
+                made.append([self.of(part) for part in parts])
+            return made[0]
+
+        return rules
+
+    def _one(self, declared: Any) -> Rule:
+        kind, args = get_origin(declared) or declared, get_args(declared)
+        if declared is Any:
+            return _ANYTHING
+        if isinstance(declared, Unresolved):
+            return Rule(ask=lambda value: declared)
+        if isinstance(declared, NewType):
+            return self.of(declared.__supertype__)
+        if isinstance(declared, TypeVar):
+            limits = declared.__constraints__ or (declared.__bound__ or Any,)
+            return _either([self.of(limit) for limit in limits])
+        if kind is Literal:
+            return Rule(ask=lambda value: any(type(value) is type(a) and value == a for a in args))
+        if not isinstance(kind, type) or _is_plain_protocol(kind):
+            return _NOTHING
+        if is_typed_dict(kind):
+            return self._typed_dict(kind)
+        if (items := tuple_items(declared)) is not None:
+            return self._fixed_tuple(items)
+        if args and kind is type:
+            return _subclass_of(args[0])
+        if args and kind in _COLLECTIONS and (kind is not tuple or args[-1] is ...):
+            return self._collection(kind, args)
+        if self._widen and kind in (int, float):
+            return Rule((kind,), _widens_to_int if kind is int else _widens_to_float)
+        return Rule((kind,))
+
+    def _fixed_tuple(self, items: tuple[Any, ...]) -> Rule:
+        rules = self._later(items)
+
+        def ask(value: Any) -> Answer:
+            if not isinstance(value, tuple) or len(value) != len(items):
+                return False
+            return zip(rules(), value, strict=True)
+
+        return Rule(ask=ask)
+
+    def _typed_dict(self, kind: type) -> Rule:
+        fields = fields_of(kind)
+        required = {key for key, (_, needed) in fields.items() if needed}
+        rules = self._later([declared for declared, _ in fields.values()])
+
+        def ask(value: Any) -> Answer:
+            if not isinstance(value, dict) or not value.keys() >= required:
+                return False
+            pairs = zip(fields, rules(), strict=True)
+            return ((rule, value[key]) for key, rule in pairs if key in value)
+
+        return Rule(ask=ask)
+
+    def _collection(self, kind: type, args: tuple[Any, ...]) -> Rule:
+        is_mapping = issubclass(kind, abc.Mapping)
+        rules, deep = self._later(args[: 1 + is_mapping]), self._deep
+
+        def ask(value: Any) -> Answer:
+            actual = type(value)
+            if actual is kind:
+                if not deep:
+                    return True
+            elif kind is dict or not isinstance(value, kind):
+                return False
+            elif isinstance(value, abc.Iterator) or not isinstance(value, abc.Collection):
+                return True  # to read an item might use it up
+            whole = deep and actual in _STANDARD
+            further = []
+            sides = (value, value.values()) if is_mapping else (value,)
+            for rule, side in zip(rules(), sides, strict=False):
+                items = side if whole else list(islice(side, 1))
+                if not all(map(isinstance, items, repeat(rule.classes))):
+                    if rule.ask is None:
+                        return False
+                    further.append(zip(repeat(rule), items))
+            return chain(*further) if further else True
+
+        return Rule(ask=ask)
+
+
+def _either(rules: list[Rule]) -> Rule:
+    if len(rules) == 1:
+        return rules[0]
+    classes = tuple(rule.classes for rule in rules if rule.classes != ())
+    further = [rule for rule in rules if rule.ask is not None]
+    if len(further) < 2:
+        return Rule(classes, further[0].ask, further[0].either) if further else Rule(classes)
+    return Rule(classes, lambda value: zip(further, repeat(value)), either=True)
+
+
+def _subclass_of(declared: Any) -> Rule:
+    kinds = [get_origin(member) or member for member in members(declared)]
+    if any(kind is Any or not isinstance(kind, type) or _is_plain_protocol(kind) for kind in kinds):
+        return Rule((type,))
+    return Rule(ask=lambda value: isinstance(value, type) and issubclass(value, tuple(kinds)))
+
+
+def _is_plain_protocol(kind: type) -> bool:
+    return getattr(kind, "_is_protocol", False) and not getattr(kind, "_is_runtime_protocol", False)
+
+
+def _is_numpy(value: object, *kinds: str) -> bool:
+    names = {base.__name__ for base in type(value).__mro__ if base.__module__ == "numpy"}
+    return not names.isdisjoint(kinds) and "timedelta64" not in names  # an integer to numpy
+
+
+def _widens_to_int(value: object) -> bool:
+    return _is_numpy(value, "integer")
+
+
+def _widens_to_float(value: object) -> bool:
+    if isinstance(value, int):
+        return not isinstance(value, bool)
+    return _is_numpy(value, "integer", "floating")

@@ -1,3 +1,33 @@
-"""The connections layer."""
+"""Plugins that reach a host: `Ssh` for commands and files, `Cli` for a device's prompt."""
 
-__all__: list[str] = []
+from hostloom.connections.cli import Cli
+from hostloom.connections.errors import (
+    AuthenticationError,
+    CommandError,
+    CommandTimeoutError,
+    ConnectError,
+    ConnectionLostError,
+    HostKeyError,
+    OutputLimitError,
+    ParseError,
+    SudoError,
+)
+from hostloom.connections.gate import OutsideChangeError
+from hostloom.connections.result import CommandResult
+from hostloom.connections.ssh import Ssh
+
+__all__ = [
+    "AuthenticationError",
+    "Cli",
+    "CommandError",
+    "CommandResult",
+    "CommandTimeoutError",
+    "ConnectError",
+    "ConnectionLostError",
+    "HostKeyError",
+    "OutputLimitError",
+    "OutsideChangeError",
+    "ParseError",
+    "Ssh",
+    "SudoError",
+]

@@ -1,18 +1,16 @@
 """Keeps the methods that alter a host from running in a job's read-only nodes."""
 
 from contextvars import ContextVar
-from dataclasses import dataclass
 
 
 class OutsideChangeError(RuntimeError):
     """A node that isn't marked `@changes` tried to alter its host."""
 
 
-@dataclass(slots=True)
 class Gate:
     """One host's permission to be altered. A job opens it only while a change or an undo runs."""
 
-    open: bool = False
+    open = False
 
 
 # None outside a job, where nothing is withheld.

@@ -1,0 +1,75 @@
+"""Keeps the process's connections under its limit of open files, however many workers it has."""
+
+import asyncio
+import os
+import sys
+import threading
+import time
+from typing import TYPE_CHECKING
+
+from hostloom.connections.errors import ConnectError
+
+if TYPE_CHECKING:
+    from hostloom.connections.link import Link
+
+_IDLE = 0.5  # seconds without a command, after which a connection gives way to one that waits
+_STUCK = 60.0  # seconds without a command on any, after which waiting is given up
+
+_lock = threading.Lock()
+_holders: set["Link"] = set()
+_allowed = 0
+_measured = float("-inf")
+
+
+def _allowance() -> int:
+    """Three quarters of what the rest of the process leaves; the user's code needs some too."""
+    if sys.platform == "win32":
+        return 10_000
+    limit = os.sysconf("SC_OPEN_MAX")
+    if limit < 0:
+        return sys.maxsize
+    try:
+        others = len(os.listdir("/dev/fd")) - len(_holders)
+    except OSError:  # not even one is free
+        others = limit
+    return max(1, (limit - max(others, 0)) * 3 // 4)
+
+
+def _try_take(link: "Link") -> bool:
+    global _allowed, _measured
+    with _lock:
+        if not _holders or time.monotonic() - _measured > 1:
+            _allowed, _measured = _allowance(), time.monotonic()
+        if len(_holders) >= _allowed:
+            return False
+        _holders.add(link)
+        return True
+
+
+async def take(link: "Link") -> None:
+    """Wait until `link` may open a socket. Of a loop's waiters, only the first is awake."""
+    async with link.board.descriptor_queue:
+        while not _try_take(link):
+            _make_room()
+            await asyncio.sleep(0.01)
+
+
+def give_back(link: "Link") -> None:
+    with _lock:
+        _holders.discard(link)
+
+
+def _make_room() -> None:
+    with _lock:
+        holders = list(_holders)
+    now = time.monotonic()
+    idle = [link for link in holders if not link.users and now - link.idle_since > _IDLE]
+    idle.sort(key=lambda link: link.idle_since)
+    spare = [link for link in idle if not link.pinned]
+    for link in spare[: max(1, len(holders) // 16)]:
+        link.from_any_thread(link.retire)
+    if idle and not spare and len(idle) == len(holders) and now - idle[-1].idle_since > _STUCK:
+        raise ConnectError(
+            "idle Cli sessions hold every descriptor that this process can spare; close each "
+            "when its host is done, or raise the limit of open files (ulimit -n)"
+        )

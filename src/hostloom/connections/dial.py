@@ -1,0 +1,226 @@
+"""Making an SSH connection: the route to the host, the handshake, and when to try again."""
+
+import asyncio
+import copy
+import errno
+import os
+import random
+import socket
+import subprocess
+from contextlib import ExitStack, nullcontext
+from dataclasses import dataclass
+from typing import Any
+
+import asyncssh
+from asyncssh.saslprep import saslprep
+
+from hostloom.connections import descriptors
+from hostloom.connections.errors import AuthenticationError, ConnectError
+from hostloom.connections.host_keys import HostKeyCheck
+from hostloom.connections.identities import keys_to_offer
+from hostloom.connections.link import Link
+from hostloom.connections.sharing import Board
+from hostloom.connections.target import Target
+from hostloom.connections.tuning import tuned
+from hostloom.connections.wire import Wire
+
+MAX_DROPS = 7
+_THROTTLED_HANDSHAKES = 8  # sshd begins to drop them at ten
+
+
+@dataclass
+class _Throttle:
+    """The handshakes with one endpoint, which go unlimited until it drops one."""
+
+    dialers: int = 0
+    slots: asyncio.Semaphore | None = None
+
+
+class _Dropped(Exception):
+    """The handshake ended before the host showed its key, so nothing secret was sent."""
+
+
+class _Client(asyncssh.SSHClient):
+    def __init__(self, check: HostKeyCheck) -> None:
+        self._check = check
+        self.saw_key = False
+
+    def validate_host_public_key(self, host: str, addr: str, port: int, key: Any) -> bool:
+        self.saw_key = True
+        return self._check.accepts(key)
+
+    def validate_host_ca_key(self, host: str, addr: str, port: int, key: Any) -> bool:
+        self.saw_key = True
+        return self._check.accepts_authority(key)
+
+
+async def back_off(failures: int) -> None:
+    await asyncio.sleep(min(0.05 * 2**failures, 1) * random.uniform(0.5, 1.5))
+
+
+async def dial(target: Target) -> Link:
+    """A connection that is logged in, or a ConnectError."""
+    board = await Board.current()
+    endpoint = (target.hostname, target.port, target.jump)
+    throttle: _Throttle = board.throttles.setdefault(endpoint, _Throttle())
+    throttle.dialers += 1
+    try:
+        check, drops = HostKeyCheck(target.trust), 0
+        while True:
+            try:
+                async with throttle.slots or nullcontext():
+                    return await _attempt(target, check, board)
+            except asyncssh.HostKeyNotVerifiable:
+                pass
+            except _Dropped as dropped:
+                if (drops := drops + 1) == MAX_DROPS:
+                    raise ConnectError(f"{dropped}, {drops} times in a row") from None
+                throttle.slots = throttle.slots or asyncio.Semaphore(_THROTTLED_HANDSHAKES)
+                await back_off(drops)
+                continue
+            await check.reconsider()
+    except ConnectError as error:
+        if error.hostname is None:
+            error.hostname, error.port = target.hostname, target.port
+        raise
+    finally:
+        throttle.dialers -= 1
+        if not throttle.dialers:
+            del board.throttles[endpoint]
+
+
+async def _attempt(target: Target, check: HostKeyCheck, board: Board) -> Link:
+    link, client = Link(board), _Client(check)
+    try:
+        with link, ExitStack() as agent:
+            # Waiting for a jump host or a descriptor isn't the host's slowness.
+            jump = await _jump_host(target.jump, link) if target.jump else None
+            if jump is None:
+                await descriptors.take(link)
+                link.held.callback(descriptors.give_back, link)
+            template = tuned(target.tuning)
+            options: Any = copy.copy(template.options)
+            options.host, options.port = target.trust.bare_name, target.port
+            options.username, options.password = saslprep(target.username), target.password
+            options.server_host_key_algs = check.algorithms(template)
+            options.known_hosts = ([], [], check.revoked())
+            options.protocol_factory = lambda: client
+            limit = asyncio.timeout(target.connect_timeout)
+            try:
+                async with limit:
+                    options.client_keys = await keys_to_offer(target.identities, board, agent)
+                    await _handshake(target, link, jump, options)
+            except asyncssh.HostKeyNotVerifiable:
+                raise
+            except (OSError, UnicodeError, asyncssh.Error) as error:
+                if limit.expired():
+                    stage = "finish logging in" if client.saw_key else "answer"
+                    raise ConnectError(
+                        f"the host did not {stage} within {target.connect_timeout:g} s "
+                        "(connect_timeout)"
+                    ) from None
+                raise _explain(error, target, client.saw_key, options) from None
+    except BaseException:
+        link.close()
+        raise
+    return link
+
+
+async def _jump_host(jump: Target, link: Link) -> Link:
+    async def open() -> Link:
+        shared = await dial(jump)
+        shared.users += 1  # never idle: it closes when the last host behind it has
+        return shared
+
+    try:
+        return await link.board.share(jump, open, link.held)
+    except ConnectError as error:
+        # A copy: the hosts that waited for it would otherwise share one growing traceback.
+        mine = copy.copy(error)
+        mine.args = (f"at the jump host {jump.hostname}: {error}",)
+        raise mine from None
+
+
+async def _handshake(target: Target, link: Link, jump: Link | None, options: Any) -> None:
+    # asyncssh.connect would build the options anew, in a thread, for each host.
+    loop = link.board.loop
+    logged_in = options.waiter = loop.create_future()
+
+    def protocol() -> Any:
+        link.connection = asyncssh.SSHClientConnection(loop, options, wait="auth")
+        return Wire(link.connection, link.wire_made, link.ended)
+
+    try:
+        if jump is not None:
+            await jump.connection.create_connection(protocol, target.hostname, target.port)
+        elif target.proxy_command:
+            await loop.create_connection(protocol, sock=_proxy(target.proxy_command, link))
+        else:
+            await loop.create_connection(
+                protocol,
+                target.hostname,
+                target.port,
+                family=options.family,
+                local_addr=options.local_addr,
+            )
+        await logged_in
+    finally:
+        if not logged_in.cancel() and not logged_in.cancelled():
+            logged_in.exception()
+
+
+def _proxy(command: str, link: Link) -> socket.socket:
+    ours, theirs = socket.socketpair()
+    link.held.callback(ours.close)
+    with theirs:
+        process = subprocess.Popen(
+            f"exec {command}",
+            shell=True,
+            stdin=theirs.fileno(),
+            stdout=theirs.fileno(),
+            stderr=subprocess.DEVNULL,
+            start_new_session=True,  # Ctrl-C lets running hosts finish
+        )
+    link.held.callback(process.wait)
+    link.held.callback(process.kill)
+    return ours
+
+
+def _explain(error: Exception, target: Target, saw_key: bool, options: Any) -> Exception:
+    """The error in words that are the same for every host that failed this way."""
+    code = getattr(error, "errno", None)
+    if isinstance(error, asyncssh.PermissionDenied) or "authentication fail" in str(error).lower():
+        return _refusal(len(options.client_keys), target.password is not None, error)
+    if isinstance(error, asyncssh.KeyExchangeFailed):
+        return ConnectError(
+            f"the host and hostloom agree on no algorithm ({error.reason.partition(',')[0]}); for "
+            "an old device, set `legacy_algorithms: true` in the connection's extras"
+        )
+    if isinstance(error, asyncssh.ChannelOpenError):
+        return ConnectError(f"the jump host could not reach the host: {error.reason}")
+    if isinstance(error, socket.gaierror | UnicodeError):
+        return ConnectError("the host's name does not resolve")
+    if code in (errno.EMFILE, errno.ENFILE):
+        return _Dropped("this process had no descriptor left (ulimit -n)")
+    if isinstance(error, asyncssh.ConnectionLost | ConnectionResetError | BrokenPipeError):
+        if saw_key:
+            return ConnectError("the host closed the connection during login")
+        closer = "the ProxyCommand" if target.proxy_command else "the host"
+        return _Dropped(f"{closer} closed the connection before the handshake")
+    if isinstance(error, asyncssh.Error):
+        return ConnectError(f"the SSH handshake failed: {error.reason}")
+    reason = os.strerror(code) if code else "none of its addresses answered"
+    return ConnectError(f"could not connect to the host: {reason}")
+
+
+def _refusal(keys: int, password: bool, error: Exception) -> AuthenticationError:
+    had = ["a password"] * password + [f"{keys} key{'s' * (keys > 1)}"] * bool(keys)
+    if not had:
+        return AuthenticationError(
+            "there is no credential to log in with: give the host a password or `client_keys`, "
+            "or add a key to the agent"
+        )
+    advice = "check the username and the credentials"
+    if keys > 1 and not isinstance(error, asyncssh.PermissionDenied):
+        advice = "it allows few tries, so name the right key, or none, in `client_keys`"
+    return AuthenticationError(f"the host refused the login with {' and '.join(had)}; {advice}")

@@ -1,0 +1,129 @@
+"""Deciding whether a host is who it should be, before any credential is sent."""
+
+import asyncio
+import base64
+import os
+from contextlib import suppress
+
+import asyncssh
+
+from hostloom.connections.errors import HostKeyError
+from hostloom.connections.known_hosts import Key, KnownHosts, add_known_host, read_known_hosts
+from hostloom.connections.target import Trust
+from hostloom.connections.tuning import Tuned
+
+
+class HostKeyCheck:
+    """One host's check, over the handshakes that it takes.
+
+    The usual case is settled during the first handshake. Otherwise that handshake fails, and
+    `reconsider` does the slow work, off the loop, and says whether another is worth making.
+    """
+
+    def __init__(self, trust: Trust) -> None:
+        self._trust = trust
+        self._names = [trust.name]
+        self._presented: asyncssh.SSHKey | None = None
+        self._searched = False
+        self._read()
+        self._authorities = [key for file in self._files for key in file.authorities(trust.name)]
+
+    def _read(self) -> None:
+        self._files: list[KnownHosts] = list(filter(None, map(read_known_hosts, self._trust.files)))
+
+    def _keys(self, name: str) -> list[Key]:
+        return [key for file in self._files for key in file.keys(name)]
+
+    def algorithms(self, tuned: Tuned) -> list[str]:
+        """What to ask the host for: first the types of key that could be checked."""
+        types = {key.type for name in self._names for key in self._keys(name)}
+        if "ssh-rsa" in types:
+            types |= {"rsa-sha2-512", "rsa-sha2-256"}
+        keys = sorted(tuned.key_algorithms, key=lambda name: name not in types)
+        return tuned.certificate_algorithms + keys if self._authorities else keys
+
+    def revoked(self) -> list[asyncssh.SSHKey]:
+        """For asyncssh, which alone sees the key inside a certificate."""
+        keys = []
+        for file in self._files if self._authorities else ():
+            for key in file.revoked:
+                with suppress(asyncssh.KeyImportError):
+                    keys.append(asyncssh.import_public_key(" ".join(key)))
+        return keys
+
+    def accepts(self, presented: asyncssh.SSHKey) -> bool:
+        self._presented, key = presented, _spelled(presented)
+        return not self._is_revoked(key) and any(
+            file.vouches(name, key) for name in self._names for file in self._files
+        )
+
+    def accepts_authority(self, presented: asyncssh.SSHKey) -> bool:
+        return _spelled(presented) in self._authorities
+
+    def _is_revoked(self, key: Key) -> bool:
+        return any(key in file.revoked for file in self._files)
+
+    async def reconsider(self) -> None:
+        """After a refused key: return if another handshake may succeed, else raise."""
+        trust, presented = self._trust, self._presented
+        if presented is None:
+            if not self._authorities:
+                raise self._refusal("the host's key can't be verified", "")
+            self._authorities = []  # its certificate failed; its plain key may yet be known
+            return
+        key = _spelled(presented)
+        if self._is_revoked(key):
+            raise self._refusal("the host's key is marked @revoked in known_hosts", "")
+        if not self._searched:
+            self._searched = True
+            await self._search(trust.name)
+            if not self._keys(trust.name):
+                await self._search(trust.bare_name)
+                self._names.append(trust.bare_name)
+            known = [each for name in self._names for each in self._keys(name)]
+            # A host has a key of each type, and the known one may be of another.
+            if key in known or (known and all(each.type != key.type for each in known)):
+                return
+        if self._keys(trust.name):
+            holder = next(
+                p for p in trust.files if (f := read_known_hosts(p)) and f.keys(trust.name)
+            )
+            raise self._refusal(
+                f"the host's key has changed: it is not the one in {holder}",
+                " Someone may be intercepting the connection. If the host was rebuilt, confirm its"
+                " new key, remove the old one with `ssh-keygen -R HOST`, and add the new one.",
+            )
+        if not trust.accept_new:
+            raise self._refusal(
+                f"the host's key is unknown: it is not in {trust.files[0]}",
+                " Confirm the key and add it (`ssh-keyscan HOST` prints the line), or set"
+                " `host_keys: accept-new` in the connection's extras to trust a first sight.",
+            )
+        await asyncio.to_thread(self._remember, key)
+
+    async def _search(self, name: str) -> None:
+        for file in self._files:
+            if file.needs_search(name):
+                await asyncio.to_thread(file.search, name)
+
+    def _remember(self, key: Key) -> None:
+        path = self._trust.files[0]
+        try:
+            if os.path.exists(path) and not os.path.isfile(path):
+                raise OSError(0, "it is not a file")
+            add_known_host(path, self._trust.name, key, hashed=self._trust.hash_new)
+        except OSError as error:
+            raise self._refusal(
+                f"the host's key is new, and can't be recorded in {path}: {error.strerror}",
+                " Set `known_hosts` in the connection's extras to a file that can be written.",
+            ) from None
+        self._read()
+
+    def _refusal(self, reason: str, advice: str) -> HostKeyError:
+        error = HostKeyError(f"{reason}. No credential was sent.{advice}")
+        error.fingerprint = self._presented.get_fingerprint() if self._presented else None
+        return error
+
+
+def _spelled(key: asyncssh.SSHKey) -> Key:
+    return Key(key.get_algorithm(), base64.b64encode(key.public_data).decode())

@@ -1,0 +1,106 @@
+"""The keys offered to a host: files, each read once, and the agent's, through one client."""
+
+import asyncio
+import copy
+import os
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from typing import NamedTuple
+
+import asyncssh
+
+from hostloom.connections.parsed import Parsed
+from hostloom.connections.sharing import Board
+from hostloom.connections.target import Identities
+
+_USUAL = ("id_ed25519", "id_ecdsa", "id_rsa")
+
+
+class _KeyFile(NamedTuple):
+    pairs: Sequence[asyncssh.SSHKeyPair]
+    public: bytes | None  # finds the key in the agent when the file can't be used
+    problem: str
+
+
+def _read(path: str, passphrase: str | None) -> _KeyFile:
+    try:
+        # Validating an RSA key takes longer than fifty handshakes, and it is the user's own.
+        pairs = asyncssh.load_keypairs(path, passphrase, unsafe_skip_rsa_key_validation=True)
+        return _KeyFile(pairs, pairs[0].key_public_data, "")
+    except (OSError, ValueError) as error:
+        for source in (f"{path}.pub", path):
+            with suppress(OSError, ValueError):
+                return _KeyFile((), asyncssh.read_public_key(source).public_data, str(error))
+        return _KeyFile((), None, str(error))
+
+
+_key_files = Parsed(_read)
+_certificates = Parsed(asyncssh.read_certificate)
+
+
+class _Agent(asyncssh.SSHAgentClient):
+    keys: Sequence[asyncssh.SSHKeyPair] = ()
+
+    async def sign(self, key_blob: bytes, data: bytes, flags: int = 0) -> bytes:
+        # A request cancelled halfway would leave its reply for the next host to read.
+        request = asyncio.ensure_future(super().sign(key_blob, data, flags))
+        request.add_done_callback(lambda done: done.cancelled() or done.exception())
+        return await asyncio.shield(request)
+
+
+async def _open_agent(path: str) -> _Agent:
+    agent = _Agent(path)
+    try:
+        agent.keys = await agent.get_keys()
+    except ValueError:
+        pass  # the socket of an agent that has ended: as OpenSSH does, go on without
+    except BaseException:
+        agent.close()
+        raise
+    return agent
+
+
+async def keys_to_offer(
+    identities: Identities, board: Board, held: ExitStack
+) -> list[asyncssh.SSHKeyPair]:
+    """Named keys, then the agent's, then the usual files. The agent stays open while `held`."""
+    paths = identities.files
+    if paths == () and identities.only:
+        return []
+    agents: Sequence[asyncssh.SSHKeyPair] = ()
+    if socket := identities.agent:
+        agents = (await board.share(socket, lambda: _open_agent(socket), held)).keys
+    if paths is None:
+        folder = os.path.expanduser("~/.ssh")
+        paths = tuple(os.path.join(folder, name) for name in _USUAL)
+    files: list[asyncssh.SSHKeyPair] = []
+    for path in paths:
+        file = _key_files.get(path, identities.passphrase) or _KeyFile((), None, "")
+        pairs = file.pairs or [pair for pair in agents if pair.key_public_data == file.public]
+        if identities.required and not pairs:
+            if not file.problem:
+                raise ValueError(f"the client key {path} does not exist")
+            raise ValueError(
+                f"the client key {path} can't be used: {file.problem}. If it is encrypted, add it "
+                "to the agent, or set `passphrase` in the connection's extras"
+            )
+        files += pairs
+    others = [] if identities.only else list(agents)
+    offered = others + files if identities.files is None else files + others
+    offered = _certified(offered, identities.certificates) + offered
+    distinct: dict[bytes, asyncssh.SSHKeyPair] = {}
+    for pair in offered:  # a host counts each offer against its few allowed tries
+        distinct.setdefault(pair.public_data, pair)
+    return list(distinct.values())
+
+
+def _certified(
+    pairs: list[asyncssh.SSHKeyPair], paths: tuple[str, ...]
+) -> list[asyncssh.SSHKeyPair]:
+    certified = []
+    for certificate in filter(None, map(_certificates.get, paths)):
+        for pair in pairs:
+            if pair.key_public_data == certificate.key.public_data:
+                certified.append(copy.copy(pair))
+                certified[-1].set_certificate(certificate)
+    return certified

@@ -1,0 +1,116 @@
+"""A host's connection over time: made again, between commands, whenever it has gone."""
+
+import asyncio
+import copy
+import threading
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import TypeVar
+
+from hostloom.connections.bridge import is_current, wait_on
+from hostloom.connections.dial import back_off, dial
+from hostloom.connections.errors import (
+    AuthenticationError,
+    CommandTimeoutError,
+    ConnectError,
+    ConnectionLostError,
+)
+from hostloom.connections.link import Link, NotSent
+from hostloom.connections.options import Login, Options
+from hostloom.connections.target import resolve
+
+T = TypeVar("T")
+
+_MAX_REFUSALS = 6
+_moving = threading.Lock()
+
+
+class Line:
+    """Its coroutines run on the loop that `loop` gives."""
+
+    def __init__(self, login: Login, options: Options, loop: asyncio.AbstractEventLoop) -> None:
+        self.login, self.options = login, options
+        self.wrong_sudo_password = False
+        self._loop = loop
+        self._link: Link | None = None
+        self._dialing = asyncio.Lock()
+        self._closed = False
+        self._refused: ConnectError | None = None
+
+    def loop(self, otherwise: Callable[[], asyncio.AbstractEventLoop]) -> asyncio.AbstractEventLoop:
+        """The loop that carries the connection. If that has stopped, the line moves."""
+        if not self._loop.is_running():
+            with _moving:
+                if not self._loop.is_running():
+                    self._drop()
+                    self._loop, self._dialing = otherwise(), asyncio.Lock()
+        return self._loop
+
+    async def link(self) -> Link:
+        async with self._dialing:
+            if not self._closed and (self._link is None or not self._link.usable):
+                if self._refused:
+                    raise copy.copy(self._refused)
+                try:
+                    self._link = await dial(await resolve(self.login, self.options))
+                except AuthenticationError as error:
+                    self._refused = copy.copy(error)  # each command would be a failed login
+                    raise
+            if self._closed:
+                self._drop()
+                raise ConnectError("the connection has been closed")
+            assert self._link is not None
+            return self._link
+
+    async def use(self, work: Callable[[Link], Awaitable[T]], timeout: float | None) -> T:
+        """`work` on a channel of its own. It is begun again only after it raises `NotSent`."""
+        limit = asyncio.timeout(timeout)
+        refusals = 0
+        try:
+            async with limit:
+                while True:
+                    link = await self.link()
+                    try:
+                        return await link.on_channel(work)
+                    except NotSent as refusal:
+                        if not refusal.args:
+                            continue
+                        # While others hold the host's few channels, waiting is all there is to do.
+                        refusals += not (link.usable and link.working)
+                        if refusals == _MAX_REFUSALS:
+                            raise ConnectError(f"the host opens no session: {refusal}") from None
+                        if refusals == _MAX_REFUSALS // 2:
+                            link.retire()  # some devices allow one session for each login
+                        await back_off(refusals)
+        except TimeoutError:
+            if limit.expired():
+                raise CommandTimeoutError(
+                    f"no answer within the timeout of {timeout:g} s"
+                ) from None
+            raise
+
+    async def aclose(self) -> None:
+        self._closed = True
+        await self._ahang_up()
+
+    def close(self) -> None:
+        self._closed = True
+        self.hang_up()
+
+    def hang_up(self) -> None:
+        """From any thread. Waits for the socket to close, unless that needs this very thread."""
+        if self._link is not None and self._loop.is_running() and not is_current(self._loop):
+            with suppress(RuntimeError, ConnectionLostError):  # the loop ended, and closed it
+                wait_on(self._loop, self._ahang_up, check=lambda: None)
+        self._drop()
+
+    async def _ahang_up(self) -> None:
+        link, self._link = self._link, None
+        if link is not None:
+            link.close()
+            await link.wait_closed()
+
+    def _drop(self) -> None:
+        link, self._link = self._link, None
+        if link is not None:
+            link.from_any_thread(link.close)

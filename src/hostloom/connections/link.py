@@ -1,0 +1,101 @@
+"""One SSH connection, and all that must be let go when it ends."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import ExitStack, suppress
+from typing import TypeVar
+
+import asyncssh
+
+from hostloom.connections import descriptors
+from hostloom.connections.bridge import GRACE
+from hostloom.connections.sharing import Board
+
+T = TypeVar("T")
+
+# sshd allows ten, but frees one a moment after it has told the client that it is closed.
+MAX_CHANNELS = 5
+
+
+class NotSent(Exception):
+    """The host has heard nothing of the work. It has the reason, if a channel was asked for."""
+
+
+class Link:
+    """Used on its board's loop. `with link:` marks it as in use."""
+
+    connection: asyncssh.SSHClientConnection
+
+    def __init__(self, board: Board) -> None:
+        self.board = board
+        self.held = ExitStack()  # its descriptor, its jump host, its proxy command
+        self._channels = asyncio.Semaphore(MAX_CHANNELS)
+        self.commands: set[asyncssh.SSHClientChannel[bytes]] = set()  # those running
+        self.users = 0
+        self.working = 0  # those of the users that have, or are asking for, a channel
+        self.idle_since = time.monotonic()
+        self.pinned = False  # it has state on the host, so it isn't closed to make room
+        self._wired = False  # a transport exists, and will call `ended`
+        self._retired = False
+        self._ended = asyncio.Event()
+        board.open.add(self)
+
+    @property
+    def usable(self) -> bool:
+        return not (self._retired or self.connection.is_closed())
+
+    def __enter__(self) -> None:
+        self.users += 1
+
+    def __exit__(self, *_: object) -> None:
+        self.users -= 1
+        self.idle_since = time.monotonic()
+        if self._retired and not self.users:
+            self.close()
+
+    async def on_channel(self, work: Callable[["Link"], Awaitable[T]]) -> T:
+        with self:
+            async with self._channels:
+                if not self.usable:
+                    raise NotSent
+                self.working += 1
+                try:
+                    return await work(self)
+                finally:
+                    self.working -= 1
+
+    def retire(self) -> None:
+        """Take no more work, and close once the work in hand is done."""
+        self._retired = True
+        if not self.users:
+            self.close()
+
+    def close(self) -> None:
+        self._retired = True
+        if not self._wired:
+            self.ended()
+            return
+        for channel in self.commands:
+            channel.terminate()
+        self.connection.close()
+
+    async def wait_closed(self) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(GRACE):
+                await self._ended.wait()
+
+    def wire_made(self) -> None:
+        self._wired = True
+
+    def ended(self) -> None:
+        self._retired, self._wired = True, False
+        self.board.open.discard(self)
+        self.held.close()
+        self._ended.set()
+
+    def from_any_thread(self, action: Callable[[], None]) -> None:
+        try:
+            self.board.loop.call_soon_threadsafe(action)
+        except RuntimeError:  # its loop was closed by hand; the socket goes with the last reference
+            descriptors.give_back(self)

@@ -1,0 +1,17 @@
+"""What a command gave back."""
+
+from dataclasses import dataclass, field
+
+
+@dataclass(frozen=True, slots=True)
+class CommandResult:
+    """A finished command. `exit_status` is minus the signal's number if a signal ended it."""
+
+    command: str = field(repr=False)  # its arguments may be secret
+    stdout: str
+    stderr: str
+    exit_status: int
+
+    @property
+    def ok(self) -> bool:
+        return self.exit_status == 0

@@ -1,0 +1,136 @@
+"""From what the inventory says of a host, and the SSH config, to exactly how it is reached."""
+
+import asyncio
+import os
+import re
+from dataclasses import dataclass, field, replace
+
+from hostloom.connections.options import Login, Options, hops
+from hostloom.connections.ssh_config import Settings, SshConfig, read_config
+from hostloom.connections.tuning import Tuning, tuning_of
+
+CONNECT_TIMEOUT = 20.0
+_MAX_HOPS = 8
+
+
+@dataclass(frozen=True, slots=True)
+class Trust:
+    """Which host keys are believed."""
+
+    name: str  # as known_hosts spells the host
+    bare_name: str  # without the port; OpenSSH falls back on it
+    files: tuple[str, ...]  # a new key goes into the first
+    accept_new: bool
+    hash_new: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Identities:
+    """Which of the user's keys are offered."""
+
+    files: tuple[str, ...] | None  # None: the usual files in ~/.ssh
+    required: bool  # the inventory named them, so one that can't be used is an error
+    only: bool  # the agent's other keys are not offered
+    certificates: tuple[str, ...]
+    agent: str
+    passphrase: str | None = field(repr=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Target:
+    hostname: str
+    port: int
+    username: str
+    password: str | None = field(repr=False)
+    trust: Trust
+    identities: Identities
+    tuning: Tuning
+    connect_timeout: float
+    jump: "Target | None"
+    proxy_command: str | None
+
+
+async def resolve(login: Login, options: Options) -> Target:
+    config = None
+    if options.ssh_config != "none":
+        path = os.path.expanduser(options.ssh_config)
+        config = read_config(path)
+        if config is None and path != os.path.expanduser("~/.ssh/config"):
+            raise ValueError(f"the SSH config {path} does not exist")
+    if config is not None and config.runs_commands:
+        return await asyncio.to_thread(_resolve, login, options, config, 0)
+    return _resolve(login, options, config, 0)
+
+
+def _resolve(login: Login, options: Options, config: SshConfig | None, depth: int) -> Target:
+    if depth > _MAX_HOPS:
+        raise ValueError(
+            f"more than {_MAX_HOPS} jump hosts in a row: does ProxyJump in the SSH config also "
+            "apply to the jump host itself?"
+        )
+    settings = config.lookup(login) if config else Settings(login)
+    chain, proxy_command = options.jump, None
+    if chain is None:
+        try:
+            chain = hops(settings.word("proxyjump", "none"))
+        except ValueError as error:
+            raise ValueError(f"ProxyJump in the SSH config {error}") from None
+        if (command := settings.word("proxycommand", "none")).lower() != "none":
+            proxy_command = settings.expand(command, for_shell=True)
+    jump = None
+    if chain:
+        jump = _resolve(chain[-1], replace(options, jump=chain[:-1] or None), config, depth + 1)
+    identities = _identities(settings, options)
+    return Target(
+        settings.hostname,
+        settings.port,
+        settings.username,
+        login.password,
+        _trust(settings, options),
+        identities,
+        tuning_of(settings, options.legacy_algorithms, identities.agent),
+        options.connect_timeout or _seconds(settings.word("connecttimeout")) or CONNECT_TIMEOUT,
+        jump,
+        proxy_command,
+    )
+
+
+def _trust(settings: Settings, options: Options) -> Trust:
+    if options.known_hosts is not None:
+        files = tuple(map(os.path.expanduser, options.known_hosts))
+    else:
+        own = settings.get("userknownhostsfile", ["~/.ssh/known_hosts", "~/.ssh/known_hosts2"])
+        system = settings.get("globalknownhostsfile", ["/etc/ssh/ssh_known_hosts"])
+        files = tuple(
+            os.devnull if path == "none" else settings.path(path) for path in own + system
+        )
+    alias = settings.word("hostkeyalias").lower()
+    bare_name = alias or settings.hostname
+    name = bare_name if alias or settings.port == 22 else f"[{bare_name}]:{settings.port}"
+    if re.search(r"[\s,*?!#|@]", name):  # each means something in a line of known_hosts
+        raise ValueError("the host's hostname is not a host name or an address")
+    accept_new = options.host_keys == "accept-new"
+    return Trust(
+        name, bare_name, files or (os.devnull,), accept_new, settings.flag("hashknownhosts")
+    )
+
+
+def _identities(settings: Settings, options: Options) -> Identities:
+    files = None
+    if required := options.client_keys is not None:
+        files = tuple(map(os.path.expanduser, options.client_keys or ()))
+    elif "identityfile" in settings:
+        files = tuple(settings.path(path) for path in settings["identityfile"] if path != "none")
+    agent = settings.word("identityagent", "SSH_AUTH_SOCK")
+    if agent == "SSH_AUTH_SOCK" or re.fullmatch(r"\$\w+", agent):
+        agent = os.environ.get(agent.lstrip("$"), "")
+    else:
+        agent = "" if agent == "none" else settings.path(agent)
+    certificates = tuple(map(settings.path, settings.get("certificatefile", ())))
+    only = required or settings.flag("identitiesonly")
+    return Identities(files, required, only, certificates, agent, options.passphrase)
+
+
+def _seconds(text: str) -> float:
+    units = {"": 1, "s": 1, "m": 60, "h": 3600}
+    return sum(int(count) * units[unit] for count, unit in re.findall(r"(\d+)([smh]?)", text))

@@ -1,0 +1,113 @@
+"""One simulated host's state. All of it follows from the host's number."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+from hostloom.lab.answers import Answer, Answers
+from hostloom.lab.faults import Fault, as_fault
+
+SITES = ("ams", "fra", "nyc")
+ROLES = ("web", "db", "cache", "web")
+NTP_SERVERS = ("ntp1.example.net", "ntp2.example.net")
+# By the last two digits of a host's number.
+DRIFTS = {7: "kernel", 13: "ntp_server", 36: "ntp_stopped", 58: "root_login", 81: "disk"}
+
+
+@dataclass(frozen=True)
+class Family:
+    os_release: str
+    ntp_config: str
+    ntp_service: str
+    ssh_service: str
+    packages: dict[str, str]
+
+
+FAMILIES = {
+    "debian": Family(
+        'PRETTY_NAME="Debian GNU/Linux 12 (bookworm)"\nID=debian\nVERSION_ID="12"\n',
+        "/etc/chrony/chrony.conf",
+        "chrony",
+        "ssh",
+        {"chrony": "4.3-2", "openssh-server": "1:9.2p1-2", "openssl": "3.0.17-1"},
+    ),
+    "rhel": Family(
+        'PRETTY_NAME="Red Hat Enterprise Linux 9.6 (Plow)"\nID="rhel"\nVERSION_ID="9.6"\n',
+        "/etc/chrony.conf",
+        "chronyd",
+        "sshd",
+        {"chrony": "4.6.1-1.el9", "openssh-server": "8.7p1-45.el9", "openssl": "3.2.2-6.el9"},
+    ),
+}
+
+
+class LabHost:
+    """A test may read and set any of this while the lab runs."""
+
+    def __init__(self, number: int, password: str, shared_answers: Answers) -> None:
+        pair = (number - 1) // 2
+        self.number = number
+        self.name = f"host{number:04}"
+        self.platform = "rhel" if number % 3 == 2 else "debian"
+        self.data = {
+            "site": SITES[pair % len(SITES)],
+            "role": ROLES[pair % len(ROLES)],
+            "pair": f"pair{pair + 1:04}",
+        }
+        self.drift = DRIFTS.get(number % 100)
+        self.kernel = "6.1.112" if self.drift == "kernel" else "6.12.48"
+        self.disk_percent = 96 if self.drift == "disk" else 20 + number * 7 % 50
+        family = FAMILIES[self.platform]
+        self.ntp_config, self.ntp_service = family.ntp_config, family.ntp_service
+        # Those that the service read when it last started.
+        self.ntp_servers = ["old-ntp.example.net"] if self.drift == "ntp_server" else [*NTP_SERVERS]
+        self.services = {
+            family.ssh_service: "active",
+            family.ntp_service: "inactive" if self.drift == "ntp_stopped" else "active",
+        }
+        self.packages = dict(family.packages)
+        self.modes = {"/etc/shadow": 0o600}  # of `files`; any other has 0o644
+
+        self.password = password
+        self.sudo = "password"  # or "nopasswd", or "denied"
+        self.commands: list[str] = []  # each command and transfer, as it arrived
+        self.interrupted: list[str] = []  # those of them that a signal ended
+        self.logins = 0
+        self.wrong_passwords = 0  # at login and to sudo
+        self.connections = 0  # open now
+        self._fault: Fault | None = None
+        self._answers = (Answers(), shared_answers)
+
+    @cached_property
+    def files(self) -> dict[str, bytes]:
+        """Content by absolute path."""
+        servers = "".join(f"server {server} iburst\n" for server in self.ntp_servers)
+        root_login = "yes" if self.drift == "root_login" else "no"
+        texts = {
+            "/etc/hostname": f"{self.name}\n",
+            "/etc/os-release": FAMILIES[self.platform].os_release,
+            "/etc/resolv.conf": f"search {self.data['site']}.example.net\nnameserver 192.0.2.53\n",
+            "/etc/shadow": "root:*:20000:0:99999:7:::\n",
+            "/etc/ssh/sshd_config": f"PermitRootLogin {root_login}\nX11Forwarding no\n",
+            self.ntp_config: f"{servers}driftfile /var/lib/chrony/drift\nmakestep 1 3\nrtcsync\n",
+        }
+        return {path: text.encode() for path, text in texts.items()}
+
+    @property
+    def fault(self) -> Fault | None:
+        """Set it to a `Fault`, the name of a kind of fault, or None."""
+        return self._fault
+
+    @fault.setter
+    def fault(self, fault: Fault | str | None) -> None:
+        self._fault = None if fault is None else as_fault(fault)
+
+    def answer(self, command: str, answer: Answer) -> None:
+        """Answer `command`, which may be a glob, ahead of the lab's answers and programs."""
+        self._answers[0].add(command, answer)
+
+    def answer_to(self, command: str) -> Answer | None:
+        own = self._answers[0].find(command)
+        return self._answers[1].find(command) if own is None else own
+
+    def __repr__(self) -> str:
+        return f"<LabHost {self.name}>"

@@ -1,0 +1,122 @@
+import asyncio
+import random
+import subprocess
+
+import pytest
+
+from hostloom.connections.options import Login, read_options
+from hostloom.connections.ssh_config import SshConfig
+from hostloom.connections.target import resolve
+from tests.openssh import require_openssh
+
+
+@pytest.fixture
+def target(home):
+    def target(text, login=None, **extras):
+        (home / "config").write_bytes(text if isinstance(text, bytes) else text.encode())
+        return asyncio.run(resolve(login or Login("web"), read_options("ssh", extras)))
+
+    return target
+
+
+def random_config(draw, included):
+    patterns = ["web1", "web2", "db1", "web*", "*1", "???", "*", "!web2", "*.example"]
+    heads = [
+        lambda: f"Host {' '.join(draw.sample(patterns, draw.randint(1, 3)))}",
+        lambda: f"Match {draw.choice(['host', 'originalhost', '!host'])} {draw.choice(patterns)}",
+        lambda: f"Match user u{draw.randint(1, 3)} host {','.join(draw.sample(patterns, 2))}",
+        lambda: "Match all",
+    ]
+    lines = [
+        lambda: f"Port{draw.choice([' ', '=', ' = ', chr(9)])}{draw.randint(1, 9999)}",
+        lambda: f'uSer "u{draw.randint(1, 3)}" # a remark',
+        lambda: f"HostName {draw.choice(['%h.example', 'db1', 'other'])}",
+        lambda: f"IdentityFile /keys/{draw.randint(1, 4)}",
+        lambda: f"HostKeyAlias alias{draw.randint(1, 4)}",
+        lambda: f"Include {included}" if included else "",
+    ]
+    return "".join(draw.choice(heads if draw.random() < 0.4 else lines)() + "\n" for _ in range(14))
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_a_host_gets_the_settings_that_openssh_gives_it(tmp_path, seed):
+    require_openssh()
+    draw, config, included = random.Random(seed), tmp_path / "config", tmp_path / "included"
+    included.write_text(random_config(draw, None))
+    included.chmod(0o600)
+    config.write_text(random_config(draw, included) + "Host *\nIdentityFile /keys/last\n")
+    for name in ("web1", "web2", "db1"):
+        printed = subprocess.check_output(["ssh", "-TG", "-F", config, name], text=True)
+        theirs = {}
+        for line in printed.splitlines():
+            theirs.setdefault(line.split()[0], []).extend(line.split()[1:])
+        ours = SshConfig(str(config)).lookup(Login(name))
+        assert [ours.hostname, str(ours.port), ours.username] == [
+            theirs[keyword][0] for keyword in ("hostname", "port", "user")
+        ]
+        assert ours["identityfile"] == theirs["identityfile"]
+        assert ours.get("hostkeyalias") == theirs.get("hostkeyalias")
+
+
+def test_the_inventory_comes_before_the_config(target):
+    text = "User them\nPort 1\nProxyJump gate\nConnectTimeout 1m5s\nHost gate\nProxyJump none\n"
+    found = target(text, Login("web", 2, "me"), jump=False)
+    assert (found.username, found.port, found.jump, found.connect_timeout) == ("me", 2, None, 65)
+
+
+def test_tokens_and_variables_are_expanded(target, monkeypatch, home):
+    monkeypatch.setenv("KEYS", "/keys")
+    found = target('HostName %h.x\nUser me\nIdentityFile "${KEYS}/a b/%r@%h:%p"\nIdentityFile ~/%n')
+    assert found.identities.files == ("/keys/a b/me@web.x:22", f"{home.parent}/web")
+
+
+def test_match_exec_and_final_are_honoured(target):
+    text = 'Match exec "test %h = web"\nPort 7\nHostName real\nMatch final host real\nUser late\n'
+    assert (target(text).port, target(text).username) == (7, "late")
+    assert target(text, Login("db")).port == 22
+
+
+def test_a_relative_include_is_in_the_ssh_folder(target, home):
+    (home / "conf.d").mkdir()
+    (home / "conf.d" / "web").write_text("Host web\nPort 7\n")
+    assert target("Include conf.d/*\n").port == 7
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        b"Host web\r\nPort 7\r\n",
+        b"\xef\xbb\xbfHost web\nPort 7",
+        b"# caf\xe9\n\tHOST\tweb \nPort=7 ",
+    ],
+)
+def test_a_file_as_people_save_it_is_read(target, text):
+    assert target(text).port == 7
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("\nPort abc", "config, line 2: port needs a number"),
+        ("Port 70000", "line 1: port needs a number"),
+        ("Host", "line 1: host needs a value"),
+        ('User "me', "line 1: a quote is not closed"),
+        ("- Host web", "line 1: .* not a keyword and a value"),
+        ("Host\xa0web\nPort 7", "line 1: .* not a keyword and a value"),
+        ("Host \u201cweb\u201d\nPort 7", "line 1: .*plain"),
+        ("Hostnme real", "line 1: .*did you mean 'hostname'"),
+        ("Include config", "without end"),
+        ("Match localnetwork 10.0.0.0/8\nPort 7", "can't evaluate 'Match localnetwork'"),
+        ("IdentityFile %Z", "unknown token %Z"),
+        ("ProxyJump gate", "jump host itself"),
+        ("Host web\nPort 7".encode("utf-16"), "UTF-8"),
+    ],
+)
+def test_a_broken_config_is_refused_with_its_place(target, text, message):
+    with pytest.raises(ValueError, match=message):
+        target(text)
+
+
+def test_a_named_config_must_exist(target):
+    with pytest.raises(ValueError, match="does not exist"):
+        target("", ssh_config="~/other")

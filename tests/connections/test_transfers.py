@@ -1,0 +1,117 @@
+"""SFTP on a real OpenSSH server."""
+
+import os
+import random
+
+import pytest
+
+from hostloom import CommandTimeoutError, ConnectionLostError, OutputLimitError, OutsideChangeError
+from hostloom.connections.gate import Gate, current_gate
+from hostloom.lab import Fault
+from tests.connections.conftest import lab_login
+
+
+@pytest.fixture
+def ssh(either, sshd):
+    return either(sshd.login())
+
+
+@pytest.fixture
+def far(tmp_path):
+    (tmp_path / "far").mkdir()
+    return tmp_path / "far"
+
+
+@pytest.mark.parametrize("size", [0, 9_000_001])
+def test_a_file_goes_there_and_back(ssh, far, tmp_path, size):
+    content = random.Random(size).randbytes(size)
+    (tmp_path / "source").write_bytes(content)
+    ssh.put(tmp_path / "source", far / "é [1]*")
+    ssh.get(far / "é [1]*", tmp_path / "new" / "copy")
+    assert ssh.get(far / "é [1]*") == (tmp_path / "new" / "copy").read_bytes() == content
+    assert os.listdir(far) == ["é [1]*"]
+
+
+def test_a_replaced_file_keeps_its_mode_and_a_link_stays_a_link(ssh, far):
+    (far / "real").write_text("a longer old text")
+    (far / "real").chmod(0o640)
+    (far / "link").symlink_to("real")
+    ssh.put(b"new", far / "link")
+    assert (far / "link").is_symlink()
+    assert ((far / "real").read_text(), (far / "real").stat().st_mode & 0o777) == ("new", 0o640)
+    ssh.put(b"secret", far / "real", mode=0o600)
+    assert (far / "real").stat().st_mode & 0o777 == 0o600
+
+
+def test_a_private_file_stays_private_both_ways(ssh, far, tmp_path):
+    (tmp_path / "key").touch(0o600)
+    ssh.put(tmp_path / "key", far)
+    ssh.get(far / "key", tmp_path / "back")
+    assert {path.stat().st_mode & 0o777 for path in (far / "key", tmp_path / "back")} == {0o600}
+
+
+def test_a_missing_file_is_the_usual_error_and_leaves_the_local_one(ssh, far, tmp_path):
+    (tmp_path / "kept").write_text("kept")
+    with pytest.raises(FileNotFoundError, match="on the host"):
+        ssh.get(far / "none", tmp_path / "kept")
+    with pytest.raises(FileNotFoundError, match="on the host"):
+        ssh.put(b"", far / "no" / "folder")
+    assert (tmp_path / "kept").read_text() == "kept"
+
+
+def test_folders_devices_and_text_are_refused(connect, sshd, far):
+    ssh = connect(sshd.login())
+    with pytest.raises(IsADirectoryError):
+        ssh.get(far)
+    with pytest.raises(IsADirectoryError, match="Name the local file"):
+        ssh.get(sshd.known_hosts, far)
+    os.mkfifo(far / "pipe")
+    with pytest.raises(OSError, match="Not a regular file"):
+        ssh.get(far / "pipe")
+    with pytest.raises(ValueError, match="encode"):
+        ssh.put("server ntp1\n", far / "conf")
+    with pytest.raises(ValueError, match="0o644"):
+        ssh.put(b"", far / "conf", mode=644 * 10)
+
+
+def test_content_past_the_limit_needs_a_local_path(connect, sshd, far):
+    (far / "big").write_bytes(bytes(2000))
+    with pytest.raises(OutputLimitError, match="local path"):
+        connect(sshd.login(max_output=1000)).get(far / "big")
+
+
+def test_transfers_leave_no_session_open(ssh, sshd):
+    logins = sshd.logins()
+    for _ in range(15):
+        assert ssh.get(sshd.known_hosts) == sshd.known_hosts.read_bytes()
+    assert sshd.logins() == logins
+
+
+def test_an_upload_that_is_cut_short_leaves_the_old_file(either, lab, host):
+    ssh, before = either(lab_login(lab)), host.files["/etc/hostname"]
+    host.fault = Fault("hung", on="sftp put *")
+    with pytest.raises(CommandTimeoutError):
+        ssh.put(b"new", "/etc/hostname", timeout=0.3)
+    assert ssh.get("/etc/hostname") == before
+
+
+def test_a_connection_lost_in_a_transfer_is_said(either, lab, host):
+    host.fault = "dropping"
+    with pytest.raises(ConnectionLostError):
+        either(lab_login(lab)).put(b"new", "/etc/hostname")
+    assert host.commands == ["sftp put /etc/hostname"]
+
+
+def test_in_a_job_only_a_change_may_put(either, lab, host):
+    gate = Gate()
+    token = current_gate.set(gate)
+    try:
+        ssh = either(lab_login(lab))
+    finally:
+        current_gate.reset(token)  # as in a thread that a node starts
+    with pytest.raises(OutsideChangeError, match="@changes"):
+        ssh.put(b"new", "/tmp/file")
+    assert host.commands == []
+    gate.open = True
+    ssh.put(b"new", "/tmp/file")
+    assert host.files["/tmp/file"] == b"new"

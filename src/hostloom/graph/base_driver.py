@@ -16,6 +16,7 @@ from hostloom.graph.recipe import Recipe
 from hostloom.graph.request import Given, Outputs, Request, as_mapping, as_outputs
 
 if TYPE_CHECKING:
+    from hostloom.graph.caching.explain import CacheStatus
     from hostloom.graph.drawing import Drawing
 
 MAX_PLANS = 256  # that a driver keeps for `execute`; the oldest goes first
@@ -71,6 +72,20 @@ class BaseDriver(Generic[P]):
         request = Request(self._graph, self._recipe, final_vars, inputs, overrides)
         given = as_mapping("inputs", inputs), as_mapping("overrides", overrides)
         return sorted({*request.problems, *request.value_problems(*given)})
+
+    def explain_cache(
+        self, final_vars: Outputs, *, inputs: Given = None, overrides: Given = None
+    ) -> dict[str, CacheStatus]:
+        """Each needed node's `(status, reason)`, in the order of a run. Runs nothing.
+
+        A status is `hit`, `miss`, `uncacheable`, or `unknown` until an earlier node has run.
+        """
+        from hostloom.graph.caching.explain import explain
+
+        if self._recipe.cache is None:
+            raise ValueError("this driver has no cache to explain: build it with with_cache(...)")
+        plan = self._plan_for(final_vars, inputs, overrides)._plan
+        return explain(plan.request, plan.admit(inputs, overrides))
 
     @cached_property
     def nodes(self) -> Mapping[str, NodeView]:

@@ -25,7 +25,13 @@ class Plan:
         steps = [bare_step(node, recipe, absent) for node in request.nodes]
         if offload is not None:
             steps = [offload(step) for step in steps]
-        self.steps = [observed(step, recipe.hooks) for step in steps] if recipe.hooks else steps
+        if recipe.cache is not None:
+            from hostloom.graph.caching.steps import cached_steps
+
+            steps = cached_steps(steps, request, threaded=offload is not None)
+        elif recipe.hooks:
+            steps = [observed(step, recipe.hooks) for step in steps]
+        self.steps = steps
         self.dies: list[list[str]] = []  # for each step, the values that no later one reads
         alive = set(request.outputs)
         for step in reversed(self.steps):

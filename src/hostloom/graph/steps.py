@@ -1,7 +1,7 @@
 """A node as one callable, with every feature that is on composed around its function.
 
-From the inside out: the function, its output checks, its retries, the wrappers, the hooks.
-A node that needs none of them is its function, bare.
+From the inside out: the function, its output checks, its retries, the wrappers, the hooks, the
+cache. A node that needs none of them is its function, bare.
 """
 
 from __future__ import annotations
@@ -36,7 +36,12 @@ class Step:
 
 def make_step(node: Node, recipe: Recipe, absent: Container[str], *, cached: bool = False) -> Step:
     """Parameters that read an `absent` name are left to their defaults."""
-    return observed(bare_step(node, recipe, absent), recipe.hooks)
+    step = bare_step(node, recipe, absent)
+    if cached:
+        from hostloom.graph.caching.steps import lone_step
+
+        return lone_step(step, recipe)
+    return observed(step, recipe.hooks)
 
 
 def observed(step: Step, hooks: Sequence[Hook], cache: str | None = None) -> Step:
@@ -54,7 +59,7 @@ def bare_step(node: Node, recipe: Recipe, absent: Container[str]) -> Step:
     names = tuple([param.name for param in params])
     call = by_position(node.function, names)
     typed: tuple[Check, ...] = ()
-    if recipe.check_outputs or (node.role == "field" and recipe.check_inputs):
+    if checks_type(node, recipe):
         typed = (_type_check(node, recipe),)
     if typed or node.checks:
         call = _checked(call, node, (*typed, *node.checks))
@@ -65,6 +70,11 @@ def bare_step(node: Node, recipe: Recipe, absent: Container[str]) -> Step:
         if typed:
             call = _checked(call, node, typed)
     return Step(node, call, tuple([param.source for param in params]), node.is_async, names)
+
+
+def checks_type(node: Node, recipe: Recipe) -> bool:
+    """Whether the node's result is checked against its annotation."""
+    return recipe.check_outputs or (node.role == "field" and recipe.check_inputs)
 
 
 def note_failure(error: BaseException, step: Step) -> None:

@@ -1,0 +1,119 @@
+"""The names by which code is seen to reach something outside its arguments."""
+
+from __future__ import annotations
+
+import re
+from functools import lru_cache
+
+_CLOCK, _RANDOM, _ENVIRONMENT = "the clock", "randomness", "the environment"
+_FILES, _PROCESSES, _NETWORK = "files", "processes", "the network"
+_UNNAMED = "code chosen at run time"
+
+
+def _by_name(table: dict[str, str]) -> dict[str, str]:
+    return {name: effect for effect, names in table.items() for name in names.split()}
+
+
+# Dotted names in installed code. The longest prefix decides, and "" is no effect.
+_PREFIXES = _by_name(
+    {
+        _CLOCK: "time timeit sched",
+        _RANDOM: """random secrets uuid os.urandom os.getrandom numpy.random faker
+            builtins.id builtins.hash""",
+        _ENVIRONMENT: """os sys platform getpass pwd grp locale resource sysconfig site
+            contextvars dotenv keyring psutil pydantic_settings builtins.input
+            decimal.getcontext argparse threading.current_thread threading.get_ident
+            thread.get_ident""",
+        _FILES: """builtins.open io.open io.FileIO codecs.open os.path os.listdir os.scandir
+            os.stat os.walk glob shutil tempfile fileinput filecmp linecache mmap shelve dbm
+            sqlite3 zipfile tarfile netrc mailbox configparser importlib.resources
+            importlib.metadata pkgutil fsspec h5py openpyxl xlrd netCDF4 zarr duckdb aiofiles
+            jinja2.FileSystemLoader jinja2.PackageLoader jinja2.loaders numpy.genfromtxt
+            numpy.memmap pandas.ExcelFile pandas.ExcelWriter pandas.HDFStore pyarrow.dataset
+            pyarrow.fs pyarrow.parquet gzip.GzipFile bz2.BZ2File lzma.LZMAFile""",
+        _PROCESSES: """subprocess multiprocessing signal pty ctypes cffi webbrowser os.system
+            os.popen concurrent.futures.ProcessPoolExecutor concurrent.futures.process
+            asyncio.subprocess asyncio.create_subprocess_exec asyncio.create_subprocess_shell
+            pexpect sh plumbum invoke git docker""",
+        _NETWORK: """socket ssl select selectors socketserver http.client http.server urllib
+            ftplib smtplib imaplib poplib telnetlib xmlrpc asyncio.streams asyncio.start_server
+            asyncio.open_connection
+            requests urllib3 httpx httpcore aiohttp websockets grpc dns paramiko asyncssh fabric
+            netmiko napalm scrapli ncclient nornir pynetbox pysnmp pygnmi scapy ldap3 hvac boto3
+            botocore s3fs gcsfs azure google.cloud googleapiclient kubernetes sqlalchemy psycopg
+            psycopg2 asyncpg pymysql MySQLdb mysql pyodbc oracledb snowflake pymongo redis
+            elasticsearch kafka confluent_kafka pika pyspark distributed mlflow openai anthropic
+            huggingface_hub hostloom.connections hostloom.fleet hostloom.lab""",
+        _UNNAMED: """builtins.eval builtins.exec builtins.globals builtins.__import__ importlib
+            runpy sys.modules inspect.stack inspect.currentframe""",
+        "": """time.sleep time.strptime time.struct_time uuid.UUID uuid.uuid3 uuid.uuid5
+            uuid.SafeUUID uuid.NAMESPACE_DNS uuid.NAMESPACE_URL uuid.NAMESPACE_OID
+            uuid.NAMESPACE_X500 os.sep os.linesep os.fspath os.PathLike os.path.join
+            os.path.basename os.path.dirname os.path.split os.path.splitext os.path.normpath
+            os.path.isabs os.path.commonpath os.path.sep sys.maxsize sys.float_info sys.stdout
+            sys.stderr sys.intern sys.exit sys.version_info urllib.parse socket.inet_aton
+            socket.inet_ntoa socket.inet_pton socket.inet_ntop socket.AF_INET socket.AF_INET6""",
+    }
+)
+
+# Where a standard function says it lives, for the name that people import it by.
+_HOMES = {
+    "posix": "os",
+    "nt": "os",
+    "posixpath": "os.path",
+    "ntpath": "os.path",
+    "genericpath": "os.path",
+}
+
+# Attributes that count on any object, since the type of what a name holds can't be seen.
+_ATTRIBUTES = _by_name(
+    {
+        _CLOCK: "now utcnow today",
+        _RANDOM: "random rand randn randint rvs sample shuffle permutation",
+        _ENVIRONMENT: "environ getenv cwd home expanduser absolute",
+        _FILES: """open read_text read_bytes write_text write_bytes exists is_file is_dir
+            is_symlink iterdir glob rglob stat lstat resolve readlink mkdir rmdir touch unlink
+            chmod symlink_to tofile savefig to_csv to_parquet to_excel to_feather to_pickle
+            to_hdf to_sql write_csv write_parquet write_ipc write_excel write_database
+            sink_csv sink_parquet get_template""",
+        _NETWORK: "urlopen getaddrinfo create_connection",
+    }
+)
+
+# What a connection answers is never kept, whatever `@cache` says.
+CONNECTS = frozenset({"get_connection", "aget_connection", "open_connection", "aopen_connection"})
+
+# How libraries name the functions that read and write.
+_READS_OR_WRITES = re.compile(
+    r"(read|scan|write|load(?!s$)|save|fetch|download|upload|open|connect|imread|imwrite"
+    r"|from_?file|from_pretrained).*"
+)
+_WORKS_ON_TEXT = {"json", "yaml", "tomllib", "csv", "pickle", "io", "builtins"}
+
+
+@lru_cache(maxsize=4096)
+def effect_of_name(dotted: str) -> str:
+    """What a dotted name in installed code reaches, as in "the clock (time.time)", or ""."""
+    top, dot, rest = dotted.partition(".")
+    parts = (_HOMES.get(top, top.lstrip("_")) + dot + rest).split(".")
+    name = ".".join(parts)
+    for length in range(len(parts), 0, -1):
+        effect = _PREFIXES.get(".".join(parts[:length]))
+        if effect is not None:
+            return effect and f"{effect} ({name.removeprefix('builtins.')})"
+    for part in parts[1:]:
+        if part in _ATTRIBUTES:
+            return f"{_ATTRIBUTES[part]} ({name})"
+    if rest and parts[0] not in _WORKS_ON_TEXT and _READS_OR_WRITES.fullmatch(parts[-1]):
+        return f"{_FILES} ({name})"
+    return ""
+
+
+def effect_of_attribute(name: str) -> str:
+    """What an attribute of an unknown object is taken to reach, or ""."""
+    return f"{_ATTRIBUTES[name]} (.{name})" if name in _ATTRIBUTES else ""
+
+
+def effect_of_literal(text: str) -> str:
+    """pandas and numpy read the clock when they parse these."""
+    return f"{_CLOCK} ({text!r})" if text in ("now", "today") else ""

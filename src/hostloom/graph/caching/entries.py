@@ -1,0 +1,91 @@
+"""Results as a store holds them.
+
+An entry holds all that a run needs to key the node's readers. A small result is pickled inside it.
+A large one stands under a key of its own, and is fetched only if something needs it.
+"""
+
+from __future__ import annotations
+
+import pickle
+from contextlib import suppress
+from typing import NamedTuple
+
+from hostloom.graph.caching.store import Store
+
+_FORMAT = 1
+_LARGE = 16_384
+
+
+class Summary(NamedTuple):
+    """What a key needs to know of a value."""
+
+    digest: bytes
+    paths: tuple[str, ...]  # the texts and paths in it that do or may name files
+    effect: str  # what the functions and classes in it reach
+    mutable: bool
+
+
+class Entry(NamedTuple):
+    key: str
+    summary: Summary
+    files: bytes  # the digest of what its paths named when it was stored
+    pickled: bytes  # empty if it stands apart
+
+
+def find(store: Store, key: str) -> Entry | str | None:
+    """The entry under `key`, or the reason that its result could not be stored, or None."""
+    data = _get(store, key)
+    if not data:
+        return None
+    try:
+        version, own_key, refusal, summary, files, pickled = pickle.loads(data)
+        if version != _FORMAT or own_key != key:
+            return None
+        if refusal:
+            return str(refusal)
+        entry = Entry(key, Summary(*summary), files, pickled)
+    except Exception:  # unpickling what is torn or foreign can raise anything
+        return None
+    if not pickled and hasattr(store, "touch") and not store.touch(_apart(key, entry.summary)):
+        return None
+    return entry
+
+
+def load(store: Store, entry: Entry) -> object:
+    """A new copy of the result. It raises whatever unpickling does if that is gone or damaged."""
+    return pickle.loads(entry.pickled or _get(store, _apart(entry.key, entry.summary)))
+
+
+def save(store: Store, entry: Entry) -> None:
+    key, summary, files, pickled = entry
+    if len(pickled) > _LARGE:
+        _set(store, _apart(key, summary), pickled)
+        pickled = b""
+    _set(store, key, pickle.dumps((_FORMAT, key, "", tuple(summary), files, pickled), 5))
+
+
+def refuse(store: Store, key: str, reason: str) -> None:
+    """Leave the reason in place of a result, for `explain_cache`."""
+    _set(store, key, pickle.dumps((_FORMAT, key, reason, (), b"", b""), 5))
+
+
+def forget(store: Store, key: str) -> None:
+    _set(store, key, b"")
+
+
+def _apart(key: str, summary: Summary) -> str:
+    # With the digest, two writers whose results differ can't pair one's entry with the other's.
+    return f"{key}-{summary.digest[:16].hex()}"
+
+
+def _get(store: Store, key: str) -> bytes:
+    try:
+        data = store.get(key)
+    except (OSError, KeyError):
+        return b""
+    return data if isinstance(data, bytes) else b""
+
+
+def _set(store: Store, key: str, data: bytes) -> None:
+    with suppress(OSError):
+        store.set(key, data)

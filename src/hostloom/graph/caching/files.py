@@ -1,0 +1,114 @@
+"""The files that a value names, and what they hold now."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import stat
+import time
+from collections.abc import Collection, Iterable
+from functools import lru_cache
+
+from hostloom.graph.caching.disk import SUFFIX
+
+MOST_FILES_IN_A_FOLDER = 10_000
+_LONGEST_PATH = 4096
+_FEW_TEXTS = 32
+_KERNEL = ("/proc/", "/sys/")
+_SMALL_FILE = 65_536
+_SETTLED_NS = 2_000_000_000  # a file changed more recently may change again with the same stamps
+
+
+class UncacheableError(Exception):
+    """Something can't be fingerprinted with certainty. The text says what, and holds no value."""
+
+
+def paths_among(texts: Collection[str]) -> list[str]:
+    """The texts to watch as paths: all of a few, and of many those that name something now."""
+    if len(texts) > _FEW_TEXTS:
+        # One listing rules out nearly every text, where a stat for each would take seconds.
+        try:
+            here = {"", ".", "..", "~", *map(str.lower, os.listdir())}
+        except OSError as error:
+            raise UncacheableError("texts that may name files in an unreadable folder") from error
+        texts = [
+            text
+            for text in texts
+            if (text.partition(os.sep)[0].lower() in here or os.name == "nt")
+            and os.path.exists(os.path.expanduser(text))
+        ]
+    # A text such as "/" or "." is punctuation far more often than a folder.
+    return sorted(
+        text
+        for text in set(texts)
+        if len(text) < _LONGEST_PATH and text.strip("./~") and "\n" not in text
+    )
+
+
+def files_digest(paths: Iterable[str]) -> bytes:
+    """A digest of what `paths` name now. It is empty if they name nothing."""
+    found = []
+    for given in paths:
+        try:
+            path = os.path.expanduser(given) if given.startswith("~") else given
+            status = os.stat(path)
+        except (OSError, ValueError):
+            continue
+        try:
+            found.append((given, _content(path, status)))
+        except OSError as error:
+            raise UncacheableError(f"a path that can't be read ({error.strerror})") from error
+    return hashlib.sha256(ascii(found).encode()).digest() if found else b""
+
+
+def _content(path: str, status: os.stat_result) -> object:
+    if stat.S_ISDIR(status.st_mode):
+        return _listing(path)
+    if not stat.S_ISREG(status.st_mode):
+        raise UncacheableError("a path to a device, pipe or socket")
+    # Such a file changes without a new stamp, and reading it may never end.
+    if not getattr(status, "st_blocks", 1) and os.path.realpath(path).startswith(_KERNEL):
+        raise UncacheableError("a path under /proc or /sys")
+    if time.time_ns() - status.st_ctime_ns > _SETTLED_NS:
+        return _read_once(path, _stamp(status))
+    return _read(path)
+
+
+def _stamp(status: os.stat_result) -> tuple[int, ...]:
+    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def _read(path: str) -> bytes:
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").digest()
+
+
+@lru_cache(maxsize=4 * MOST_FILES_IN_A_FOLDER)
+def _read_once(path: str, stamp: tuple[int, ...]) -> bytes:
+    return _read(path)
+
+
+def _listing(top: str) -> list[tuple[str, object]]:
+    """Each file under a folder. A large one counts by its stamps: reading all could take hours."""
+    found: list[tuple[str, os.stat_result | None]] = []
+    folders = [top]
+    while folders:
+        with os.scandir(folders.pop()) as entries:
+            for entry in entries:
+                if entry.name.endswith((SUFFIX, "__pycache__")):
+                    continue
+                if entry.is_dir():
+                    folders.append(entry.path)
+                found.append((entry.path, entry.stat() if entry.is_file() else None))
+                if len(found) > MOST_FILES_IN_A_FOLDER:
+                    raise UncacheableError(
+                        f"a path to a folder of more than {MOST_FILES_IN_A_FOLDER:,} files"
+                    )
+    return [
+        (path, status and (_content(path, status) if _is_small(status) else _stamp(status)))
+        for path, status in sorted(found)
+    ]
+
+
+def _is_small(status: os.stat_result) -> bool:
+    return status.st_size <= _SMALL_FILE

@@ -1,0 +1,74 @@
+"""`@cache`: what a function says about the caching of its nodes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import Any, Literal, NamedTuple, TypeVar, overload
+
+from hostloom.graph.marks import mark
+from hostloom.suggest import did_you_mean
+
+F = TypeVar("F", bound=Callable[..., Any])
+Behavior = Literal["default", "recompute", "disable"]
+_BEHAVIORS = ("default", "recompute", "disable")
+
+
+class Policy(NamedTuple):
+    """What `@cache` records."""
+
+    behavior: Behavior
+    ignore: frozenset[str]
+    version: str | int | None
+
+
+@overload
+def cache(function: F, /) -> F: ...
+@overload
+def cache(
+    *,
+    behavior: Behavior = "default",
+    ignore: Iterable[str] = (),
+    version: str | int | None = None,
+) -> Callable[[F], F]: ...
+def cache(
+    function: F | None = None,
+    /,
+    *,
+    behavior: Behavior = "default",
+    ignore: Iterable[str] = (),
+    version: str | int | None = None,
+) -> F | Callable[[F], F]:
+    """Keep a node's result, even if its code reaches the clock, files or the network.
+
+    With `behavior="recompute"` it always runs, and its readers are keyed by its result. With
+    `"disable"` it always runs, and so do its readers. The parameters in `ignore` are left out of
+    its key, and `version` is added to it.
+    """
+    if function is not None and not callable(function):
+        raise TypeError('@cache takes keywords only, as in @cache(behavior="recompute")')
+    if behavior not in _BEHAVIORS:
+        raise ValueError(
+            f"@cache: behavior must be one of {', '.join(map(repr, _BEHAVIORS))}, "
+            f"not {behavior!r}{did_you_mean(str(behavior), _BEHAVIORS)}"
+        )
+    if not isinstance(version, str | int | None):
+        raise TypeError(f"@cache: version must be a str or an int, not {type(version).__name__}")
+    policy = Policy(behavior, frozenset([ignore] if isinstance(ignore, str) else ignore), version)
+
+    def record(function: F) -> F:
+        if policy.ignore:
+            _check_parameters(function, policy.ignore)
+        return mark(function, "cache", policy)
+
+    return record if function is None else record(function)
+
+
+def _check_parameters(function: Callable[..., object], names: frozenset[str]) -> None:
+    import inspect
+
+    parameters = inspect.signature(function).parameters
+    for name in sorted(names - parameters.keys()):
+        raise ValueError(
+            f"@cache(ignore=...): {function.__name__} has no parameter "
+            f"{name!r}{did_you_mean(name, parameters)}"
+        )

@@ -1,0 +1,251 @@
+"""One run's dealings with the cache: the keys of its nodes, and what it finds and stores."""
+
+from __future__ import annotations
+
+import pickle
+import threading
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
+from hashlib import sha256
+from typing import Any, NamedTuple
+
+from hostloom.graph.caching import entries
+from hostloom.graph.caching.entries import Entry, Summary
+from hostloom.graph.caching.files import UncacheableError, files_digest
+from hostloom.graph.caching.fingerprint import Fingerprint, Reader
+from hostloom.graph.caching.store import Store
+from hostloom.graph.caching.subject import Subject
+from hostloom.graph.recipe import Recipe
+
+UNLOADED: Any = object()
+
+_BEHAVIORS = {"recompute": 'it is marked "recompute"', "disable": 'it is marked "disable"'}
+
+
+class Held:
+    """A value of a run. One that was found in the store stays there until something needs it."""
+
+    __slots__ = ("altered", "disabled", "entry", "epoch", "redo", "summary", "value")
+
+    def __init__(self, value: object = UNLOADED, entry: Entry | None = None) -> None:
+        self.value = value
+        self.entry = entry  # dropped once a load has been tried
+        self.redo: Any = None  # how to compute it, if the load fails
+        # Or the part of it that has no fingerprint. None until it is asked for.
+        self.summary: Summary | str | None = entry and entry.summary
+        self.epoch = 0  # the session's, when the summary was last known to be true
+        self.altered = False  # in place, by a node of this run
+        self.disabled = False  # its readers always run
+
+
+class Look(NamedTuple):
+    """A node and its arguments at one moment. It has a `key`, or a `reason` that it has none."""
+
+    key: str
+    reason: str
+    code: Fingerprint
+    summaries: list[Summary | str]
+    given: bytes  # the digest of the arguments that count, and of the files that are named
+
+
+class Session:
+    """Under the async driver, several threads call it at once."""
+
+    def __init__(self, store: Store, subjects: Sequence[Subject], own: frozenset[str]) -> None:
+        self.store = store
+        self._subjects = subjects
+        self._own = own
+        self._reader = Reader(own)
+        self._named: dict[str, Held] = {}
+        self._epoch = 0  # rises when a node may have changed values in place
+        self._lock = threading.Lock()
+
+    def hold(self, name: str, value: object) -> Held:
+        """What stands for an input, an override or an output, which steps pass on bare."""
+        if type(value) is Held:
+            return value
+        return self._named.get(name) or self._named.setdefault(name, Held(value))
+
+    def publish(self, name: str, held: Held) -> object:
+        self._named[name] = held
+        return held.value
+
+    def look(self, subject: Subject, args: Sequence[Held]) -> Look:
+        code = self._reader.fingerprint(subject.code, in_code=True)
+        summaries = [self._summary(arg) for arg in args]
+        reason = self._objection(subject, code)
+        given, paths = [], sorted(code.findings.paths)
+        for name, arg, summary in zip(subject.step.names, args, summaries, strict=True):
+            if name in subject.ignored:
+                continue
+            if arg.disabled:
+                reason = reason or f'{name!r} comes from a node marked "disable"'
+            elif isinstance(summary, str):
+                reason = reason or f"{name!r} holds {summary}"
+            elif summary.effect and not subject.behavior:
+                reason = reason or f"{name!r} holds code that reaches {summary.effect}"
+            else:
+                given.append(summary.digest)
+                paths += summary.paths
+        if paths and not reason:
+            try:
+                given.append(files_digest(paths))
+            except UncacheableError as error:
+                reason = f"it is given {error}"
+        digests = b"".join(given)
+        key = "" if reason else sha256(subject.salt + code.digest + digests).hexdigest()
+        return Look(key, reason, code, summaries, digests)
+
+    def look_again(self, subject: Subject, args: Sequence[Held], then: Look) -> Look:
+        """For a hit that has to be computed after all. It was found with the look `then`."""
+        look = self.look(subject, args)
+        if any(arg.altered for arg in args) and look.given != then.given:
+            entries.forget(self.store, then.key)
+            raise RuntimeError(
+                f"the cached result of {subject.step.node.name!r} was lost during this run, after "
+                "another node had changed its arguments in place. The next run computes it"
+            )
+        return look
+
+    def _objection(self, subject: Subject, code: Fingerprint) -> str:
+        """Why the node always runs, whatever it is given, or ""."""
+        if subject.behavior in _BEHAVIORS:
+            return _BEHAVIORS[subject.behavior]
+        if code.findings.refusal:
+            return f"its code reaches {code.findings.refusal}"
+        effect = "" if subject.behavior else self._effect(code)
+        return effect and f"its code reaches {effect}"
+
+    def find(self, look: Look) -> Held | str | None:
+        """The stored result, or the reason that it could not be stored, or None."""
+        entry = entries.find(self.store, look.key)
+        if not isinstance(entry, Entry):
+            return entry
+        try:
+            # A result that names a file is as good as that file.
+            if entry.summary.paths and files_digest(entry.summary.paths) != entry.files:
+                return None
+        except UncacheableError:
+            return None
+        return Held(entry=entry)
+
+    def load(self, held: Held) -> bool:
+        """Whether `held` now has its value."""
+        if (entry := held.entry) is not None:
+            try:
+                value = entries.load(self.store, entry)
+            except Exception:
+                held.entry = None
+            else:
+                self.fill(held, value, entry.summary)
+        return held.value is not UNLOADED
+
+    def fill(self, held: Held, value: object, summary: Summary | str | None) -> None:
+        with self._lock:  # readers that load it at once must still share one object
+            if held.value is UNLOADED:
+                held.summary, held.epoch, held.value = summary, self._epoch, value
+                held.entry = held.redo = None
+
+    def keep(self, subject: Subject, args: Sequence[Held], before: Look, value: object) -> Held:
+        """Take a node's result, and store it if that is right. `before` predates the call."""
+        changed = self._changed_by_call(subject, args, before)
+        held = Held(value)
+        held.disabled = subject.behavior == "disable"
+        if before.key:
+            try:
+                if changed:
+                    raise UncacheableError(changed)
+                entries.save(self.store, self._entry(before.key, held))
+            except UncacheableError as error:
+                entries.refuse(self.store, before.key, str(error))
+        return held
+
+    def _changed_by_call(self, subject: Subject, args: Sequence[Held], before: Look) -> str:
+        """What a call did that a hit would not do, or "". What it may have altered is read anew."""
+        self._reader = Reader(self._own)
+        for arg in args:
+            arg.epoch = -1
+        after = self.look(subject, args)
+        pairs = list(zip(subject.step.names, before.summaries, after.summaries, strict=True))
+        recoded = before.code.digest != after.code.digest
+        unseen = before.code.findings.refusal or any(type(old) is str for _, old, _ in pairs)
+        altered = [name for name, old, new in pairs if old != new]
+        if recoded or unseen or altered or self._effect(before.code):
+            self._epoch += 1  # any other value may share a part with what was changed
+        for name in altered:
+            if name not in subject.ignored:
+                return f"its argument {name!r} changed as it ran"
+        if before.given != after.given:
+            return "a file that it is given changed as it ran"
+        if recoded and not subject.behavior:
+            return "a value that its code reaches changed as it ran"
+        return ""
+
+    def _entry(self, key: str, held: Held) -> Entry:
+        held.epoch = self._epoch
+        found = self._reader.fingerprint(held.value)
+        summary = held.summary = self._summarise(found)
+        if isinstance(summary, str):
+            raise UncacheableError(f"its result holds {summary}")
+        if found.findings.private:
+            raise UncacheableError("its result holds an object that is never stored")
+        try:
+            pickled = pickle.dumps(held.value, 5)
+            # A class of the user's may pickle as less than it is.
+            copy = (
+                self._reader.fingerprint(pickle.loads(pickled))
+                if found.findings.has_code
+                else found
+            )
+        except Exception as error:
+            raise UncacheableError(
+                f"its result can't be pickled ({type(error).__name__})"
+            ) from None
+        if copy.digest != found.digest:
+            raise UncacheableError("its result is not the same once it is unpickled")
+        try:
+            return Entry(key, summary, files_digest(summary.paths), pickled)
+        except UncacheableError as error:
+            raise UncacheableError(f"its result holds {error}") from None
+
+    def _summary(self, held: Held) -> Summary | str:
+        summary = held.summary
+        if summary is None or (
+            held.epoch != self._epoch
+            and held.value is not UNLOADED
+            and not isinstance(summary, str)
+            and summary.mutable
+        ):
+            held.epoch = self._epoch
+            old, summary = summary, self._summarise(self._reader.fingerprint(held.value))
+            held.summary = summary
+            held.altered |= old is not None and old != summary
+        return summary
+
+    def _summarise(self, found: Fingerprint) -> Summary | str:
+        findings = found.findings
+        mutable = findings.mutable or findings.has_code
+        paths = tuple(sorted(findings.paths))
+        return findings.refusal or Summary(found.digest, paths, self._effect(found), mutable)
+
+    def _effect(self, found: Fingerprint) -> str:
+        if found.findings.effect or not found.findings.writes:
+            return found.findings.effect
+        for written, name in found.findings.writes.items():
+            if written in self._reads or written in found.findings.reads:
+                return f"a variable that is both written and read ({name})"
+        return ""
+
+    @cached_property
+    def _reads(self) -> set[object]:
+        """The variables that the run's nodes read. A hit would skip a write to one."""
+        codes = (self._reader.fingerprint(each.code, in_code=True) for each in self._subjects)
+        return set().union(*(code.findings.reads for code in codes))
+
+
+def sessions(recipe: Recipe, subjects: Sequence[Subject]) -> Callable[[], Session]:
+    """What opens a session for each run of these nodes."""
+    assert recipe.cache is not None
+    modules = {str(subject.step.node.origin.__module__) for subject in subjects}
+    own = frozenset(module.partition(".")[0] for module in modules)
+    return partial(Session, recipe.cache, subjects, own)

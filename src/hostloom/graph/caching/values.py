@@ -1,0 +1,170 @@
+"""What a value consists of, beside its class."""
+
+from __future__ import annotations
+
+import enum
+import functools
+import logging
+import re
+import types
+from collections import deque
+from itertools import chain
+from typing import Any
+
+from hostloom.graph.caching.tables import Parts, table_parts
+
+_HEAP_TYPE, _IMMUTABLE_TYPE, _NO_INSTANCES = 1 << 9, 1 << 8, 1 << 7
+
+# Modules and classes whose instances pickle as all that they are.
+_REDUCIBLE = {
+    "datetime",
+    "decimal.Decimal",
+    "fractions",
+    "uuid",
+    "zoneinfo",
+    "dateutil",
+    "pytz",
+    "collections",
+    "operator",
+    "time.struct_time",
+    "types.SimpleNamespace",
+    "argparse.Namespace",
+    "builtins.range",
+    "builtins.slice",
+}
+
+# Installed modules whose objects only describe a class or a node.
+_DECLARATIONS = (
+    "dataclasses",
+    "functools",
+    "enum",
+    "string",
+    "annotated_types",
+    "attr.",
+    "pydantic.fields",
+    "pydantic.aliases",
+    "pydantic._internal",
+    "hostloom.graph",
+)
+
+# How to read the built-in part of an instance of a subclass, past anything that it overrides.
+_CONTENT: dict[type, Any] = {
+    object: lambda value: None,
+    tuple: lambda value: tuple(tuple.__iter__(value)),
+    list: list.copy,
+    dict: lambda value: dict(dict.items(value)),
+    set: lambda value: set(set.__iter__(value)),
+    frozenset: lambda value: set(frozenset.__iter__(value)),
+    str: str.__str__,
+    bytes: bytes.__bytes__,
+    int: int.__int__,
+    float: float.__float__,
+}
+
+
+def value_parts(value: Any, installed: bool, in_code: bool) -> Parts | None:
+    """The values that make up `value`, or None if they aren't known for certain.
+
+    `installed` says whose class it has. A value is `in_code` if a function reaches it by name:
+    such a value is never copied, so an object that compares by identity counts by its state.
+    """
+    kind: type = type(value)
+    if (own := getattr(kind, "__cache_key__", None)) is not None:
+        return (own(value),)
+    if isinstance(value, enum.Enum):
+        extras = {name: item for name, item in vars(value).items() if not name.endswith("_")}
+        return ascii(value._name_).encode(), value._value_, extras
+    if installed and (parts := _installed_parts(value, kind)) is not None:
+        return parts
+    base = native_base(kind)
+    if base not in _CONTENT:
+        return None
+    is_record = any(
+        hasattr(kind, name)
+        for name in ("__dataclass_fields__", "__attrs_attrs__", "__pydantic_fields__", "_fields")
+    )
+    declares = kind.__module__.startswith(_DECLARATIONS)
+    counts_by_state = in_code and (declares or not installed or kind is object)
+    if is_record or counts_by_state or (base is not object and not installed):
+        attributes = attributes_of(value)
+        return _CONTENT[base](value), ascii(list(attributes)).encode(), *attributes.values()
+    return None
+
+
+def attributes_of(value: object) -> dict[str, object]:
+    """An instance's `__dict__` and slots, whatever its own `__getstate__` would leave out."""
+    state: Any = object.__getstate__(value)
+    return {**(state[0] or {}), **state[1]} if isinstance(state, tuple) else state or {}
+
+
+def _installed_parts(value: Any, kind: type) -> Parts | None:
+    library = kind.__module__.partition(".")[0].lstrip("_")
+    if library in _REDUCIBLE or f"{library}.{kind.__name__}" in _REDUCIBLE:
+        if isinstance(value, deque):
+            return value.maxlen, list(value)
+        if not hasattr(kind, "__next__") and not isinstance(value, _DESCRIPTORS):
+            _, *reduced = value.__reduce_ex__(4)
+            return [list(part) if hasattr(part, "__next__") else part for part in reduced]
+    if library in ("ipaddress", "pathlib") and not hasattr(kind, "__next__"):
+        return (str(value).encode(errors="surrogatepass"),)
+    if library in ("typing", "typing_extensions", "annotationlib") or kind in _ALIASES:
+        names = ("__origin__", "__args__", "__metadata__", "__supertype__", "__value__")
+        return ascii(value).encode(), *(getattr(value, name, None) for name in names)
+    if isinstance(value, bytearray):
+        return (bytes(value),)
+    if isinstance(value, memoryview):
+        return value.format, value.shape, value.tobytes()
+    if library == "array":
+        return value.typecode, value.tobytes()
+    if isinstance(value, re.Pattern):
+        return value.pattern, value.flags
+    if isinstance(value, types.MappingProxyType):
+        return list(chain.from_iterable(value.items()))
+    if isinstance(value, logging.Logger) or kind.__name__ in _SINGLETONS:
+        return ()  # what is logged is no part of a result
+    return _callable_parts(value) or table_parts(value, library)
+
+
+_SINGLETONS = ("NotImplementedType", "PydanticUndefinedType")
+_ALIASES = (types.GenericAlias, types.UnionType)
+_DESCRIPTORS = (
+    types.MemberDescriptorType,
+    types.GetSetDescriptorType,
+    types.MethodDescriptorType,
+    types.WrapperDescriptorType,
+    types.ClassMethodDescriptorType,
+)
+
+
+def _callable_parts(value: Any) -> Parts | None:
+    if isinstance(value, functools.partial):
+        return value.func, value.args, value.keywords
+    if isinstance(value, types.MethodType):
+        return value.__func__, value.__self__
+    if isinstance(value, types.BuiltinMethodType | types.MethodWrapperType):
+        return value.__name__.encode(), value.__self__
+    if isinstance(value, staticmethod | classmethod):
+        return (value.__func__,)
+    if isinstance(value, property):
+        return value.fget, value.fset, value.fdel
+    if isinstance(value, functools.cached_property):
+        return (value.func,)
+    if isinstance(value, functools._lru_cache_wrapper):
+        return (value.__wrapped__,)
+    if isinstance(value, _DESCRIPTORS):
+        return value.__objclass__, value.__name__.encode()
+    return None
+
+
+@functools.lru_cache(maxsize=1024)
+def native_base(kind: type) -> type:
+    """The nearest base written in C: an instance holds that base's content and its attributes."""
+    return next(
+        base
+        for base in kind.__mro__
+        if base.__module__ != "typing"
+        and (
+            base.__flags__ & (_HEAP_TYPE | _IMMUTABLE_TYPE | _NO_INSTANCES) != _HEAP_TYPE
+            or getattr(vars(base).get("__new__"), "__self__", None) is base
+        )
+    )

@@ -3,11 +3,12 @@
 import os
 import shutil
 from dataclasses import replace
+from itertools import pairwise
 
 import pytest
 from playwright.sync_api import sync_playwright
 
-from hostloom.graph.drawing import Box, Drawing
+from hostloom.graph.drawing import Arrow, Box, Drawing
 from tests.report.results import (
     HOSTILE,
     audit_of,
@@ -121,6 +122,16 @@ def test_the_graph_marks_where_hosts_failed(show):
     assert sorted(marked) == ["current: verdict: 2 findings", "kernel: str: 10 failed"]
 
 
+def test_a_wide_graph_fits_the_page_until_it_is_clicked(show):
+    boxes = tuple(Box(f"node_{number}", "node") for number in range(20))
+    chain = Drawing(boxes, tuple(Arrow(a.name, b.name) for a, b in pairwise(boxes)))
+    page = show(result_of(drawing=lambda: chain))
+    fits = "figure => figure.scrollWidth === figure.clientWidth"
+    assert page.eval_on_selector(".figure", fits)
+    page.click(".figure")
+    assert not page.eval_on_selector(".figure", fits)
+
+
 def test_one_slow_host_in_thousands_has_the_longest_line_of_the_timeline(show):
     longest = show(audit_of(3000)).eval_on_selector_all(
         ".lanes i", "bars => bars.sort((a, b) => b.offsetWidth - a.offsetWidth)[0].parentNode.title"
@@ -143,6 +154,7 @@ def test_a_dry_run_shows_coloured_diffs_by_group_and_by_host(show):
 def test_a_rollout_shows_waves_and_what_became_of_each_host(show):
     page = show(rollout())
     assert page.inner_text(".banner") == "Stopped: the failure budget is spent"
+    assert page.locator("#failures h3").first.inner_text() == "1 host unknown in push"
     assert page.locator("#waves th").all_inner_texts() == ["wave 1", "wave 2", "wave 3"]
     page.locator("#waves .who").last.click()
     assert column(page, 3) == ["unknown", "failed", "rolled back"]

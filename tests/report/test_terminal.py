@@ -150,6 +150,8 @@ def test_a_rollout_is_told_wave_by_wave_with_each_hosts_state():
     ]
     assert "1 unknown (may or may not have changed: check by hand): d" in lines
     assert "1 skipped (not changed): f" in lines
+    causes = [line for line in lines if line.startswith("1 host ")]
+    assert [causes[0].split()[2], causes[-1].split()[2]] == ["not", "unknown"]  # the worst last
     assert lines[-3:-1] == ["Journal: ntp.journal", "Stopped: the failure budget is spent"]
 
 

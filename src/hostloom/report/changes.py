@@ -51,15 +51,15 @@ def show_withheld(screen: Screen, digest: Digest) -> None:
 
 
 def show_rollout(screen: Screen, digest: Digest) -> None:
-    if waves := digest.waves[:_MOST_WAVES]:
+    if waves := digest.waves[-_MOST_WAVES:]:  # the last, where a rollout stops
         screen.heading("Waves")
+        screen.more(len(digest.waves) - _MOST_WAVES, "line")
         labels = max(len(wave.label) for wave in waves)
         sizes = max(len(count(len(wave.hosts), "host")) for wave in waves)
         for wave in waves:
             size = count(len(wave.hosts), "host")
             blamed = f" ({screen.hosts(wave.failed)})" if wave.failed else ""
             screen.line(f"  {wave.label:{labels}}  {size:{sizes}}  ", *tallied(wave.totals), blamed)
-        screen.more(len(digest.waves) - _MOST_WAVES, "line")
     _show_states(screen, digest.result.changes)
 
 

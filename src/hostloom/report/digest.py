@@ -28,6 +28,7 @@ TONES = {
     "resumed": "good",
     "ok": "good",
 }
+URGENCY = {status: rank for rank, status in enumerate(TONES)}
 # The tone of a change's state says how it went; these say what the host is left with.
 MEANINGS = {
     "unknown": "may or may not have changed: check by hand",
@@ -130,10 +131,11 @@ class Digest:
 
     @cached_property
     def failure_causes(self) -> list[Cause[tuple[str, str | None]]]:
-        """Keyed by status and node."""
+        """Keyed by status and node. The most urgent status is first, then the largest cause."""
         failures = self.result.failures.items()
         troubles = (((f.status, f.node), host, self.mask(f.message)) for host, f in failures)
-        return by_cause(troubles, self.result.addresses, any_address=True)
+        causes = by_cause(troubles, self.result.addresses, any_address=True)
+        return sorted(causes, key=lambda cause: URGENCY[cause.key[0]])
 
     @cached_property
     def finding_causes(self) -> list[Cause[str]]:
@@ -180,9 +182,9 @@ class Digest:
     def traceback(self, failure: Failure) -> str:
         """The user's frames, to go under the message: without a heading or the message again."""
         text = failure.traceback.rstrip()
-        if text.endswith(message := failure.message.rstrip()):
-            # What is left of that line is the error's module.
-            text = text.removesuffix(message).rpartition("\n")[0]
+        before, message, notes = text.rpartition(failure.message.rstrip())
+        if message:  # what comes before it on its line is the error's module
+            text = (before.rpartition("\n")[0] + notes).lstrip("\n")
         return dedent(self.mask(text.removeprefix("Traceback (most recent call last):\n")))
 
     def running_time(self, host: str) -> float:

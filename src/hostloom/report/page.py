@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from hostloom.job.result import JobResult
 
 # The sections above the table stop here; the table and its rows' details hold everything.
-_MOST_GROUPS = 30
+_MOST_GROUPS, _MOST_WAVES = 30, 500
 _LARGEST_EXACT = 2**53  # in JavaScript
 
 
@@ -40,6 +40,7 @@ def write_html(result: JobResult, file: TextIO, *, title: str) -> None:
         result=result,
         digest=digest,
         most=_MOST_GROUPS,
+        waves=digest.waves[-_MOST_WAVES:],
         rows=lambda hosts: ",".join([str(row_of[host]) for host in hosts]),
         timeline=timeline_of(digest),
         graph=Markup(_marked_graph(digest).to_svg()),

@@ -55,7 +55,7 @@ class Progress:
                 transient=True,
                 redirect_stdout=False,
             )
-            self._live.start()
+            self._live.start(refresh=True)
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -131,7 +131,10 @@ class Progress:
         for host, (node, since) in slowest:
             waited = duration(self._clock() - since)
             hosts.add_row(_text([(host, "name")]), _text([node]), _text([(waited, "quiet")]))
-        return Group(head, _text(self._nodes("running ")), hosts)
+        # rich erases by the last height it knows, so if that varied, a line printed by another
+        # thread could leave part of the view behind.
+        blanks = [Text()] * (min(self._total, _MOST_HOSTS) - len(slowest))
+        return Group(head, _text(self._nodes("running ")), hosts, *blanks)
 
 
 def _text(pieces: list[Piece]) -> Text:

@@ -68,10 +68,9 @@ def write_csv(result: JobResult, file: TextIO) -> None:
 def _job_trouble(digest: Digest) -> str:
     """What went wrong for no one host. Without it, a failed job's rows could all read `ok`."""
     failure, stopped = digest.result.shared_failure, digest.result.stopped
-    lines = (failure and f"{failure.node}: {failure.message}", stopped)
-    return "\n".join(
-        filter(None, (digest.findings_text(None), *(x and digest.mask(x) for x in lines)))
-    )
+    error = f"{failure.node}: {failure.message}" if failure else ""
+    lines = (digest.findings_text(None), error, stopped)
+    return digest.mask("\n".join(filter(None, lines)))
 
 
 def _cell(data: object) -> str:

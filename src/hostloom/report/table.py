@@ -7,7 +7,7 @@ from itertools import groupby, islice
 from rich.cells import cell_len
 
 from hostloom.graph.drawing import visible
-from hostloom.report.digest import TONES, VERDICTS, Digest
+from hostloom.report.digest import TONES, URGENCY, VERDICTS, Digest
 from hostloom.report.screen import Piece, Screen
 from hostloom.report.text import count, spoken
 from hostloom.report.values import as_text
@@ -16,7 +16,6 @@ _MOST_ROWS = 30
 _SAMPLES = 4  # of each status, when even the joined rows are too many
 _WIDEST, _NARROWEST, _GAP = 80, 10, 2
 _ABSENT = "-"
-_URGENCY = {status: rank for rank, status in enumerate(TONES)}
 
 Row = tuple[str, ...]  # a status, then each output as text
 
@@ -49,7 +48,7 @@ def _choose(rows: list[Row], hosts: Sequence[str]) -> list[tuple[Row, list[str]]
     equal: dict[Row, list[str]] = {}
     for row, host in zip(rows, hosts, strict=True):
         equal.setdefault(row, []).append(host)
-    groups = sorted(equal.items(), key=lambda group: (_URGENCY[group[0][0]], -len(group[1])))
+    groups = sorted(equal.items(), key=lambda group: (URGENCY[group[0][0]], -len(group[1])))
     if len(groups) <= _MOST_ROWS:
         return groups
     by_status = groupby(groups, key=lambda group: group[0][0])
@@ -114,4 +113,6 @@ def _show_spread(screen: Screen, digest: Digest, texts: dict[str, list[str]]) ->
             spread = ", ".join(f"{screen.fit(text, 32)} ({number:,})" for text, number in common)
             if others:
                 spread += f" and {count(others, 'other value')}"
-        screen.line("  ", (name.ljust(width), "name"), "  ", spread or _ABSENT)
+        screen.line(
+            "  ", (name.ljust(width), "name"), "  ", spread or ("no host has a value", "quiet")
+        )

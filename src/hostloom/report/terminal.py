@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from rich.console import Console
@@ -77,7 +77,7 @@ def _show_failures(screen: Screen, digest: Digest) -> None:
     shared = digest.result.shared_failure
     if shared or digest.result.failures:
         screen.heading("Failures")
-    for (status, node), causes in _by_key(digest.failure_causes):
+    for (status, node), causes in reversed(_by_key(digest.failure_causes)):
         seen = set()
         for cause in causes[:_MOST_CAUSES]:
             what = f"{count(len(cause.hosts), 'host')} {spoken(status)}"
@@ -93,12 +93,12 @@ def _show_failures(screen: Screen, digest: Digest) -> None:
         _show_frames(screen, digest.traceback(shared))
 
 
-def _by_key(causes: list[Cause[K]]) -> Iterable[tuple[K, list[Cause[K]]]]:
+def _by_key(causes: list[Cause[K]]) -> list[tuple[K, list[Cause[K]]]]:
     """Each node has a quota of its own, so a flood of messages from one hides no other."""
     keyed: dict[K, list[Cause[K]]] = {}
     for cause in causes:
         keyed.setdefault(cause.key, []).append(cause)
-    return keyed.items()
+    return list(keyed.items())
 
 
 def _show_rest(screen: Screen, causes: list[Cause[K]], what: str) -> None:

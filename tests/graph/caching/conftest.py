@@ -4,6 +4,8 @@ import textwrap
 
 import pytest
 
+from .rig import Blocking
+
 
 @pytest.fixture
 def write(tmp_path, monkeypatch):
@@ -28,3 +30,15 @@ def write(tmp_path, monkeypatch):
     yield write
     for name in names:
         sys.modules.pop(name, None)
+
+
+@pytest.fixture(params=["sync", "thread", "inline"])
+def build(request):
+    """`build(builder)` gives each kind of driver in turn, with an `execute` that blocks."""
+
+    def build(builder):
+        if request.param == "sync":
+            return builder.build()
+        return Blocking(builder.build_async(sync_nodes=request.param))
+
+    return build

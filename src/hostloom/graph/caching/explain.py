@@ -22,7 +22,7 @@ def explain(request: Request, values: Mapping[str, object]) -> dict[str, CacheSt
     """`values` are those that a run starts with. No node runs, and nothing is stored."""
     recipe, absent = request.recipe, request.absent
     subjects = [subject_of(bare_step(node, recipe, absent), recipe) for node in request.nodes]
-    session = sessions(recipe, subjects)()
+    session = sessions(recipe, request.graph.nodes.values())()
     known = {name: Held(value) for name, value in values.items()}
     answers = {}
     for subject in subjects:

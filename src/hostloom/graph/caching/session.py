@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import pickle
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from functools import cached_property, partial
 from hashlib import sha256
 from typing import Any, NamedTuple
@@ -15,6 +15,7 @@ from hostloom.graph.caching.files import UncacheableError, files_digest
 from hostloom.graph.caching.fingerprint import Fingerprint, Reader
 from hostloom.graph.caching.store import Store
 from hostloom.graph.caching.subject import Subject
+from hostloom.graph.node import Node
 from hostloom.graph.recipe import Recipe
 
 UNLOADED: Any = object()
@@ -51,9 +52,9 @@ class Look(NamedTuple):
 class Session:
     """Under the async driver, several threads call it at once."""
 
-    def __init__(self, store: Store, subjects: Sequence[Subject], own: frozenset[str]) -> None:
+    def __init__(self, store: Store, nodes: Collection[Node], own: frozenset[str]) -> None:
         self.store = store
-        self._subjects = subjects
+        self._nodes = nodes
         self._own = own
         self._reader = Reader(own)
         self._named: dict[str, Held] = {}
@@ -238,14 +239,14 @@ class Session:
 
     @cached_property
     def _reads(self) -> set[object]:
-        """The variables that the run's nodes read. A hit would skip a write to one."""
-        codes = (self._reader.fingerprint(each.code, in_code=True) for each in self._subjects)
+        """The variables that the graph's nodes read. A hit would skip a write to one."""
+        codes = (self._reader.fingerprint(node.function, in_code=True) for node in self._nodes)
         return set().union(*(code.findings.reads for code in codes))
 
 
-def sessions(recipe: Recipe, subjects: Sequence[Subject]) -> Callable[[], Session]:
-    """What opens a session for each run of these nodes."""
+def sessions(recipe: Recipe, nodes: Collection[Node]) -> Callable[[], Session]:
+    """What opens a session for each run of a graph of these nodes."""
     assert recipe.cache is not None
-    modules = {str(subject.step.node.origin.__module__) for subject in subjects}
+    modules = {str(node.origin.__module__) for node in nodes}
     own = frozenset(module.partition(".")[0] for module in modules)
-    return partial(Session, recipe.cache, subjects, own)
+    return partial(Session, recipe.cache, nodes, own)

@@ -26,14 +26,13 @@ Script = Generator[Need, Any, object]
 def cached_steps(steps: Sequence[Step], request: Request, threaded: bool) -> list[Step]:
     """A request's bare steps, with the cache and the hooks around them. They share a session."""
     recipe, outputs = request.recipe, set(request.outputs)
-    subjects = [subject_of(step, recipe) for step in steps]
-    open_session = sessions(recipe, subjects)
+    open_session = sessions(recipe, request.graph.nodes.values())
     # Any step may have to compute an earlier one's lost result, so if one awaits, all do.
     awaits = any(step.is_async for step in steps)
     play = _player(awaits, threaded)
 
-    def cached(subject: Subject) -> Step:
-        step = subject.step
+    def cached(step: Step) -> Step:
+        subject = subject_of(step, recipe)
         hooks = recipe.hooks if observed(step, recipe.hooks) is not step else ()
         is_output = step.node.name in outputs
 
@@ -43,13 +42,13 @@ def cached_steps(steps: Sequence[Step], request: Request, threaded: bool) -> lis
 
         return replace(step, call=call, reads=(RUN, *step.reads), is_async=awaits)
 
-    return list(map(cached, subjects))
+    return list(map(cached, steps))
 
 
 def lone_step(step: Step, recipe: Recipe) -> Step:
     """The same for one step among uncached ones, as in a job. It takes and gives bare values."""
     subject, play = subject_of(step, recipe), _player(step.is_async, threaded=True)
-    open_session = sessions(recipe, [subject])
+    open_session = sessions(recipe, [step.node])
     watched = observed(step, recipe.hooks)
     hooks = () if watched is step else recipe.hooks
 

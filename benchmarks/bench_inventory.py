@@ -63,8 +63,13 @@ def timed(load, folder):
 
 def read_all(inventory):
     return [
-        (host.platform, host.username, host["site"], host.get("ntp"))
-        + (host.get_connection_parameters("ssh").port,)
+        (
+            host.platform,
+            host.username,
+            host["site"],
+            host.get("ntp"),
+            host.get_connection_parameters("ssh").port,
+        )
         for host in inventory.hosts.values()
     ]
 

@@ -168,3 +168,16 @@ def test_classes_have_nornirs_constructors_methods_and_schemas(name):
 )
 def test_our_errors_are_caught_as_nornirs(name):
     assert issubclass(getattr(our_classes, name), getattr(their_errors, name))
+
+
+def test_a_third_party_inventory_is_adopted_and_prints_with_nornir_rich(tmp_path, capsys):
+    from nornir_rich.functions import print_inventory
+
+    (tmp_path / "hosts.yaml").write_text("r1: {groups: [core], data: {site: fra}}")
+    (tmp_path / "groups.yaml").write_text("core: {platform: eos}")
+    plugin = our_classes.InventoryPluginRegister.get_plugin("YAMLInventory")
+    files = (str(tmp_path / f"{stem}.yaml") for stem in ("hosts", "groups", "defaults"))
+    inventory = adopt(plugin(*files).load()).filter(F(platform="eos"))
+    assert inventory.hosts["r1"].source_of("platform").owner == "group core"
+    print_inventory(inventory)
+    assert "fra" in capsys.readouterr().out

@@ -182,3 +182,10 @@ def test_a_cancelled_open_is_closed(host):
 
     asyncio.run(main())
     assert ([each.closed for each in Recording.made], host.connections) == (["async"], {})
+
+
+def test_a_connection_closes_after_its_plugin_is_deregistered(host):
+    opened = asyncio.run(host.aget_connection("awaiting"))
+    CapabilityConnectionPluginRegister.deregister("awaiting")
+    asyncio.run(host.aclose_connections())
+    assert opened.closed == "async"

@@ -19,6 +19,7 @@ def inventory(load):
         ({}, "edge-1 edge-2 lab[1]"),
         ({"where": ["role=core"]}, "edge-1"),
         ({"where": ["role != core"]}, "edge-2 lab[1]"),
+        ({"where": ["role!=retired"]}, "edge-1 edge-2 lab[1]"),
         ({"where": ["rack=1"]}, "edge-1"),
         ({"where": ["pinned=true"]}, "edge-2"),
         ({"where": ["port=22", "since=2024-03-01"]}, "edge-2"),

@@ -297,3 +297,14 @@ load_inventory(sys.argv[1])
 """
     done = subprocess.run([sys.executable, "-c", code, tmp_path], capture_output=True, text=True)
     assert message in done.stderr.splitlines()[-1]
+
+
+def test_a_credential_in_data_keeps_its_text(load):
+    host = load("r1: {enable_secret: 0042, data: {max_tokens: 7, ask_password: false}}").hosts["r1"]
+    assert host.data == {"enable_secret": "0042", "max_tokens": 7, "ask_password": False}
+
+
+def test_aliases_in_extras_are_not_written_out(load):
+    host = load("r1: {connection_options: {ssh: {extras: {a: &a [1], b: *a}}}}").hosts["r1"]
+    extras = host.get_connection_parameters("ssh").extras
+    assert extras["a"] is extras["b"]

@@ -6,7 +6,7 @@ import threading
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from hostloom.inventory.plugins import ConnectionPluginRegister, connection_plugin
+from hostloom.inventory.plugins import connection_plugin, find_connection_plugin
 from hostloom.inventory.settings import ConnectionOptions
 
 if TYPE_CHECKING:
@@ -172,9 +172,12 @@ class Connecting:
 
 
 def _capabilities(connection: str, plugin: object) -> frozenset[str]:
-    """Of an open plugin, which may have been deregistered since."""
-    declares = hasattr(plugin, "aclose") and connection not in ConnectionPluginRegister.available
-    return frozenset(getattr(plugin, "capabilities", ["sync"]) if declares else ["sync"])
+    """Of an open plugin. One that was deregistered since must still close."""
+    if not hasattr(plugin, "aclose"):
+        return frozenset(["sync"])
+    if (known := find_connection_plugin(connection)) is not None:
+        return known[1]
+    return frozenset(["sync", "asyncio"] if hasattr(plugin, "close") else ["asyncio"])
 
 
 def _close_on_thread(plugin: Any) -> Future[None]:

@@ -36,7 +36,8 @@ class CsvFile:
         if text is None or not text.strip():
             return
         if "\0" in text:
-            self._problem(1, f"is not {self._encoding} text: save the file as CSV in UTF-8")
+            line = text.count("\n", 0, text.index("\0")) + 1
+            self._problem(line, "has a NUL character, as UTF-16 does: save it as CSV in UTF-8")
             return
         headers = [found for sign in ",;\t" if (found := self._header(text, sign))]
         if not headers:

@@ -24,7 +24,7 @@ from hostloom.inventory.settings import (
 
 MISSING: Any = object()
 ATTRIBUTES = frozenset(("name", *FIELDS))
-_STRUCTURE = frozenset(("data", "connection_options", "connections", "defaults"))
+STRUCTURE = frozenset(("data", "connection_options", "connections", "defaults"))
 _SECRET_DEPTH = 3
 
 
@@ -116,11 +116,15 @@ class Host(Connecting):
         return list(found)
 
     def _ancestors(self) -> list[Group]:
-        """`extended_groups`, without the walk where no group has a parent. Not to be changed."""
+        """`extended_groups`, perhaps with repeats, which spares the usual two levels a walk."""
+        found = []
         for group in self.groups:
-            if group.groups:
-                return self.extended_groups()
-        return self.groups
+            found.append(group)
+            for parent in group.groups:
+                if parent.groups:
+                    return self.extended_groups()
+                found.append(parent)
+        return found
 
     def _layers(self) -> tuple[Host | Defaults, ...]:
         return (self, *self._ancestors(), self.defaults)
@@ -151,7 +155,7 @@ class Host(Connecting):
         "connection_options" give those attributes unless the data has such a key."""
         if item in ATTRIBUTES or item == "groups":
             return getattr(self, item)
-        return self._data(item, getattr(self, item) if item in _STRUCTURE else default)
+        return self._data(item, getattr(self, item) if item in STRUCTURE else default)
 
     def __getitem__(self, item: str) -> Any:
         if (value := self._data(item, MISSING)) is MISSING:
@@ -201,8 +205,8 @@ class Host(Connecting):
             for layer in self._layers()
             if connection and connection in layer.connection_options
         ]
-        fields = (_first(field, (*found, self)) for field in FIELDS)
-        return ConnectionOptions(*fields, extras=_copied(_first("extras", found) or {}))  # type: ignore[misc]
+        fields = {field: _first(field, (*found, self)) for field in FIELDS}
+        return ConnectionOptions(**fields, extras=_copied(_first("extras", found) or {}, {}))
 
     @property
     def _owner(self) -> str:
@@ -278,11 +282,15 @@ def _first(name: str, holders: Iterable[object]) -> Any:
     return None
 
 
-def _copied(value: Any) -> Any:
+def _copied(value: Any, made: dict[int, Any]) -> Any:
     """New dictionaries and lists around the same leaves: plugins edit the extras they are given."""
-    if type(value) is dict:
-        return {key: _copied(part) for key, part in value.items()}
-    return [_copied(part) for part in value] if type(value) is list else value
+    if type(value) in (dict, list) and id(value) not in made:
+        made[id(value)] = (
+            {key: _copied(part, made) for key, part in value.items()}
+            if type(value) is dict
+            else [_copied(part, made) for part in value]
+        )
+    return made.get(id(value), value)
 
 
 def _source(layer: Host | Defaults, key: str = "", in_data: bool = False) -> Source:

@@ -10,7 +10,8 @@ from functools import lru_cache
 MASK = "********"
 
 _SECRET_NAME = re.compile(
-    r"(pass(word|wd|phrase)|secret|token|(api|auth|priv|secret)[_-]?key|snmp\w*community)s?$", re.I
+    r"(pass(words?|wd|phrase)|secrets?|token|(api|auth|priv|secret)[_-]?key|snmp.{0,9}community)$",
+    re.I,
 )
 _SWITCHES = frozenset(("yes", "no", "on", "off", "true", "false", "none"))
 _FEW = 64  # up to this many, searching for each in turn beats one pass in Python

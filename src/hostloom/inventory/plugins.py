@@ -113,14 +113,19 @@ TransformFunctionRegister: PluginRegister[TransformFunction] = PluginRegister(
 )
 
 
-def connection_plugin(name: str) -> tuple[Any, frozenset[str]]:
+def find_connection_plugin(name: str) -> tuple[Any, frozenset[str]] | None:
     """The class called `name` in either connection register, and its capabilities."""
     legacy, capable = ConnectionPluginRegister, CapabilityConnectionPluginRegister
     if name not in legacy.available and (declaring := capable.find(name)) is not None:
         return declaring, frozenset(declaring.capabilities)
-    if (plugin := legacy.find(name)) is None:
-        refuse_unknown(name, sorted({*legacy.names(), *capable.names()}))
-    return plugin, _SYNC_ONLY
+    return None if (plugin := legacy.find(name)) is None else (plugin, _SYNC_ONLY)
+
+
+def connection_plugin(name: str) -> tuple[Any, frozenset[str]]:
+    if (found := find_connection_plugin(name)) is None:
+        known = {*ConnectionPluginRegister.names(), *CapabilityConnectionPluginRegister.names()}
+        refuse_unknown(name, sorted(known))
+    return found
 
 
 def connection_capabilities(name: str) -> frozenset[str]:

@@ -8,7 +8,7 @@ from functools import lru_cache
 from operator import attrgetter
 from typing import Any
 
-from hostloom.inventory.host import ATTRIBUTES, MISSING, Host
+from hostloom.inventory.host import ATTRIBUTES, MISSING, STRUCTURE, Host
 from hostloom.suggest import closest
 
 Test = Callable[[Any, Any], object]
@@ -92,7 +92,7 @@ class Rule:
         wanted, last = self.wanted, self.last
         if self.keyword == "has_parent_group":
             answers = by_parents(hosts.values(), lambda host: host.has_parent_group(wanted))
-        elif self.key == "groups" and last is not None:
+        elif self.key == "groups" and last is not None and not self.path:
             answers = by_parents(hosts.values(), lambda host: self._holds(host, host.groups))
         elif last is None:
             return equal_to(hosts, self.key, wanted)
@@ -104,7 +104,9 @@ class Rule:
 
     def _answers(self, hosts: Iterable[Host]) -> list[object]:
         values = column(hosts, self.key, MISSING)
-        if self.path or self.last not in OPERATORS:
+        for segment in self.path:
+            values = [_inside(value, segment) for value in values]
+        if self.last not in OPERATORS:
             return list(map(self._holds, hosts, values))
         test, wanted = OPERATORS[self.last], self.wanted
         if (
@@ -123,8 +125,7 @@ class Rule:
         return list(map(self._holds, hosts, values))  # raises again, naming the host
 
     def _holds(self, host: Host, value: Any) -> object:
-        for segment in self.path:
-            value = _inside(value, segment)
+        """Whether the last segment holds for `value`, which the path led to."""
         last, wanted = str(self.last), self.wanted
         if value is MISSING:
             return wanted is None and last not in OPERATORS
@@ -180,8 +181,10 @@ def equal_to(hosts: Mapping[str, Host], key: str, wanted: object) -> dict[str, H
 
 def column(hosts: Iterable[Host], key: str, default: Any) -> list[Any]:
     """`host.get(key, default)` for each. What is inherited is found once for each set of groups."""
-    if key in ("name", "groups", "data", "connection_options", "connections", "defaults"):
-        return [host.name for host in hosts] if key == "name" else [h.get(key) for h in hosts]
+    if key == "name":
+        return [host.name for host in hosts]
+    if key == "groups" or key in STRUCTURE:
+        return [host.get(key) for host in hosts]
     if key in ATTRIBUTES:
         unset, values = None, list(map(attrgetter(f"_{key}"), hosts))
     else:

@@ -77,10 +77,12 @@ def _meeting(hosts: Mapping[str, Host], condition: str) -> set[str]:
     found = {name for name, value in values.items() if _says(value, text, typed)}
     secret = any(map(is_secret_name, key.split(".")))
     if not found:
-        # Also for !=, where a misspelled value would select the very hosts meant to be left out.
         seen = (str(part) for value in values.values() for part in _scalars(value))
-        wanted = "with that value" if secret else f"= {text!r}{_hint(text, seen)}"
-        raise ValueError(f"no host has {key} {wanted}")
+        hint = "" if secret else _hint(text, seen)
+        # After !=, a misspelled value would select the very hosts meant to be left out.
+        if hint or not negated:
+            wanted = "with that value" if secret else f"= {text!r}{hint}"
+            raise ValueError(f"no host has {key} {wanted}")
     if negated and len(found) == len(hosts):
         raise ValueError(f"no host is selected: every host has that {key}")
     return hosts.keys() - found if negated else found

@@ -135,7 +135,7 @@ class YamlFile:
         text, line, node = pair
         if key in entry.data:
             self._problem(entry, line, f"{quoted(text)} is given both inside and outside data")
-        entry.data[key] = node[0]
+        entry.data[key] = _as_text(node) if is_secret_name(key) else node[0]
         written.data[key] = line
 
     def _options(
@@ -148,7 +148,7 @@ class YamlFile:
                 setattr(options, key, self._field(entry, key, line, value))
             elif key == "extras":
                 self._pairs(entry, f"extras of {where}", value)
-                options.extras = _with_credentials_as_text(value)
+                options.extras = _extras(value, key, {})
             else:
                 hint = self._draft.problems.suggest(text, (*FIELDS, "extras"))
                 hint = hint or "; a plugin's own options go under extras"
@@ -186,11 +186,21 @@ def _holds_hosts(host: Host) -> bool:
     return says_nothing_else and bool(values) and all(isinstance(v, dict | None) for v in values)
 
 
-def _with_credentials_as_text(node: Node, key: object = None) -> Any:
+def _extras(node: Node, key: object, made: dict[int, Any]) -> Any:
+    """The value with credentials as text at any depth. `made` keeps aliases from multiplying."""
     value, _, written = node
-    if type(value) is dict:
-        return {name: _with_credentials_as_text(pair[2], name) for name, pair in written.items()}
-    if type(value) is list:
-        return [_with_credentials_as_text(part, key) for part in written]
-    is_credential = key == "username" or is_secret_name(key)
-    return written if is_credential and not isinstance(value, bool | bytes | None) else value
+    if type(written) is str:
+        return _as_text(node) if key == "username" or is_secret_name(key) else value
+    if id(node) not in made:
+        made[id(node)] = (
+            {name: _extras(pair[2], name, made) for name, pair in written.items()}
+            if type(value) is dict
+            else [_extras(part, key, made) for part in written]
+        )
+    return made[id(node)]
+
+
+def _as_text(node: Node) -> Any:
+    """A credential that reads as a number or a date is the text that was written."""
+    value, _, written = node
+    return value if isinstance(value, bool | bytes | dict | list | None) else written

@@ -66,8 +66,8 @@ def _timestamp(text: str) -> date:
     if len(text) == len("2000-01-01"):
         return date.fromisoformat(text)
     # YAML lets each part be one digit, and the zone stand apart; ISO 8601 doesn't.
-    clock, dot, rest = re.sub(r"[ \t]+(?=[-+Z])", "", text).partition(".")
-    padded = re.sub(r"(?<![0-9])(?=[0-9](?![0-9]))", "0", re.sub(r"[ \tt]+", "T", clock))
+    clock, dot, rest = re.sub(r" (?=[-+Z])", "", " ".join(text.split())).partition(".")
+    padded = re.sub(r"(?<![0-9])(?=[0-9](?![0-9]))", "0", re.sub("[ t]", "T", clock))
     return datetime.fromisoformat(padded + dot + re.sub(r"(?<=[-+])(?=[0-9](?![0-9]))", "0", rest))
 
 

@@ -7,7 +7,7 @@ from tests.fleet.rig import Rig
 
 @pytest.fixture(scope="session")
 def client():
-    """Two worker processes of one thread. A test that harms a worker starts a cluster of its own."""
+    """Two worker processes of one thread. A test that harms a worker starts its own cluster."""
     with local_client() as client:
         yield client
 

@@ -12,7 +12,7 @@ from hostloom.fleet.config import Config
 from hostloom.fleet.context import RunContext
 from hostloom.fleet.dask.importing import CONNECTION_REGISTERS
 from hostloom.fleet.dask.messages import PROCESS, Assignment
-from hostloom.fleet.dask.pickling import NotingPickler, Pickler, trouble_with
+from hostloom.fleet.dask.pickling import NotingPickler, trouble_with
 from hostloom.fleet.dask.sources import Sources
 from hostloom.fleet.functions import TaskFunction
 from hostloom.fleet.processors import hooks_named
@@ -42,7 +42,12 @@ OPTIONAL_HOOKS = (
 
 
 class Dispatcher:
-    """A task function with data for each host may offer `for_hosts(names)`, a copy for those."""
+    """Sends the task's function whole, unless it keeps data by host, as a job's stage does.
+
+    Such a one has `for_hosts(names)`, a copy for a shard, whose `parts()` name what is in it. On
+    the worker the copy's `pack(name)` gives what a host came to, `salvage(packed, trouble_with)`
+    makes that pickle, and `close()` ends it. The original gets `unpack(name, packed)`.
+    """
 
     def __init__(self, task: Task, runner: object, run: RunContext) -> None:
         """Raises TypeError, before any host starts, if the task can't travel."""
@@ -53,6 +58,7 @@ class Dispatcher:
         work = self._work([])
         if trouble := _trouble(work):
             parts = {f"its argument {name!r}": value for name, value in work.params.items()}
+            parts |= getattr(work.function, "parts", dict)()
             parts |= {"its runner": runner, "the fleet's config": work.config}
             parts |= {"a connection plugin": work.plugins}
             what = next((name for name in parts if _trouble(parts[name])), "something that it uses")
@@ -99,4 +105,4 @@ class Dispatcher:
 
 
 def _trouble(value: object) -> str | None:
-    return trouble_with(value, Pickler({}))
+    return trouble_with(value, NotingPickler())

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import pickle
+import re
 from collections.abc import Mapping
 from functools import partial
 from types import FunctionType, MethodDescriptorType, ModuleType
@@ -57,9 +58,17 @@ class NotingPickler(Pickler):
     def reducer_override(self, value: Any) -> Any:
         reduced = super().reducer_override(value)
         if isinstance(value, ModuleType):
+            if value.__name__ == "__main__":
+                raise TypeError(
+                    "a worker can't import __main__: move the functions to a module of their own, "
+                    "or give them to Builder.with_functions"
+                )
             self.modules.add(value.__name__)
         elif isinstance(value, FunctionType) and reduced is not NotImplemented:  # goes as bytecode
             self.modules.update(imports_of(value.__code__, value.__globals__.get("__package__")))
+            if named := _named_in_annotations(value):
+                *rest, state, items, pairs, set_state = reduced
+                return *rest, (set_state, state, named), items, pairs, _set_with_globals
         elif reduced is NotImplemented and callable(value):
             self.modules.add(str(getattr(value, "__module__", "")))
         return reduced
@@ -102,6 +111,19 @@ class _Unpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
         found = super().find_class(module, name)
         return partial(found, hosts=self._hosts) if found is _known_host else found
+
+
+def _named_in_annotations(function: FunctionType) -> dict[str, object]:
+    """The globals that its text annotations need. Bytecode brings only those that it reads."""
+    texts = [written for written in function.__annotations__.values() if isinstance(written, str)]
+    names = re.findall(r"(?<![\w.])\w+", " ".join(texts))
+    return {name: function.__globals__[name] for name in names if name in function.__globals__}
+
+
+def _set_with_globals(function: FunctionType, parts: tuple[Any, Any, dict[str, object]]) -> None:
+    set_state, state, named = parts
+    set_state(function, state)
+    function.__globals__.update(named)
 
 
 def _known_host(name: str, hosts: Mapping[str, Host]) -> Host:

@@ -23,7 +23,7 @@ class Outcome:
     """A host's last event."""
 
     results: MultiResult
-    packed: object  # from the task function's `pack(name)`, for the client's `unpack(name, packed)`
+    packed: object  # see Dispatcher
     edits: dict[str, Any]  # the host's attributes that the task changed
 
 

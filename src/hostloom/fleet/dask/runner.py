@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from importlib.util import find_spec
 from math import ceil, inf
 from typing import TYPE_CHECKING, Any
@@ -83,18 +83,16 @@ class DaskRunner:
 
         if run.finished:
             return
-        dispatcher = Dispatcher(task, self.runner, run)
-        with self._connected() as client:
-            shards = split(hosts, private_threads(client), self.shard_size)
+        with ExitStack() as stack:
+            try:
+                dispatcher, client = Dispatcher(task, self.runner, run), self.client
+                if isinstance(client, str):
+                    client = stack.enter_context(connect(client))
+                shards = split(hosts, private_threads(client), self.shard_size)
+            except Exception:
+                run.abandon()  # no host is to blame, so the next run must not skip them as failed
+                raise
             Coordinator(client, run, dispatcher, shards, self.lease).see_through()
-
-    @contextmanager
-    def _connected(self) -> Iterator[Client]:
-        if isinstance(self.client, str):
-            with connect(self.client) as client:
-                yield client
-        else:
-            yield self.client
 
 
 def require_dask() -> None:
@@ -104,9 +102,14 @@ def require_dask() -> None:
 
 def connect(address: str, **options: Any) -> Any:
     """A client that is nobody's default. TLS files come from Dask's configuration."""
-    from distributed import Client
+    from distributed import Client, Security
 
     require_private(address, "scheduler")
+    if address.startswith("tls://") and Security().tls_ca_file is None:  # type: ignore[no-untyped-call]
+        raise ValueError(
+            "TLS needs certificates: set DASK_DISTRIBUTED__COMM__TLS__CA_FILE, and "
+            "DASK_DISTRIBUTED__COMM__TLS__CLIENT__CERT and __KEY, or the same in Dask's config"
+        )
     return Client(address, set_as_default=False, **options)  # type: ignore[no-untyped-call]
 
 

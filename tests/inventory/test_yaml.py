@@ -290,7 +290,9 @@ def test_input_past_a_limit_is_refused_within_a_cap_on_memory_and_time(tmp_path,
         file.write(text) if text else file.truncate(10**10)
     code = """
 import resource, sys
-resource.setrlimit(resource.RLIMIT_DATA, (400 << 20, 400 << 20))
+# On top of what is held: a free-threaded Python reserves a gigabyte as it starts.
+cap = (int(open("/proc/self/status").read().split("VmData:")[1].split()[0]) << 10) + (400 << 20)
+resource.setrlimit(resource.RLIMIT_DATA, (cap, cap))
 resource.setrlimit(resource.RLIMIT_CPU, (20, 20))
 from hostloom.inventory import load_inventory
 load_inventory(sys.argv[1])

@@ -10,6 +10,7 @@ from hostloom.fleet import (
     NornirSubTaskError,
     PartialResult,
     Result,
+    RunOptions,
     TaskCancelledError,
     TaskTimeoutError,
     host_state,
@@ -210,3 +211,28 @@ def test_a_bare_break_cancels_an_async_stream():
 
     assert len(asyncio.run(main()).failed_hosts) == 9
     assert sorted(sleepers.cleaned) == sleepers.asleep == ["h0", "h1"]
+
+
+def eager_loop():
+    if not hasattr(asyncio, "eager_task_factory"):
+        pytest.skip("eager tasks came with Python 3.12")
+    loop = asyncio.new_event_loop()
+    loop.set_task_factory(asyncio.eager_task_factory)
+    return loop
+
+
+@pytest.mark.parametrize(
+    "loop", [eager_loop, lambda: pytest.importorskip("uvloop").new_event_loop()]
+)
+def test_other_loops_run_many_hosts_and_keep_a_handles_deadline(loop):
+    async def task(task):
+        if task.host.name == "h0":
+            await asyncio.Event().wait()
+
+    async def main():
+        handle = await fleet_of(3000, 2).asubmit(task, run_options=RunOptions(0.5))
+        return await handle.result()
+
+    with asyncio.Runner(loop_factory=loop) as runner:
+        result = runner.run(main())
+    assert (list(result.failed_hosts), len(result)) == (["h0"], 3000)

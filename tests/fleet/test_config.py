@@ -75,6 +75,11 @@ def test_a_file_saved_another_way_reads_the_same(text, encoding):
     assert from_text(text, encoding).config.dict() == from_text(CONFIG).config.dict()
 
 
+def test_a_quoted_number_is_a_number():
+    runner = from_text("runner: {options: {num_workers: '7', timeout: '1.5'}}").runner
+    assert (runner.num_workers, runner.run_options.timeout) == (7, 1.5)
+
+
 @pytest.mark.parametrize("text", ["", "---\n", "# nothing yet\n", "runner:\ncore:\n"])
 def test_an_empty_file_or_section_gives_the_defaults(text):
     assert from_text(text).config.dict() == Config().dict()

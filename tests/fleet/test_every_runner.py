@@ -261,6 +261,26 @@ def test_per_host_timeout_fails_the_slow_host_and_keeps_its_finished_subtasks(ri
     assert [each.name for each in result["h0"]] == ["slow_on_h0", "own_name"]
 
 
+def test_a_change_made_inside_an_unfinished_subtask_is_in_the_timed_out_hosts_results(rig):
+    async def push(task):
+        return Result(task.host, changed=True)
+
+    async def deploy(task):
+        await subtask(task, push)
+        await subtask(task, hang)
+
+    async def parent(task):
+        await subtask(task, deploy)
+
+    results = rig.run(rig.fleet(1, per_host_timeout=0.5), parent)["h0"]
+    assert results.changed
+    assert [(each.name, each.failed) for each in results[1]] == [
+        ("deploy", True),
+        ("push", False),
+        ("hang", True),
+    ]
+
+
 def test_the_runs_timeout_records_running_and_waiting_hosts(rig, marks):
     async def marked(task):
         marks.add(task.host.name)

@@ -116,6 +116,14 @@ def test_a_result_marked_failed_fails_its_host_and_can_be_raised():
         results.raise_on_error()
 
 
+def test_a_credential_in_a_tasks_own_failed_result_is_masked_in_the_error():
+    def task(task):
+        return Result(task.host, f"{task.host.password} was refused", failed=True)
+
+    with pytest.raises(NornirExecutionError, match=r": \*+ was refused"):
+        Fleet(inventory_of(1, password="from-the-inventory")).run(task, raise_on_error=True)
+
+
 def test_the_error_of_many_hosts_lists_the_first_few():
     with pytest.raises(NornirExecutionError, match="and 80 more") as raised:
         Fleet(inventory_of(100)).run(lambda task: 1 / 0, raise_on_error=True)

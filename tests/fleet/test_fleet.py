@@ -203,3 +203,13 @@ def test_leaving_an_async_with_block_closes_connections_of_both_kinds(plugins):
     Plain.together = threading.Barrier(1)
     asyncio.run(main())
     assert [each.is_open for each in opened] == [False] * 6
+
+
+def test_a_connection_that_only_a_loop_can_close_is_not_left_open_in_silence(plugins):
+    async def connect(task):
+        await task.host.aget_connection("awaited")
+
+    fleet = Fleet(inventory_of(2), AsyncioRunner())
+    asyncio.run(fleet.arun(connect))
+    with pytest.warns(RuntimeWarning, match="2 hosts still .* h0: .*aclose_connection"):
+        fleet.close_connections()

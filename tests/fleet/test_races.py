@@ -110,6 +110,7 @@ def race(rig, seed):
         hooks = recorder.hooks(name)
         assert (hooks[0], hooks[-1]) == ("started", "completed")
         assert (hooks.count("started"), hooks.count("completed")) == (1, 1)
+        assert hooks.count("subtask_started") == hooks.count("subtask_completed")
         assert len(results) <= 1 + script[name].count("subtask")
         stopped = isinstance(results.exception, TaskCancelledError | TaskTimeoutError)
         if stopped and not results.exception.started:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from typing import TYPE_CHECKING
 
 from hostloom.fleet.driving import runs_on_caller
@@ -55,3 +56,10 @@ def _work(
 def _judge(fleet: Fleet, result: AggregatedResult) -> None:
     if fleet.config.core.raise_on_error:
         result.raise_on_error()
+    if still_open := [name for name in result.failed_hosts if result[name].host.connections]:
+        warnings.warn(
+            f"{len(still_open)} hosts still have a connection open, such as {still_open[0]}: "
+            f"{result[still_open[0]][0]}",
+            RuntimeWarning,
+            stacklevel=4,
+        )

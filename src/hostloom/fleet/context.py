@@ -97,8 +97,8 @@ class RunContext:
 
     def step_host(self, task: Task, host: Host) -> Iterator[None]:
         """`start_host` in steps: pauses once the host has started, and at each of its yields."""
-        if state := self._admit(task, host, self._waiting):
-            yield from hosting.perform_in_steps(task, state)
+        state = self._admit(task, host, self._waiting)
+        return hosting.perform_in_steps(task, state) if state else iter(())
 
     # Hosts that run elsewhere
 
@@ -123,9 +123,10 @@ class RunContext:
         if isinstance(outcome, BaseException):
             outcome = stopped_results(self.task.name, host, outcome)
         self.host_started(host)
-        if (task := self._running.get(host.name)) is not None:
-            task.results = outcome
-            self._record(task, outcome)
+        if (task := self._running.get(host.name)) and task._state:
+            with task._state.turn:
+                task.results = outcome
+                self._record(task, outcome)
 
     def relay(self, event: Any) -> None:
         """Pass any event of a host that runs elsewhere to the processors and the stream."""
@@ -293,8 +294,10 @@ class RunContext:
             if deadline > self._ends_at:
                 deadline = self._ends_at
         state = HostState(self, deadline)
-        sooner = False
-        with state.turn:
+        sooner, is_heard = False, self._audience.hears_starts
+        if is_heard:
+            state.turn.acquire()  # or a deadline could announce the host's end before its start
+        try:
             with self._lock:
                 if name not in pool:
                     return None
@@ -306,43 +309,45 @@ class RunContext:
                     self._deadlines.fresh[name] = deadline
                     if sooner := deadline < self._alarm:
                         self._alarm = deadline
-            if self._audience.hears_starts:
+            if is_heard:
                 state.refusal = self._audience.host_started(task)
+        finally:
+            if is_heard:
+                state.turn.release()
         if sooner or self._on_change:
             self._notify(wake=sooner)
         return state
 
     def _record(self, task: Task, results: MultiResult, stop: TaskStoppedError = _ENDED) -> bool:
-        """Move a running host to recorded, and announce it. False if somebody else has."""
+        """In its turn, move a running host to recorded and announce it. False if it was."""
         state = task._state
         assert state is not None
-        name = task.host.name
-        with state.turn:
-            with self._lock:
-                if state.recorded:
-                    return False
-                state.recorded = True
-                state.stop = stop
-                del self._running[name]
-                self._results[name] = results
-                if name in self._deadlines.fresh:
-                    del self._deadlines.fresh[name]
-            if self._audience.hears_ends:
-                self._audience.host_completed(task, results)
+        name, is_heard = task.host.name, self._audience.hears_ends
         with self._lock:
-            self._open = still_open = self._open - 1
+            if state.recorded:
+                return False
+            state.recorded = True
+            state.stop = stop
+            del self._running[name]
+            self._results[name] = results
+            if name in self._deadlines.fresh:
+                del self._deadlines.fresh[name]
+            if not is_heard:
+                self._open = still_open = self._open - 1
+        if is_heard:
+            self._audience.host_completed(task, results)
+            with self._lock:
+                self._open = still_open = self._open - 1
         if not still_open or self._on_change:
             self._notify(wake=not still_open)
         return True
 
     def _stop(self, task: Task, error: TaskStoppedError) -> bool:
         """Record a host whose task is still at work, with the subtasks it has finished."""
-        results = stopped_results(task.name, task.host, error)
         state = task._state
         assert state is not None
         with state.turn:
-            results += task.results
-            recorded = self._record(task, results, error)
+            recorded = self._record(task, hosting.cut_short(task, state, error), error)
         if recorded:
             state.interrupt()
         return recorded

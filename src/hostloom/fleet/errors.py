@@ -5,6 +5,7 @@ from __future__ import annotations
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
+from hostloom.inventory import Host, Masker
 from hostloom.nornir_bases import nornir_base
 
 if TYPE_CHECKING:
@@ -39,7 +40,9 @@ class NornirExecutionError(_ExecutionError):
         for name, results in islice(failed.items(), _HOSTS_SHOWN):
             cause = results.first_cause()
             kind = f"{type(cause.exception).__name__}: " if cause.exception is not None else ""
-            lines.append(f"  {name}, in {cause.name}: {kind}{cause}")
+            # A result that the task made itself has not been masked yet.
+            mask = Masker(cause.host.secret_values() if isinstance(cause.host, Host) else ())
+            lines.append(f"  {name}, in {cause.name}: {kind}{mask(str(cause))}")
         if len(failed) > _HOSTS_SHOWN:
             lines.append(f"  and {len(failed) - _HOSTS_SHOWN} more, in .failed_hosts")
         return "\n".join(lines)

@@ -60,9 +60,10 @@ class Feed(Generic[R]):
 
     def take(self, seen: int = 0) -> list[Any]:
         """The events after the first `seen`, without waiting."""
-        batch = self._events[seen if self._keep else 0 :]
-        if not self._keep:
-            del self._events[: len(batch)]
+        if self._keep:
+            return self._events[seen:]
+        batch = self._events.copy()
+        del self._events[: len(batch)]
         return batch
 
     def read(self) -> Iterator[Any]:

@@ -174,8 +174,7 @@ def _advance(work: Work[R], feed: Feed[R]) -> Iterator[Any]:
             next(steps)
         except BaseException as end:
             feed.settle(lambda end=end: _value_of(end))  # type: ignore[misc]
-        while batch := feed.take():
-            yield from batch
+        yield from feed.take()
 
 
 def _value_of(end: BaseException) -> Any:

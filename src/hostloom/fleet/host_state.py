@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import asyncio
 import copy
+from _thread import RLock  # the class itself: threading's is a function around it
 from collections.abc import Callable
 from contextlib import suppress
-from threading import RLock
 from time import monotonic
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +14,7 @@ from hostloom.fleet.errors import TaskStoppedError
 
 if TYPE_CHECKING:
     from hostloom.fleet.context import RunContext
+    from hostloom.fleet.task import Task
 
 # A host past its deadline gets this long to clean up, then is interrupted again.
 CLEANUP_SECONDS = 5.0
@@ -29,6 +30,8 @@ class HostState:
     recorded = False
     # The error of a `task_instance_started` hook. The task doesn't run.
     refusal: BaseException | None = None
+    # The subtasks that have begun and not ended, oldest first. Guarded by `turn`.
+    subtasks: dict[Task, None] | None = None
     # The asyncio task that is inside the host's function, and the cancellations sent to it.
     coroutine: asyncio.Task[Any] | None = None
     interrupts = 0

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import asyncio
+from collections import defaultdict
 from collections.abc import Generator, Iterator
-from contextvars import copy_context
+from contextvars import Context, copy_context
 from time import monotonic
 from typing import TYPE_CHECKING, Any
 
@@ -16,9 +17,9 @@ from hostloom.fleet.events import (
     HostStarted,
     SubtaskStarted,
 )
-from hostloom.fleet.failures import failed_result
-from hostloom.fleet.results import Result
-from hostloom.fleet.task import CURRENT, Task
+from hostloom.fleet.failures import failed_result, stopped_results
+from hostloom.fleet.results import MultiResult, Result
+from hostloom.fleet.task import CURRENT, UNFINISHED, Task
 
 if TYPE_CHECKING:
     from hostloom.fleet.context import RunContext
@@ -66,28 +67,30 @@ async def aperform(task: Task, state: HostState) -> None:
 
 
 def perform_in_steps(task: Task, state: HostState) -> Iterator[None]:
+    yield
     # A context of its own, so that between steps the caller doesn't see the task as current.
     context = copy_context()
     context.run(CURRENT.set, task)
-    steps = _steps(task, state)
-    try:
-        while True:
-            yield
-            context.run(next, steps)
-    except StopIteration as end:
-        _finish(task, state, end.value)
-    finally:
-        context.run(steps.close)
-
-
-def _steps(task: Task, state: HostState) -> Generator[None, None, Any]:
     try:
         _refuse(state)
-        return (yield from task._steps(task.task(task, **task.params)))
+        value = context.run(task.task, task, **task.params)
+        if type(value) in UNFINISHED:
+            value = yield from _within(context, task._steps(value))
     except GeneratorExit:
         raise
     except BaseException as error:
-        return _failure(task, state, error)
+        value = _failure(task, state, error)
+    _finish(task, state, value)
+
+
+def _within(context: Context, steps: Generator[None, None, Any]) -> Generator[None, None, Any]:
+    try:
+        while True:
+            yield context.run(next, steps)
+    except StopIteration as end:
+        return end.value
+    finally:
+        context.run(steps.close)
 
 
 def relay(run: RunContext, event: Event) -> None:
@@ -107,6 +110,22 @@ def relay(run: RunContext, event: Event) -> None:
             state.announce(run._audience.subtask_started, subtask)
         else:
             state.announce(run._audience.subtask_completed, subtask, event.result)
+
+
+def cut_short(task: Task, state: HostState, error: TaskStoppedError) -> MultiResult:
+    """The results of a host that is still at work: what has finished, and `error` for the rest."""
+    unfinished: defaultdict[Task | None, list[Any]] = defaultdict(list)  # by parent
+
+    def so_far(each: Task) -> MultiResult:
+        results = stopped_results(each.name, each.host, error)
+        results += (*each.results, *reversed(unfinished[each]))
+        return results
+
+    for subtask in reversed([*(state.subtasks or ())]):
+        results = so_far(subtask)
+        unfinished[subtask.parent_task].append(results[0] if len(results) == 1 else results)
+        state.announce(state.run._audience.subtask_completed, subtask, results)
+    return so_far(task)
 
 
 def _refuse(state: HostState) -> None:

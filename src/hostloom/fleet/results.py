@@ -87,7 +87,7 @@ class MultiResult(_List):
     @property
     def failed(self) -> bool:
         """Whether the task or any subtask failed."""
-        for result in self:  # noqa: SIM110  # read once per host and subtask; any() triples it
+        for result in self:  # noqa: SIM110  # callers read this for every host; any() triples it
             if result.failed:
                 return True
         return False
@@ -139,7 +139,7 @@ class AggregatedResult(_Dict):
 
     @property
     def failed_hosts(self) -> dict[str, MultiResult]:
-        return {name: results for name, results in self.items() if results.failed}
+        return {name: results for name, results in self.items() for r in results if r.failed}
 
     def raise_on_error(self) -> None:
         if self.failed:

@@ -258,20 +258,25 @@ class Task:
         subtask.host = self.host
         subtask._state = state
         audience = state.run._audience
-        if audience.hears_subtasks:
-            return subtask, state.announce(audience.subtask_started, subtask)
+        with state.turn:
+            if state.subtasks is None:
+                state.subtasks = {}
+            state.subtasks[subtask] = None
+            if audience.hears_subtasks:
+                return subtask, state.announce(audience.subtask_started, subtask)
         return subtask, None
 
     def _end_subtask(self, subtask: Task, value: Any, check: bool = True) -> MultiResult:
-        subtask._conclude(value)
-        results = subtask.results
-        nested: Any = results[0] if len(results) == 1 else results
-        self.results.append(nested)
-        state = self._state
-        assert state is not None
+        state, results = self._state, subtask.results
+        assert state is not None and state.subtasks is not None
         audience = state.run._audience
-        if audience.hears_subtasks:
-            state.announce(audience.subtask_completed, subtask, results)
+        with state.turn:
+            del state.subtasks[subtask]
+            subtask._conclude(value)
+            nested: Any = results[0] if len(results) == 1 else results
+            self.results.append(nested)
+            if audience.hears_subtasks:
+                state.announce(audience.subtask_completed, subtask, results)
         if check and nested.failed:
             raise NornirSubTaskError(subtask, results)
         return results

@@ -1,5 +1,6 @@
 """Runners by the names that a configuration gives them."""
 
+from contextlib import suppress
 from typing import Any
 
 from hostloom.fleet.config import RunnerConfig, check_options
@@ -17,12 +18,21 @@ RunnersPluginRegister: PluginRegister[Any] = PluginRegister(
     peer="nornir.core.plugins.runners:RunnersPluginRegister",
 )
 
+_NUMBERS = {"num_workers": int, "per_host_timeout": float, "timeout": float}
+
 
 def make_runner(config: RunnerConfig) -> Any:
     """Raises ValueError if the runner refuses its options."""
     plugin = RunnersPluginRegister.get_plugin(config.plugin)
     check_options(plugin, config.options, "runner.options")
     try:
-        return plugin(**config.options)
+        return plugin(**{name: _unquoted(name, value) for name, value in config.options.items()})
     except (TypeError, ValueError) as error:
         raise ValueError(f"runner.options: {error}") from error
+
+
+def _unquoted(name: str, value: object) -> object:
+    if isinstance(value, str) and name in _NUMBERS:
+        with suppress(ValueError):
+            return _NUMBERS[name](value)
+    return value

@@ -156,6 +156,15 @@ def test_random_values_share_a_digest_only_when_they_are_the_same():
     assert len(pairs) == len({text for text, _ in pairs}) == len({found for _, found in pairs})
 
 
+def test_many_records_differ_by_any_one_part():
+    def records(part):
+        return [{"name": f"eth{n}", "vlans": [n, (part if n == 70 else 0,)]} for n in range(99)]
+
+    assert_distinct_and_stable(map(records, standard_values()))
+    assert digest([[0]] * 99) != digest([[0] for _ in range(99)])
+    assert "contains itself" in refusal((loop := [0] * 99).append(loop) or loop)
+
+
 def test_one_list_held_twice_differs_from_two_equal_lists():
     row = [0]
     assert digest([row, row]) != digest([[0], [0]])

@@ -50,6 +50,7 @@ EDITS = {
     "pattern": "P = re.compile('N')\ndef f(): return P.pattern",
     "beside a logger, a lock and a sentinel": "L, M, S = logging.getLogger(), threading.Lock(), "
     "object()\ndef f(a=S):\n with M: L.debug('x')\n return N",
+    "struct": "import struct\nS = struct.Struct('Ns')\ndef f(): return S.size",
     "set literal": "def f(a='x'): return a in {'x', 'y', 'N'}",
 }
 
@@ -64,6 +65,23 @@ def test_an_edit_changes_the_version_and_a_comment_does_not(write, source):
     assert first.findings.effect == ""
     assert edited("1", above="# moved\n\ndef unused(): return 5\n").digest == first.digest
     assert edited("2").digest != first.digest
+
+
+def test_a_pydantic_model_counts_with_its_validators_and_not_with_its_address(write):
+    pytest.importorskip("pydantic")
+    source = """
+        import pydantic
+        class Port(pydantic.BaseModel):
+            mtu: int = pydantic.Field(1500, gt={})
+            @pydantic.field_validator("mtu")
+            @classmethod
+            def padded(cls, mtu): return mtu + {}
+        def f(): return Port(mtu=1).mtu
+    """
+    edits = (0, 0), (0, 0), (0, 1), (1, 0)
+    modules = [write("ports", source.format(*edit)) for edit in edits]
+    first, again, *others = (version(module.f).digest for module in modules)
+    assert first == again and len({first, *others}) == 3
 
 
 def test_swapping_two_closures_of_one_function_changes_the_version(write):

@@ -97,6 +97,26 @@ def test_a_file_named_by_a_hit_or_by_a_literal_counts_too(tmp_path, monkeypatch)
         assert driver.execute(["banner", "fixed"]) == {"banner": text, "fixed": text}
 
 
+def test_a_file_named_among_many_records_counts(tmp_path):
+    @cache()
+    def given(ports: list) -> str:
+        return Path(ports[-1]["file"]).read_text()
+
+    path, driver = tmp_path / "motd", cached(given).build()
+    ports = [*({"file": f"none{n}"} for n in range(99)), {"file": str(path)}]
+    for text in ("one", "two"):
+        path.write_text(text)
+        assert driver.execute(["given"], inputs={"ports": ports}) == {"given": text}
+
+
+def test_a_fields_name_is_not_taken_for_a_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    driver, inputs = cached(shown).build(), {"given": Port(22)}
+    driver.execute(["shown"], inputs=inputs)
+    Path("number").mkdir()
+    assert statuses(driver, ["shown"], inputs=inputs) == {"shown": "hit"}
+
+
 def test_a_folder_counts_with_its_files_but_not_with_the_cache_inside_it(tmp_path):
     @cache()
     def configs(folder: Path) -> list:
@@ -175,6 +195,8 @@ def test_a_function_passed_in_counts_with_its_code_and_with_what_it_reaches():
     [
         (cache, []),
         (cache(), []),
+        (cache(version=2), ["given"]),
+        (cache(behavior="default", version=2), []),
         (cache(behavior="recompute"), ["given"]),
         (cache(behavior="disable"), ["given", "shown"]),
     ],

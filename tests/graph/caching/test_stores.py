@@ -121,6 +121,15 @@ def test_a_torn_or_foreign_entry_is_a_miss(tmp_path):
     assert store.get("key") == b"value"
 
 
+def test_a_large_entry_is_checked_too(tmp_path):
+    store = DiskCache(tmp_path)
+    store.set("key", bytes(200_000))
+    assert store.get("key") == bytes(200_000)
+    (entry,) = tmp_path.iterdir()
+    entry.write_bytes(entry.read_bytes()[:-1] + b"1")
+    assert store.get("key") is None
+
+
 def test_files_that_are_not_entries_are_never_removed(tmp_path):
     (tmp_path / "notes.txt").write_bytes(bytes(5000))
     store = DiskCache(tmp_path, max_bytes=1000)
@@ -128,6 +137,13 @@ def test_files_that_are_not_entries_are_never_removed(tmp_path):
         store.set(str(number), bytes(300))
     store.clear()
     assert [path.name for path in tmp_path.iterdir()] == ["notes.txt"]
+
+
+def test_tiny_entries_are_bounded_in_number(tmp_path):
+    store = DiskCache(tmp_path, max_bytes=200_000)
+    for number in range(1500):
+        store.set(str(number), b"1")
+    assert 500 < len(list(tmp_path.iterdir())) <= 1000
 
 
 def test_a_full_disk_skips_the_entry_and_leaves_nothing(tmp_path, monkeypatch):

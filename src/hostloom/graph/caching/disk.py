@@ -17,6 +17,8 @@ SUFFIX = ".hostloom-cache"  # of every file of ours; no other file is ever read 
 _PARTIAL = ".partial" + SUFFIX
 _MAGIC = b"hostloom cache 1\n"
 _HEADER_SIZE = len(_MAGIC) + 12
+_SMALL = 65_536  # bytes; such a file is read in one call
+_READ = os.O_RDONLY | getattr(os, "O_BINARY", 0)
 _ABANDONED_AFTER = 600  # seconds without a write, after which a partial file's writer is dead
 
 
@@ -51,19 +53,29 @@ class DiskCache:
     def get(self, key: str) -> bytes | None:
         path = self._file(key)
         try:
-            with open(path, "rb", opener=_open_unblocked) as file:
-                # The folder may have been swapped for another since it was checked.
-                status = os.fstat(file.fileno())
-                header = file.read(_HEADER_SIZE) if _is_private(status) else b""
-                if not header or not header.startswith(_MAGIC):
-                    return None
-                value = file.read(max(0, status.st_size - _HEADER_SIZE))
+            descriptor = _open_unblocked(path, _READ)
         except OSError:
             return None
-        if header != _header(key, value):
+        try:
+            status = os.fstat(descriptor)
+            # The folder may have been swapped for another since it was checked.
+            if not _is_private(status):
+                return None
+            if status.st_size <= _SMALL:
+                data = os.read(descriptor, status.st_size)
+                header, value = data[:_HEADER_SIZE], data[_HEADER_SIZE:]
+            else:
+                header = os.read(descriptor, _HEADER_SIZE)
+                with open(descriptor, "rb", buffering=0, closefd=False) as file:
+                    value = file.readall() if header.startswith(_MAGIC) else b""
+            if header != _header(key, value):
+                return None
+            _mark_used(descriptor if os.utime in os.supports_fd else path)
+            return value
+        except OSError:
             return None
-        _mark_used(path)
-        return value
+        finally:
+            os.close(descriptor)
 
     def set(self, key: str, value: bytes) -> None:
         path, size = self._file(key), _HEADER_SIZE + len(value)
@@ -154,10 +166,10 @@ def _open_unblocked(path: str, flags: int) -> int:
     return os.open(path, flags | getattr(os, "O_NONBLOCK", 0), 0o600)
 
 
-def _mark_used(path: str) -> None:
+def _mark_used(file: str | int) -> None:
     now = time.time_ns()  # the kernel's own stamps are too coarse to order quick uses
     with suppress(OSError):
-        os.utime(path, ns=(now, now))
+        os.utime(file, ns=(now, now))
 
 
 def _remove(path: str) -> None:

@@ -17,9 +17,10 @@ def _by_name(table: dict[str, str]) -> dict[str, str]:
 # Dotted names in installed code. The longest prefix decides, and "" is no effect.
 _PREFIXES = _by_name(
     {
-        _CLOCK: "time timeit sched",
+        _CLOCK: "time timeit sched email.utils.formatdate email.utils.localtime",
         _RANDOM: """random secrets uuid os.urandom os.getrandom numpy.random faker
-            builtins.id builtins.hash""",
+            builtins.id builtins.hash cryptography Crypto nacl bcrypt argon2 passlib
+            email.utils.make_msgid""",
         _ENVIRONMENT: """os sys platform getpass pwd grp locale resource sysconfig site
             contextvars dotenv keyring psutil pydantic_settings builtins.input
             decimal.getcontext argparse threading.current_thread threading.get_ident
@@ -69,14 +70,16 @@ _HOMES = {
 _ATTRIBUTES = _by_name(
     {
         _CLOCK: "now utcnow today",
-        _RANDOM: "random rand randn randint rvs sample shuffle permutation",
+        _RANDOM: """random rand randn randint randperm rvs sample shuffle permutation
+            train_test_split""",
         _ENVIRONMENT: "environ getenv cwd home expanduser absolute",
         _FILES: """open read_text read_bytes write_text write_bytes exists is_file is_dir
             is_symlink iterdir glob rglob stat lstat resolve readlink mkdir rmdir touch unlink
             chmod symlink_to tofile savefig to_csv to_parquet to_excel to_feather to_pickle
             to_hdf to_sql write_csv write_parquet write_ipc write_excel write_database
-            sink_csv sink_parquet get_template""",
+            sink_csv sink_parquet get_template walk samefile""",
         _NETWORK: "urlopen getaddrinfo create_connection",
+        _UNNAMED: "__subclasses__",
     }
 )
 

@@ -33,7 +33,7 @@ def paths_among(texts: Collection[str]) -> list[str]:
             raise UncacheableError("texts that may name files in an unreadable folder") from error
         texts = [
             text
-            for text in texts
+            for text in set(texts)
             if (text.partition(os.sep)[0].lower() in here or os.name == "nt")
             and os.path.exists(os.path.expanduser(text))
         ]

@@ -5,25 +5,26 @@ from __future__ import annotations
 import marshal
 from collections.abc import Iterable, Iterator
 from hashlib import sha256
-from itertools import chain
+from itertools import chain, filterfalse
 from pathlib import PurePath
 from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 from hostloom.graph.caching.effects import effect_of_name
 from hostloom.graph.caching.files import UncacheableError, paths_among
-from hostloom.graph.caching.reach import Findings, Installed, Reach
+from hostloom.graph.caching.reach import Findings, Installed, Reach, lone_code
 from hostloom.graph.caching.tables import ATOMS
-from hostloom.graph.caching.values import attributes_of, value_parts
+from hostloom.graph.caching.values import attributes_of, texts_of_tree, value_parts
 
 _TAGS: dict[type, bytes] = {tuple: b"T", list: b"L", dict: b"D", set: b"S", frozenset: b"F"}
 _LOCKS = ("_thread.lock", "_thread.RLock")
 _MOST_STEPS_SHOWN = 8
+_NOTHING_FOUND = Findings()
 
 
 class Fingerprint(NamedTuple):
     digest: bytes  # of no use if the findings hold a refusal
-    findings: Findings
+    findings: Findings  # shared, and never altered
 
 
 class Reader:
@@ -33,25 +34,46 @@ class Reader:
     def __init__(self, own: frozenset[str] = frozenset()) -> None:
         self.reach = Reach(own)
         self._units: dict[int, tuple[object, bytes, _Walk]] = {}
+        self._closures: dict[tuple[int, ...], Fingerprint] = {}
         self._classes: dict[type, Installed | None] = {}
 
     def fingerprint(self, value: Any, *, in_code: bool = False) -> Fingerprint:
         """A value is `in_code` if it is a node's function, rather than an argument or a result."""
-        walk, hasher = _Walk(self, in_code), sha256()
-        findings = walk.findings
-        try:
-            hasher.update(walk.digest(value))
-            walk.settle()
-        except Exception as error:
-            findings.refusal = _cause(error)
-        # Each function and class is digested alone, with its references as positions in this
-        # list, which grows as it is read. So mutual recursion costs nothing more.
-        for unit in walk.units:
-            digest, inner = self._unit(unit)
-            hasher.update(b"%b%a" % (digest, [walk.position(each) for each in inner.units]))
-            findings.absorb(inner.findings)
-            findings.has_code = True
-        return Fingerprint(hasher.digest(), findings)
+        if in_code and type(value) is FunctionType and not self.reach.installed(value):
+            if digest := lone_code(value):
+                return Fingerprint(digest, _NOTHING_FOUND)
+            digest, walk = self._unit(value)
+        else:
+            walk = _Walk(self, in_code)
+            try:
+                digest = walk.digest(value)
+                walk.settle()
+            except Exception as error:
+                digest = b""
+                walk.findings.refuse(_cause(error))
+        if not walk.units:
+            return Fingerprint(sha256(digest).digest(), walk.findings)
+        reached, findings = self._reached(walk.units), Findings(has_code=True)
+        findings.absorb(walk.findings)
+        findings.absorb(reached.findings)
+        findings.private = walk.findings.private
+        return Fingerprint(sha256(digest + reached.digest).digest(), findings)
+
+    def _reached(self, units: list[object]) -> Fingerprint:
+        """These functions and classes, with all that they reach in turn."""
+        key = tuple(map(id, units))  # `_units` keeps them alive
+        if key not in self._closures:
+            walk, hasher = _Walk(self, in_code=True), sha256()
+            for unit in units:
+                walk.position(unit)
+            # Each is digested alone, with its references as positions in this list, which grows
+            # as it is read. So mutual recursion costs nothing more.
+            for unit in walk.units:
+                digest, inner = self._unit(unit)
+                hasher.update(b"%b%a" % (digest, [walk.position(each) for each in inner.units]))
+                walk.findings.absorb(inner.findings)
+            self._closures[key] = Fingerprint(hasher.digest(), walk.findings)
+        return self._closures[key]
 
     def installed_class(self, kind: type) -> Installed | None:
         if kind not in self._classes:
@@ -65,8 +87,12 @@ class Reader:
             findings, owner = walk.findings, getattr(unit, "__qualname__", unit.__name__)
             try:
                 for name, part in self.reach.parts(unit, findings):
+                    texts = len(walk.texts)
                     try:
                         hasher.update(b"%a%b" % (name, walk.digest(part)))
+                        if name.startswith("__") and isinstance(unit, type):
+                            # The names of fields are no paths.
+                            walk.texts[texts:] = filterfalse(str.isidentifier, walk.texts[texts:])
                     except Exception as error:  # go on: what else it reads matters to other nodes
                         findings.refuse(f"{_cause(error)} ({name!r} in {owner})")
                 walk.settle()
@@ -81,7 +107,7 @@ class Reader:
 class _Walk:
     """One pass through a value, of any depth, down to the functions and classes in it."""
 
-    __slots__ = ("_in_code", "_positions", "_reader", "_seen", "_texts", "findings", "units")
+    __slots__ = ("_in_code", "_positions", "_reader", "_seen", "findings", "texts", "units")
 
     def __init__(self, reader: Reader, in_code: bool) -> None:
         self.findings = Findings()
@@ -89,7 +115,7 @@ class _Walk:
         self._reader = reader
         self._in_code = in_code
         self._positions: dict[int, int] = {}
-        self._texts: list[str] = []
+        self.texts: list[str] = []
         # By identity: the object, so that its id stays its own, and what stands for it if it is
         # met again. That is None while the walk is inside it.
         self._seen: dict[int, tuple[object, bytes | None]] = {}
@@ -101,8 +127,8 @@ class _Walk:
         return position
 
     def settle(self) -> None:
-        if self._texts:
-            self.findings.paths.update(paths_among(self._texts))
+        if self.texts:
+            self.findings.paths.update(paths_among(self.texts))
 
     def digest(self, root: object) -> bytes:
         """Bytes that stand for `root`, and that no other value's bytes start with."""
@@ -115,7 +141,7 @@ class _Walk:
                 kind = type(item)
                 if kind in ATOMS:
                     if kind is str:
-                        self._texts.append(item)
+                        self.texts.append(item)
                     written.append(marshal.dumps(item, 2))
                 elif (known := seen.get(id(item))) is not None:
                     if known[1] is None:
@@ -186,9 +212,13 @@ class _Walk:
         kinds = set(map(type, items))
         is_set = kind is set or kind is frozenset
         if not kinds <= ATOMS:
+            if not is_set and (texts := texts_of_tree(items)) is not None:
+                self.findings.mutable = True
+                self.texts += texts
+                return b"A%b%b" % (_TAGS[kind], marshal.dumps(items, 2))
             return _TAGS[kind] + self._members(value) if is_set else items
         if str in kinds:
-            self._texts += items if len(kinds) == 1 else [i for i in items if type(i) is str]
+            self.texts += items if len(kinds) == 1 else [i for i in items if type(i) is str]
         if is_set:
             items = sorted(marshal.dumps(item, 2) for item in items)
         return b"A%b%b" % (_TAGS[kind], marshal.dumps(items, 2))
@@ -198,7 +228,7 @@ class _Walk:
         walks = []
         for member in members:
             walk = _Walk(self._reader, self._in_code)
-            walk.findings, walk._texts = self.findings, self._texts
+            walk.findings, walk.texts = self.findings, self.texts
             digest = walk.digest(member)
             walks.append((digest, [unit.__name__ for unit in walk.units], walk))  # type: ignore[attr-defined]
         walks.sort(key=lambda each: each[:2])

@@ -16,7 +16,7 @@ _BEHAVIORS = ("default", "recompute", "disable")
 class Policy(NamedTuple):
     """What `@cache` records."""
 
-    behavior: Behavior
+    behavior: str  # "" if it says nothing about whether to keep the result
     ignore: frozenset[str]
     version: str | int | None
 
@@ -26,7 +26,7 @@ def cache(function: F, /) -> F: ...
 @overload
 def cache(
     *,
-    behavior: Behavior = "default",
+    behavior: Behavior | None = None,
     ignore: Iterable[str] = (),
     version: str | int | None = None,
 ) -> Callable[[F], F]: ...
@@ -34,7 +34,7 @@ def cache(
     function: F | None = None,
     /,
     *,
-    behavior: Behavior = "default",
+    behavior: Behavior | None = None,
     ignore: Iterable[str] = (),
     version: str | int | None = None,
 ) -> F | Callable[[F], F]:
@@ -42,18 +42,21 @@ def cache(
 
     With `behavior="recompute"` it always runs, and its readers are keyed by its result. With
     `"disable"` it always runs, and so do its readers. The parameters in `ignore` are left out of
-    its key, and `version` is added to it.
+    its key, and `version` is added to it. Those two only shape the key: to keep the result of
+    code that reaches outside as well, add `behavior="default"`.
     """
     if function is not None and not callable(function):
         raise TypeError('@cache takes keywords only, as in @cache(behavior="recompute")')
-    if behavior not in _BEHAVIORS:
+    if behavior is not None and behavior not in _BEHAVIORS:
         raise ValueError(
             f"@cache: behavior must be one of {', '.join(map(repr, _BEHAVIORS))}, "
             f"not {behavior!r}{did_you_mean(str(behavior), _BEHAVIORS)}"
         )
     if not isinstance(version, str | int | None):
         raise TypeError(f"@cache: version must be a str or an int, not {type(version).__name__}")
-    policy = Policy(behavior, frozenset([ignore] if isinstance(ignore, str) else ignore), version)
+    ignored = frozenset([ignore] if isinstance(ignore, str) else ignore)
+    is_bare = not ignored and version is None
+    policy = Policy(behavior or ("default" if is_bare else ""), ignored, version)
 
     def record(function: F) -> F:
         if policy.ignore:

@@ -174,6 +174,17 @@ class Reach:
         return value
 
 
+def lone_code(function: FunctionType) -> bytes | None:
+    """The digest of a function that is only its code, as many small nodes are."""
+    scanned = scan(function.__code__)
+    if scanned.uses or scanned.effect or scanned.paths or scanned.connects:
+        return None
+    if function.__defaults__ or function.__kwdefaults__ or function.__closure__:
+        return None
+    has_attributes = vars(function) and not all(n.startswith(_BOOKKEEPING) for n in vars(function))
+    return None if has_attributes else scanned.digest
+
+
 def _class(kind: type) -> Iterator[tuple[str, object]]:
     yield "name", f"{kind.__module__}.{kind.__qualname__}".encode()
     yield "a base", (type(kind), *kind.__bases__)

@@ -57,6 +57,7 @@ class Session:
         self._nodes = nodes
         self._own = own
         self._reader = Reader(own)
+        self._files: dict[tuple[str, ...], bytes] = {}  # as good as the reader: until a node runs
         self._named: dict[str, Held] = {}
         self._epoch = 0  # rises when a node may have changed values in place
         self._lock = threading.Lock()
@@ -90,7 +91,7 @@ class Session:
                 paths += summary.paths
         if paths and not reason:
             try:
-                given.append(files_digest(paths))
+                given.append(self._files_digest(tuple(paths)))
             except UncacheableError as error:
                 reason = f"it is given {error}"
         digests = b"".join(given)
@@ -124,7 +125,7 @@ class Session:
             return entry
         try:
             # A result that names a file is as good as that file.
-            if entry.summary.paths and files_digest(entry.summary.paths) != entry.files:
+            if entry.summary.paths and self._files_digest(entry.summary.paths) != entry.files:
                 return None
         except UncacheableError:
             return None
@@ -163,7 +164,7 @@ class Session:
 
     def _changed_by_call(self, subject: Subject, args: Sequence[Held], before: Look) -> str:
         """What a call did that a hit would not do, or "". What it may have altered is read anew."""
-        self._reader = Reader(self._own)
+        self._reader, self._files = Reader(self._own), {}
         for arg in args:
             arg.epoch = -1
         after = self.look(subject, args)
@@ -171,7 +172,7 @@ class Session:
         recoded = before.code.digest != after.code.digest
         unseen = before.code.findings.refusal or any(type(old) is str for _, old, _ in pairs)
         altered = [name for name, old, new in pairs if old != new]
-        if recoded or unseen or altered or self._effect(before.code):
+        if recoded or unseen or altered or self._shared_write(before.code):
             self._epoch += 1  # any other value may share a part with what was changed
         for name in altered:
             if name not in subject.ignored:
@@ -209,6 +210,12 @@ class Session:
         except UncacheableError as error:
             raise UncacheableError(f"its result holds {error}") from None
 
+    def _files_digest(self, paths: tuple[str, ...]) -> bytes:
+        known = self._files
+        if paths not in known:
+            known[paths] = files_digest(paths)
+        return known[paths]
+
     def _summary(self, held: Held) -> Summary | str:
         summary = held.summary
         if summary is None or (
@@ -230,8 +237,9 @@ class Session:
         return findings.refusal or Summary(found.digest, paths, self._effect(found), mutable)
 
     def _effect(self, found: Fingerprint) -> str:
-        if found.findings.effect or not found.findings.writes:
-            return found.findings.effect
+        return found.findings.effect or self._shared_write(found)
+
+    def _shared_write(self, found: Fingerprint) -> str:
         for written, name in found.findings.writes.items():
             if written in self._reads or written in found.findings.reads:
                 return f"a variable that is both written and read ({name})"

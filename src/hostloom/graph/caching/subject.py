@@ -19,7 +19,7 @@ class Subject(NamedTuple):
     step: Step  # without hooks
     code: object  # all that decides its result, or fails it, beside the arguments
     salt: bytes  # the part of its key that never changes
-    behavior: str  # as `@cache` has it, or "" without one
+    behavior: str  # as `Policy` has it
     ignored: frozenset[str]  # among the step's names
 
 

@@ -8,12 +8,17 @@ import logging
 import re
 import types
 from collections import deque
-from itertools import chain
+from collections.abc import Sequence
+from itertools import chain, compress, repeat
+from operator import is_
 from typing import Any
 
-from hostloom.graph.caching.tables import Parts, table_parts
+from hostloom.graph.caching.tables import ATOMS, Parts, table_parts
 
 _HEAP_TYPE, _IMMUTABLE_TYPE, _NO_INSTANCES = 1 << 9, 1 << 8, 1 << 7
+_MANY, _DEEPEST_TREE = 64, 8
+_BRANCHES = frozenset({list, tuple, dict})
+_TREE_TYPES = ATOMS | _BRANCHES
 
 # Modules and classes whose instances pickle as all that they are.
 _REDUCIBLE = {
@@ -87,7 +92,35 @@ def value_parts(value: Any, installed: bool, in_code: bool) -> Parts | None:
     counts_by_state = in_code and (declares or not installed or kind is object)
     if is_record or counts_by_state or (base is not object and not installed):
         attributes = attributes_of(value)
+        if declares and "cls_ref" in attributes:  # pydantic's holds an address
+            attributes = {**attributes, "cls_ref": None}
         return _CONTENT[base](value), ascii(list(attributes)).encode(), *attributes.values()
+    return None
+
+
+def texts_of_tree(items: Sequence[Any]) -> list[str] | None:
+    """The texts in many items that are like JSON: shallow, plain, and sharing no container.
+
+    Records are the usual large value, and this checks them a level at a time, mostly in C.
+    """
+    if len(items) < _MANY:
+        return None
+    texts: list[str] = []
+    met: set[int] = set()
+    for _ in range(_DEEPEST_TREE):
+        kinds = list(map(type, items))
+        if not _TREE_TYPES.issuperset(kinds):
+            return None
+        texts += compress(items, map(is_, kinds, repeat(str)))
+        containers = list(compress(items, map(_BRANCHES.__contains__, kinds)))
+        if not containers:
+            return texts
+        expected = len(met) + len(containers)
+        met.update(map(id, containers))
+        if len(met) != expected:
+            return None
+        mappings = [each.values() for each in containers if type(each) is dict]
+        items = list(chain.from_iterable(containers + mappings))
     return None
 
 
@@ -114,6 +147,8 @@ def _installed_parts(value: Any, kind: type) -> Parts | None:
         return (bytes(value),)
     if isinstance(value, memoryview):
         return value.format, value.shape, value.tobytes()
+    if library == "struct" and hasattr(value, "format"):
+        return (value.format,)
     if library == "array":
         return value.typecode, value.tobytes()
     if isinstance(value, re.Pattern):

@@ -89,4 +89,5 @@ def test_ctrl_c_in_a_task_ends_the_run_with_every_host_reported(start):
     assert not h0.failed
     assert isinstance(h1.exception, TaskCancelledError)
     assert (h1.exception.started, h2.exception.started) == (True, False)
+    assert fleet.data.failed_hosts == {"h1", "h2"}
     assert recorder.hooks("h2") == ["started", "completed"]

@@ -119,8 +119,8 @@ class FleetRun:
             request(run)
         try:
             yield run
-        except Exception:
-            # A hook's error. A host that failed is still not to be built on by the next run.
+        except (Exception, KeyboardInterrupt, SystemExit):
+            # If the program goes on, its next run must not build on a host that this one left out.
             if not self._raises:
                 self._data.failed_hosts.update(run.result().failed_hosts)
             raise

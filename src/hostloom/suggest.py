@@ -9,8 +9,24 @@ def closest(name: str, candidates: Iterable[str]) -> str | None:
     """The candidate most like `name`, other than `name` itself, if any is near enough."""
     from difflib import get_close_matches
 
-    others = (candidate for candidate in candidates if candidate != name)
-    return next(iter(get_close_matches(name, others, n=1, cutoff=0.7)), None)
+    others = [candidate for candidate in candidates if candidate != name]
+    # difflib rates a slip in a short name, or a change of case, as no match.
+    slips = (other for other in others if one_typo_apart(name, other))
+    return next(iter(get_close_matches(name, others, n=1, cutoff=0.7)), None) or min(
+        slips, default=None
+    )
+
+
+def one_typo_apart(key: str, name: str) -> bool:
+    """Apart by case, or by one letter added, dropped, changed or swapped with the next."""
+    key, name = key.lower(), name.lower()
+    if min(len(key), len(name)) < 3:
+        return key == name
+    at = next((at for at, (a, b) in enumerate(zip(key, name, strict=False)) if a != b), None)
+    if at is None:
+        return abs(len(key) - len(name)) <= 1
+    key, name = key[at:], name[at:]
+    return key[1:] in (name, name[1:]) or name[1:] == key or key[1::-1] + key[2:] == name
 
 
 def did_you_mean(name: str, candidates: Iterable[str]) -> str:

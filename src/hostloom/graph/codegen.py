@@ -128,7 +128,7 @@ class _Writer:
 
         def blame(error: Any) -> None:
             if (step := at_line.get(error.__traceback__.tb_lineno)) is not None:
-                note_failure(error, step)
+                note_failure(error, step.node.name)
 
         self.namespace["blame"] = blame
         filename = f"<hostloom plan {id(self.namespace):#x}>"

@@ -155,7 +155,7 @@ class _Flight:
                 return  # the caller is cancelled too, and will say so when it wakes
             cause, error = error, RuntimeError(f"node {step.node.name!r} was cancelled")
             error.__cause__ = cause
-        note_failure(error, step)
+        note_failure(error, step.node.name)
         self._stop(error)
 
     def _stop(self, error: BaseException) -> None:

@@ -55,9 +55,13 @@ def observed(step: Step, hooks: Sequence[Hook], cache: str | None = None) -> Ste
 
 def bare_step(node: Node, recipe: Recipe, absent: Container[str]) -> Step:
     """All of a step that lies inside its hooks."""
-    params = [param for param in node.params if param.source not in absent]
-    names = tuple([param.name for param in params])
-    call = by_position(node.function, names)
+    names = reads = node.direct
+    call = node.function
+    if names is None or reads is None or (absent and any(name in absent for name in names)):
+        params = [param for param in node.params if param.source not in absent]
+        names = tuple([param.name for param in params])
+        reads = tuple([param.source for param in params])
+        call = by_position(call, names)
     typed: tuple[Check, ...] = ()
     if checks_type(node, recipe):
         typed = (_type_check(node, recipe),)
@@ -69,7 +73,7 @@ def bare_step(node: Node, recipe: Recipe, absent: Container[str]) -> Step:
         call = _wrapped(call, node, recipe, names)
         if typed:
             call = _checked(call, node, typed)
-    return Step(node, call, tuple([param.source for param in params]), node.is_async, names)
+    return Step(node, call, reads, node.is_async, names)
 
 
 def checks_type(node: Node, recipe: Recipe) -> bool:
@@ -77,9 +81,9 @@ def checks_type(node: Node, recipe: Recipe) -> bool:
     return recipe.check_outputs or (node.role == "field" and recipe.check_inputs)
 
 
-def note_failure(error: BaseException, step: Step) -> None:
+def note_failure(error: BaseException, node: str) -> None:
     """Name the node under the traceback: once, even if this exception has been raised before."""
-    note = f"in node {step.node.name!r}"
+    note = f"in node {node!r}"
     if isinstance(error, Exception) and note not in (notes := getattr(error, "__notes__", [])):
         # Not add_note, which an exception that is a frozen dataclass refuses.
         vars(error)["__notes__"] = [*notes, note]

@@ -1,3 +1,40 @@
-"""The job layer."""
+"""A graph on a fleet: scopes, the pre-flight, stages, rollouts and the journal."""
 
-__all__: list[str] = []
+from hostloom.job.declarations import ByHost, Connection, changes, verdict
+from hostloom.job.errors import (
+    EarlierRunError,
+    JobRefusedError,
+    JournalError,
+    UndoError,
+    VerdictError,
+)
+from hostloom.job.events import HostOutcome, WaveEnded, WaveStarted
+from hostloom.job.job import Job
+from hostloom.job.journal.history import JournalReport, read_journal
+from hostloom.job.result import Failure, Finding, JobResult, Span, Wave
+from hostloom.job.rollout import Apply, DryRun
+
+__all__ = [
+    "Apply",
+    "ByHost",
+    "Connection",
+    "DryRun",
+    "EarlierRunError",
+    "Failure",
+    "Finding",
+    "HostOutcome",
+    "Job",
+    "JobRefusedError",
+    "JobResult",
+    "JournalError",
+    "JournalReport",
+    "Span",
+    "UndoError",
+    "VerdictError",
+    "Wave",
+    "WaveEnded",
+    "WaveStarted",
+    "changes",
+    "read_journal",
+    "verdict",
+]

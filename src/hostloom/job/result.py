@@ -80,6 +80,7 @@ class JobResult(Mapping[str, Any]):
     shared: frozenset[str]  # every shared node the job needed, changes included
     drawing: Callable[[], Drawing]  # the request's graph, with scopes and stages
     mask: Callable[[str], str]  # hides the job's credentials and secrets in a text
+    addresses: dict[str, str] = field(default_factory=dict)  # each failed host's hostname
 
     @property
     def ok(self) -> bool:

@@ -1,0 +1,198 @@
+"""Calling changes and undos under `Apply`: at most once, in budget, and journalled first."""
+
+from __future__ import annotations
+
+import functools
+import threading
+from collections.abc import Callable
+
+from hostloom.fleet import TaskCancelledError
+from hostloom.graph.node import Node
+from hostloom.job.errors import EarlierRunError, JournalError, UndoError
+from hostloom.job.frames import error_text
+from hostloom.job.journal.recorder import Recorder
+from hostloom.job.journal.values import NotRecordedError
+from hostloom.job.result import ChangeState
+from hostloom.job.roles import UNDO, change_of, value_name
+from hostloom.job.scripts import Script, aplay, play
+from hostloom.job.visit import Visit, current_visit
+
+# After these, nobody knows how much of the change happened.
+_INTERRUPTIONS = (ConnectionError, TimeoutError, EOFError)
+
+LOST = object()  # stands for the value of a finished change that the journal can't give back
+
+
+class Applier:
+    """One job's changes. `stop(reason)` drains the job."""
+
+    def __init__(self, budget: int, recorder: Recorder, stop: Callable[[str], None]) -> None:
+        self.recorder = recorder
+        self.touched: set[str | None] = recorder.touched()  # hosts on which a change has begun
+        self.spent: set[str] = set()
+        self._budget = budget
+        self._stop = stop
+        self._halted: str | None = None  # once set, no change starts
+        self._lock = threading.Lock()
+
+    def spend(self, host: str | None) -> None:
+        """Count a host's failure or finding, if it came in or after a change."""
+        if host is None or host not in self.touched:
+            return
+        with self._lock:
+            self.spent.add(host)
+            over = len(self.spent) > self._budget
+        if over:
+            self.halt("the failure budget is spent")
+
+    def halt(self, reason: str) -> None:
+        self._halted = self._halted or reason
+        self._stop(reason)
+
+    def restore(self, visit: Visit, node: Node) -> bool:
+        """Put a change that an earlier run finished in place, as if it had just been called.
+
+        False if the journal can't give its value back.
+        """
+        if (change := change_of(node)) and change.undo:
+            # Read afresh, the undo's nodes would show the host after the change, not before it.
+            undo, earlier = None, self.recorder.undo_arguments(visit, node)
+            if earlier is not None:
+                undo = functools.partial(change.undo, **_undo_arguments(visit, node) | earlier)
+            visit.undos += ((node.name, undo),)
+        try:
+            visit.outcomes += ((node.name, self.recorder.value(visit, node), None),)
+        except NotRecordedError:
+            visit.values[node.name] = LOST
+            return False
+        return True
+
+    def guard(self, node: Node) -> Callable[..., object]:
+        """The change's function with the rules around it, inside any wrapper or hook."""
+
+        def script(args: tuple[object, ...], kwargs: dict[str, object]) -> Script:
+            call = functools.partial(node.function, *args, **kwargs)
+            return self._once(current_visit(), node, call)
+
+        def guarded(*args: object, **kwargs: object) -> object:
+            return play(script(args, kwargs))
+
+        async def aguarded(*args: object, **kwargs: object) -> object:
+            return await aplay(script(args, kwargs))
+
+        return functools.wraps(node.function)(aguarded if node.is_async else guarded)
+
+    def roll_back(self, visit: Visit) -> Script:
+        """After a node's failure: spend the budget, then undo this stage's changes, last first."""
+        self.spend(visit.name)
+        failure = visit.error
+        assert failure is not None
+        if "unknown" in dict(visit.states).values() or isinstance(failure, EarlierRunError):
+            return None
+        while visit.undos:
+            name, undo = visit.undos[-1]
+            try:
+                if undo is None:
+                    raise EarlierRunError("the journal doesn't hold its arguments")
+                yield from self._announce(visit, name, "undo_began")
+                yield from self._call(visit, name, undo, "undo_failed", "unknown")
+            except Exception as error:
+                visit.error = UndoError(
+                    f"{error_text(failure)}; then the undo of {name!r} failed: {error_text(error)}"
+                )
+                visit.error.__cause__ = error
+                return None
+            visit.undos = visit.undos[:-1]
+            visit.set_state(name, "rolled_back")
+            yield from self._conclude(visit, name, "undone", error=error_text(failure))
+        return None
+
+    def _once(self, visit: Visit, node: Node, call: Callable[[], object]) -> Script:
+        for name, value, error in visit.outcomes:  # restored, or called again by a wrapper
+            if name == node.name:
+                if error is not None:
+                    raise error
+                return value
+        visit.outcomes += ((node.name, None, RuntimeError(f"{node.name!r} is already running")),)
+        try:
+            value = yield from self._change(visit, node, call)
+        except BaseException as error:
+            visit.outcomes = (*visit.outcomes[:-1], (node.name, None, error))
+            raise
+        visit.outcomes = (*visit.outcomes[:-1], (node.name, value, None))
+        return value
+
+    def _change(self, visit: Visit, node: Node, call: Callable[[], object]) -> Script:
+        name, change, recorder = node.name, change_of(node), self.recorder
+        assert change is not None
+        arguments = _undo_arguments(visit, node)
+        stored = recorder.store_undo(visit, node, arguments) if change.undo else None
+        yield from self._announce(visit, name, "began", undo=stored)
+        if change.undo:
+            visit.undos += ((name, functools.partial(change.undo, **arguments)),)
+        value = yield from self._call(visit, name, call, "failed", "failed")
+        visit.set_state(name, "changed")
+        yield from self._conclude(visit, name, "changed", value=recorder.store(visit, node, value))
+        return value
+
+    def _announce(self, visit: Visit, name: str, event: str, **data: object) -> Script:
+        """Record that a call is about to be made, and return only if it may be."""
+        before = dict(visit.states).get(name) or self.recorder.state(visit.name, name)
+        self._permit(visit, event)
+        try:
+            if written := self.recorder.write(visit, name, event, **data):
+                yield written
+            # Set before the last checkpoint: whoever records the host after it sees the state.
+            visit.set_state(name, "unknown")
+            self._permit(visit, event)
+        except BaseException as error:
+            visit.set_state(name, before)
+            self.recorder.write(visit, name, "withdrawn")
+            if isinstance(error, JournalError):
+                self.halt("the journal can't be written")
+            raise
+        self.touched.add(visit.name)
+        return None
+
+    def _permit(self, visit: Visit, event: str) -> None:
+        visit.task.checkpoint()
+        if self._halted and event == "began":
+            raise TaskCancelledError(f"the change was not started: {self._halted}", started=True)
+
+    def _call(
+        self, visit: Visit, name: str, call: Callable[[], object], event: str, state: ChangeState
+    ) -> Script:
+        """Make the call with the gate open. If it raises, record `event` and leave `state`."""
+        visit.open = True
+        try:
+            return (yield call)
+        except Exception as error:
+            visit.open = False
+            self.spend(visit.name)
+            if isinstance(error, _INTERRUPTIONS):
+                event, state = "interrupted", "unknown"
+            visit.set_state(name, state)
+            yield from self._conclude(visit, name, event, error=error_text(error))
+            raise
+        except BaseException as error:  # a cancellation or a deadline, which must not be delayed
+            self.recorder.write(visit, name, "interrupted", error=error_text(error))
+            raise
+        finally:
+            visit.open = False
+
+    def _conclude(self, visit: Visit, name: str, event: str, **data: object) -> Script:
+        """Record how a call ended. If that fails, the host goes on to its checks; no other may."""
+        try:
+            if written := self.recorder.write(visit, name, event, **data):
+                yield written
+        except JournalError:
+            self.halt("the journal can't be written")
+        return None
+
+
+def _undo_arguments(visit: Visit, node: Node) -> dict[str, object]:
+    return {
+        param.name.removeprefix(UNDO): visit.values[value_name(param)]
+        for param in node.params
+        if param.name.startswith(UNDO) and value_name(param) in visit.values
+    }

@@ -1,0 +1,36 @@
+"""Tracebacks that show the user's code and nothing of hostloom's or of a library's."""
+
+import os
+import sysconfig
+import traceback
+
+_NOT_THE_USERS = (
+    os.path.dirname(os.path.dirname(__file__)) + os.sep,
+    *(sysconfig.get_path(kind) + os.sep for kind in ("stdlib", "purelib", "platlib")),
+    "<frozen ",
+    "<hostloom",
+)
+
+
+def is_users(filename: str) -> bool:
+    """Whether a source file is neither hostloom's, Python's nor an installed package's."""
+    return not filename.startswith(_NOT_THE_USERS)
+
+
+def error_text(error: BaseException) -> str:
+    """An error's type and message."""
+    return f"{type(error).__name__}: {error}".removesuffix(": ")
+
+
+def user_traceback(error: BaseException) -> str:
+    """The error as Python prints it, with the user's frames only, and causes that have some."""
+    whole = traceback.TracebackException.from_exception(error, lookup_lines=False, compact=True)
+    part: traceback.TracebackException | None = whole
+    shown = whole
+    while part is not None:
+        part.stack[:] = [frame for frame in part.stack if is_users(frame.filename)]
+        if part.stack:
+            shown = part
+        part = part.__cause__ or part.__context__
+    shown.__cause__ = shown.__context__ = None
+    return "".join(whole.format())

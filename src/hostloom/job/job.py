@@ -1,0 +1,188 @@
+"""A graph on a fleet."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Callable, Mapping, Sequence
+from types import ModuleType
+from typing import Any, TypedDict, Unpack
+
+from hostloom.fleet import AsyncioRunner, Fleet, RunOptions, ThreadedRunner, driving
+from hostloom.fleet.handles import AsyncRunHandle, AsyncRunStream, RunHandle, RunStream
+from hostloom.graph import Builder
+from hostloom.graph.drawing import Drawing
+from hostloom.inventory import Host, Hosts, Inventory
+from hostloom.job.errors import JobRefusedError
+from hostloom.job.picture import draw
+from hostloom.job.preflight import Plan, check_changes, check_connections, check_runner, make_plan
+from hostloom.job.problems import Problems
+from hostloom.job.result import JobResult
+from hostloom.job.roles import awaits
+from hostloom.job.rollout import Apply, DryRun
+from hostloom.job.run import JobRun
+from hostloom.job.secrets import Secrets, secrets_in
+from hostloom.job.variants import Variants
+from hostloom.suggest import did_you_mean
+
+Outputs = Sequence[str | Callable[..., Any]] | None
+
+
+class Request(TypedDict, total=False):
+    """The keyword arguments of a job's entry points."""
+
+    inputs: Mapping[str, object] | None
+    overrides: Mapping[str, object] | None
+    run_options: RunOptions | None
+    changes: DryRun | Apply | None
+
+
+class Job:
+    """Runs a module's functions, or a builder's, on a fleet. Without one, every node is shared.
+
+    Outputs default to the graph's ends. Each entry point first checks the request against every
+    host, and raises `JobRefusedError`, a ValueError, before it touches any.
+    """
+
+    def __init__(self, graph: ModuleType | Builder[Any], fleet: Fleet | None = None) -> None:
+        if isinstance(graph, ModuleType):
+            graph = Builder().with_modules(graph)
+        if not isinstance(graph, Builder):
+            raise TypeError(f"a job is made of a module or a Builder, not {type(graph).__name__}")
+        if fleet is not None and not isinstance(fleet, Fleet):
+            raise TypeError(f"a job runs on a Fleet, not {type(fleet).__name__}")
+        self.fleet = fleet
+        self._variants = Variants(graph.recipe)
+
+    def validate(self, outputs: Outputs = None, **request: Unpack[Request]) -> list[str]:
+        """Every reason the request would be refused, a line each. Touches no host or journal.
+
+        Without `changes`, a job that has some is checked as a dry run.
+        """
+        request["changes"] = request.get("changes") or DryRun()
+        try:
+            self._check(self._fleet_for("run"), outputs, request)
+        except JobRefusedError as refusal:
+            return refusal.problems
+        return []
+
+    def execute(self, outputs: Outputs = None, **request: Unpack[Request]) -> JobResult:
+        """Run to the end. A shared node's error is raised, with the result so far as `.result`."""
+        return self.start(outputs, **request).complete()
+
+    def start(self, outputs: Outputs = None, **request: Unpack[Request]) -> JobRun:
+        """`execute` in two steps: this one refuses or opens the journal, and `complete` runs."""
+        fleet = self._fleet_for("run")
+        if driving.supports(fleet.runner, "run"):
+            return self._start(fleet, "run", outputs, request)
+        if asyncio._get_running_loop() is not None:
+            raise RuntimeError("an event loop is already running here: await job.aexecute(...)")
+        return self._start(fleet, "arun", outputs, request)
+
+    async def aexecute(self, outputs: Outputs = None, **request: Unpack[Request]) -> JobResult:
+        """`execute`, on the running event loop."""
+        return await self._start(self._fleet_for("arun"), "arun", outputs, request).aperform(None)
+
+    def submit(self, outputs: Outputs = None, **request: Unpack[Request]) -> RunHandle[JobResult]:
+        """Start in the background."""
+        return RunHandle(self._start(self._fleet_for("run"), "submit", outputs, request))
+
+    def stream(self, outputs: Outputs = None, **request: Unpack[Request]) -> RunStream[JobResult]:
+        """The job's events as they happen. Leaving the loop cancels it."""
+        fleet = self._fleet_for("run")
+        run = self._start(fleet, "stream", outputs, request)
+        return RunStream(run, on_caller=driving.runs_on_caller(fleet.runner))
+
+    async def asubmit(
+        self, outputs: Outputs = None, **request: Unpack[Request]
+    ) -> AsyncRunHandle[JobResult]:
+        """`submit`, on the running event loop."""
+        return AsyncRunHandle(self._start(self._fleet_for("arun"), "asubmit", outputs, request))
+
+    def astream(
+        self, outputs: Outputs = None, **request: Unpack[Request]
+    ) -> AsyncRunStream[JobResult]:
+        """`stream`, on the running event loop."""
+        return AsyncRunStream(self._start(self._fleet_for("arun"), "astream", outputs, request))
+
+    @property
+    def is_async(self) -> bool:
+        """Whether some node is `async def`, so that the fleet needs `AsyncioRunner`."""
+        return any(awaits(node) for graph in self._graphs() for node in graph.nodes.values())
+
+    def type_of(self, name: str) -> object:
+        """The annotation of a node or an input."""
+        graphs = self._graphs()
+        types = {key: view.type for graph in graphs for key, view in graph.inputs.items()}
+        types |= {key: node.type for graph in graphs for key, node in graph.nodes.items()}
+        if name not in types:
+            raise ValueError(f"the job has no input or node {name!r}{did_you_mean(name, types)}")
+        return types[name]
+
+    def drawing(self, outputs: Outputs = None, **request: Unpack[Request]) -> Drawing:
+        """The nodes that the request needs, with their scopes and stages. Inputs may be missing."""
+        problems = Problems()
+        hosts = self._hosts() or [Host("")]  # a stand-in shows what would run per host
+        inputs, overrides = request.get("inputs"), request.get("overrides")
+        plan = make_plan(self._variants, hosts, outputs, inputs, overrides, problems)
+        if plan is None or len(plan.outputs) < len(set(outputs or ())):
+            raise JobRefusedError(problems.lines())
+        return draw(plan)
+
+    def _hosts(self) -> list[Host]:
+        return [] if self.fleet is None else list(self.fleet.inventory.hosts.values())
+
+    def _graphs(self) -> list[Any]:
+        return [variant.graph for variant in self._variants.sort(self._hosts(), Problems())[0]]
+
+    def _fleet_for(self, entry_point: str) -> Fleet:
+        if self.fleet is not None:
+            return self.fleet
+        on_loop = entry_point == "arun"
+        if not on_loop:
+            try:
+                on_loop = self.is_async
+            except ValueError:  # the graph doesn't build, as the pre-flight will say
+                on_loop = False
+        return Fleet(Inventory(Hosts()), AsyncioRunner() if on_loop else ThreadedRunner())
+
+    def _start(self, fleet: Fleet, entry_point: str, outputs: Outputs, request: Request) -> JobRun:
+        driving.require(fleet.runner, entry_point)
+        options = driving.options_of(fleet.runner, request.get("run_options"))
+        plan, mask = self._check(fleet, outputs, request)
+        return JobRun(plan, fleet, _on_loop(fleet.runner), options, request.get("changes"), mask)
+
+    def _check(self, fleet: Fleet, outputs: Outputs, request: Request) -> tuple[Plan, Secrets]:
+        for keyword in request.keys() - Request.__optional_keys__:
+            hint = did_you_mean(keyword, Request.__optional_keys__)
+            raise TypeError(f"a job takes no argument {keyword!r}{hint}")
+        changes = request.get("changes")
+        if changes is not None and not isinstance(changes, DryRun | Apply):
+            raise TypeError("changes must be DryRun() or Apply(...)")
+        problems, hosts, runner = Problems(), self._hosts(), fleet.runner
+        if self.fleet is not None and not hosts:
+            raise JobRefusedError(["no host is selected: check the inventory and the filters"])
+        inputs, overrides = request.get("inputs"), request.get("overrides")
+        plan = make_plan(self._variants, hosts, outputs, inputs, overrides, problems)
+        mask = Secrets(hosts)
+        if plan is not None:
+            mask.add(secrets_in(plan.given))
+            mask.add({text for texts in plan.host_inputs.secrets.values() for text in texts})
+            check_runner(plan, runner, _on_loop(runner), problems)
+            check_connections(plan, _on_loop(runner), problems)
+            check_changes(plan, changes, problems)
+        if isinstance(changes, Apply):
+            if fleet.data.dry_run:
+                problems.add("Apply is refused on a fleet whose dry_run is set")
+            if getattr(runner, "remote", False):
+                problems.add(
+                    f"Apply runs on one machine, and is refused on {type(runner).__name__}"
+                )
+            elif not (driving.supports(runner, "stream") or driving.supports(runner, "astream")):
+                problems.add(f"Apply needs a runner that can stream: {type(runner).__name__} can't")
+        if plan is None or problems:
+            raise JobRefusedError(problems.lines())
+        return plan, mask
+
+
+def _on_loop(runner: object) -> bool:
+    return not driving.supports(runner, "run") or getattr(runner, "accepts_async_tasks", False)

@@ -1,0 +1,1 @@
+"""The record of a job's changes, from which a later run resumes."""

@@ -1,0 +1,173 @@
+"""A running job's side of its journal: starting or resuming it, and recording each change."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping
+from concurrent.futures import Future
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from hostloom.graph.node import Node
+from hostloom.job.errors import JobRefusedError, JournalError
+from hostloom.job.journal.digests import data_digest
+from hostloom.job.journal.file import Entry, JournalFile
+from hostloom.job.journal.history import History
+from hostloom.job.journal.source import Sources
+from hostloom.job.journal.values import Codec, NotRecordedError
+from hostloom.job.preflight import Plan
+from hostloom.job.problems import Problems
+from hostloom.job.result import ChangeState
+from hostloom.job.roles import UNDO, change_of, gathers
+from hostloom.job.rollout import Apply
+from hostloom.job.secrets import Secrets, secrets_in
+from hostloom.job.visit import Visit
+
+
+class Recorder:
+    """Without a journal, it has an empty history and writes nothing."""
+
+    def __init__(self, plan: Plan, apply: Apply, mask: Secrets) -> None:
+        self.history = History(())
+        self.path = None if apply.journal is None or not plan.changes else Path(apply.journal)
+        self.redo = frozenset(apply.redo)
+        self._plan = plan
+        self._mask = mask
+        self._secrets = list(secrets_in(plan.given))
+        self._file: JournalFile | None = None
+        try:
+            if self.path is not None:
+                self._file = (self._resume if apply.resume else self._create)(self.path, apply)
+        except JournalError as error:
+            raise JobRefusedError([str(error)]) from None
+
+    def close(self, finished: bool) -> None:
+        if self._file is not None:
+            self._file.write(Entry("ended", None, None, {"finished": finished}))
+            self._file.close()
+
+    def touched(self) -> set[str | None]:
+        """The hosts on which an earlier run finished a change."""
+        records = self.history.records
+        return {host for host in records for name in records[host] if self.finished(host, name)}
+
+    def state(self, host: str | None, change: str) -> ChangeState:
+        """A change's state as this run began."""
+        record = self.history.records.get(host, {}).get(change)
+        return "skipped" if not record else "resumed" if record.state == "changed" else record.state
+
+    def finished(self, host: str | None, change: str) -> bool:
+        return self.state(host, change) == "resumed"
+
+    def write(self, visit: Visit, change: str, event: str, **data: Any) -> Future[None] | None:
+        if self._file is None:
+            return None
+        if "error" in data:
+            self._mask.add(visit.secrets)
+            data["error"] = self._mask(data["error"])
+        return self._file.write(Entry(event, change, visit.name, data))
+
+    def store(self, visit: Visit, node: Node, value: object) -> object:
+        return self._codec(visit, value).store(node.type, value) if self._file else None
+
+    def value(self, visit: Visit, node: Node) -> object:
+        """What a finished change returned. Raises `NotRecordedError`."""
+        stored = self.history.records[visit.name][node.name].value
+        return self._codec(visit).restore(node.type, stored)
+
+    def store_undo(self, visit: Visit, node: Node, arguments: Mapping[str, object]) -> object:
+        if self._file is None:
+            return None
+        codec, types = self._codec(visit, arguments), self._computed_for_undo(node)
+        return {
+            name: codec.store(types[name], arguments[name]) for name in types.keys() & arguments
+        }
+
+    def undo_arguments(self, visit: Visit, node: Node) -> dict[str, object] | None:
+        """The nodes that a finished change's undo reads, as they were before it."""
+        stored = self.history.records[visit.name][node.name].undo
+        codec, types = self._codec(visit), self._computed_for_undo(node)
+        try:
+            return {name: codec.restore(types[name], stored[name]) for name in stored}
+        except (NotRecordedError, KeyError):
+            return None
+
+    def _computed_for_undo(self, node: Node) -> dict[str, object]:
+        """Inputs aren't stored: a resumed job is refused unless they are the same."""
+        nodes = self._plan.stages.nodes
+        return {
+            param.name.removeprefix(UNDO): object if gathers(param) else param.type
+            for param in node.params
+            if param.name.startswith(UNDO) and param.source in nodes
+        }
+
+    def _codec(self, visit: Visit, value: object = None) -> Codec:
+        self._mask.add([*visit.secrets, *secrets_in(value)])
+        own = self._plan.host_inputs.secrets.get(visit.name or "", ())
+        secrets = [*visit.task.host.secret_values(), *own, *self._secrets]
+        return Codec(self.history.job["salt"], secrets, self._mask)
+
+    def _create(self, path: Path, apply: Apply) -> JournalFile:
+        if os.path.lexists(path):
+            raise JournalError(f"the journal {path} exists: resume from it, or name a new one")
+        job = {"started": datetime.now(UTC).isoformat(), "salt": os.urandom(16).hex()}
+        entries = [Entry("created", None, None, job), *self._selection(job["salt"])]
+        self.history = History(entries)
+        return JournalFile.create(path, entries)
+
+    def _resume(self, path: Path, apply: Apply) -> JournalFile:
+        file = JournalFile(path)
+        try:
+            self.history = History(file.entries)
+            if lines := self._differences(apply).lines():
+                raise JobRefusedError(f"can't resume from {path}: {line}" for line in lines)
+            file.write_now(Entry("resumed", None, None, {"redo": list(apply.redo)}))
+        except BaseException:
+            file.close()
+            raise
+        return file
+
+    def _differences(self, apply: Apply) -> Problems:
+        problems, history = Problems(), self.history
+        hosts = {host.name: host for host in self._plan.hosts}
+        for _, _, name, now in self._selection(history.job["salt"]):
+            if name is not None and name not in history.digests:
+                problems.about_host(hosts[name], "the journal doesn't have this host")
+                continue
+            then = {change: record.code for change, record in history.records[name].items()}
+            if name is not None and history.digests[name] != now["digest"]:
+                problems.about_host(hosts[name], "the host's data differs")
+            elif history.digests[name] != now["digest"]:
+                problems.add("the inputs, overrides or config differ")
+            elif then.keys() != now["changes"].keys():
+                problems.add(f"it is for other changes: {', '.join(sorted(then)) or 'none'}")
+            else:
+                changed = [change for change in then if then[change] != now["changes"][change]]
+                problems.add(*(f"the code of {change!r} differs" for change in changed))
+        for change, record in history.records[None].items():
+            if record.state not in ("skipped", "changed") and change not in apply.redo:
+                problems.add(f"{change!r} is {record.state}: check it, then name it in redo")
+        left_out = sorted(filter(None, history.digests.keys() - hosts.keys()))
+        if apply.one_per and (unsettled := [name for name in left_out if history.unsettled(name)]):
+            problems.add(
+                f"one_per needs the hosts that failed selected too: {', '.join(unsettled)}"
+            )
+        return problems
+
+    def _selection(self, salt: str) -> Iterator[Entry]:
+        """An entry for the job and one for each host, with what may not differ on resuming."""
+        plan, sources = self._plan, Sources()
+        shared: dict[str, str] = {}
+        for variant, nodes in plan.needs.nodes.items():
+            own: dict[str, str] = {}
+            for node in filter(change_of, nodes):
+                code = sources.digest(node.function, node.origin)
+                (own if node.name in plan.stages.per_host else shared)[node.name] = code
+            for host in variant.hosts:
+                # Credentials may differ: a wrong password is a usual reason to stop and resume.
+                data = {**dict(host.items()), "": (host.hostname, host.port, host.platform)}
+                digest = data_digest(salt, data)
+                yield Entry("selected", None, host.name, {"digest": digest, "changes": own})
+        digest = data_digest(salt, {**plan.variants.recipe.config, **plan.given})
+        yield Entry("selected", None, None, {"digest": digest, "changes": shared})

@@ -1,0 +1,221 @@
+"""A stage's nodes as the things a host does in turn: the graph's steps, with a job's rules."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Container, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from operator import itemgetter
+from typing import Any
+
+from hostloom.graph.graph import Graph
+from hostloom.graph.node import Node
+from hostloom.graph.recipe import Recipe
+from hostloom.graph.steps import make_step
+from hostloom.inventory import connection_capabilities
+from hostloom.job.applying import LOST, Applier
+from hostloom.job.errors import EarlierRunError, VerdictError
+from hostloom.job.roles import HOST, UNDO, change_of, is_verdict, resource_of, value_name
+from hostloom.job.secrets import may_hold_secret, secrets_in
+from hostloom.job.visit import Visit, current_visit
+
+Values = dict[str, Any]
+
+
+@dataclass(slots=True)
+class Op:
+    """`values[target] = call(*fetch(values))`, awaited if `is_async`."""
+
+    node: str
+    target: str
+    call: Callable[..., Any]
+    fetch: Callable[[Values], Sequence[object]]
+    is_async: bool = False
+    percent: float | None = None  # set on a node's first op, which reports progress
+    admit: Callable[[Visit], bool] | None = None  # False skips the op
+    finish: Callable[[Visit], None] | None = None  # sees the value in place
+    dies: tuple[str, ...] = ()  # values that nothing reads after this op
+
+
+@dataclass
+class OpMaker:
+    """Makes the ops of one shape of host. `applier` is None in a dry run."""
+
+    recipe: Recipe
+    graph: Graph
+    absent: Container[str]
+    given: Container[str]
+    after_change: Container[str]
+    applier: Applier | None
+    on_loop: bool
+
+    def ops(self, nodes: Sequence[Node], done: int, total: int, keep: Container[str]) -> list[Op]:
+        """`done` of the host's `total` nodes lie in earlier stages; later ones read `keep`."""
+        last_reader = {
+            param.source: node.name
+            for node in nodes
+            for param in node.params
+            if param.source not in keep and param.source in self.graph.nodes
+        }
+        ops: list[Op] = []
+        bound: dict[str, str] = {}  # resources that an op which is never skipped has put in place
+        for place, node in enumerate(nodes, done):
+            own = list(self._node_ops(node, bound))
+            own[0].percent = 100 * place / total
+            read = {param.source for param in node.params}
+            own[-1].dies = tuple(name for name in read if last_reader.get(name) == node.name)
+            ops += own
+        return ops
+
+    def _node_ops(self, node: Node, bound: dict[str, str]) -> Iterator[Op]:
+        resources = {
+            param.source: resource
+            for param in node.params
+            if param.source not in self.graph.nodes and param.source not in self.given
+            if param.source not in self.absent and (resource := resource_of(param)) is not None
+        }
+        admit = self._admit(node, resources) if node.name in self.after_change else None
+        if self.applier is None and change_of(node):
+            yield Op(node.name, "", object, _fetcher(()), admit=self._withhold(node, resources))
+            return
+        for name, resource in resources.items():
+            if bound.pop(name, None) != resource:
+                yield self._open(node.name, name, resource, admit)
+            if admit is None:
+                bound[name] = resource
+        cached = (
+            self.recipe.cache is not None
+            and "cache" in node.marks
+            and not (is_verdict(node) or change_of(node) or set(resources.values()) - {HOST})
+        )
+        step = make_step(self._callable(node), self.recipe, self.absent, cached=cached)
+        fetch, finish = _fetcher(step.reads), self._finish(node)
+        if self.applier is not None and admit is not None and change_of(node):
+            admit = partial(_admit_change, self.applier, node, admit)
+        yield Op(node.name, node.name, step.call, fetch, step.is_async, None, admit, finish)
+
+    def _callable(self, node: Node) -> Node:
+        """The node as it is called, which undoes what `adapt` did for the graph's checks."""
+        params = tuple(
+            replace(param, source=value_name(param))
+            for param in node.params
+            if not param.name.startswith(UNDO)
+        )
+        if self.applier is not None and change_of(node):
+            return replace(node, params=params, function=self.applier.guard(node), retry=None)
+        retry = node.retry and node.retry._replace(sleep=lambda wait: current_visit().pause(wait))
+        return replace(node, params=params, retry=retry, type=node.marks.get("verdict", node.type))
+
+    def _open(
+        self, node: str, name: str, resource: str, admit: Callable[[Visit], bool] | None
+    ) -> Op:
+        is_async = (
+            resource != HOST and self.on_loop and "asyncio" in connection_capabilities(resource)
+        )
+
+        def get() -> object:
+            task = current_visit().task
+            if resource == HOST:
+                return task.host
+            opener = task.host.aget_connection if is_async else task.host.get_connection
+            return opener(resource, task.nornir.config)
+
+        async def get_host() -> object:  # spares an async node a thread
+            return get()
+
+        if resource == HOST and self.on_loop and self.graph.nodes[node].is_async:
+            return Op(node, name, get_host, _fetcher(()), True, admit=admit)
+        return Op(node, name, get, _fetcher(()), is_async, admit=admit)
+
+    def _admit(self, node: Node, resources: Container[str]) -> Callable[[Visit], bool]:
+        """A change doesn't run on a host with a finding, nor does anything that needs its value."""
+        names = [
+            value_name(param)
+            for param in node.params
+            if param.source not in resources and param.source not in self.absent
+        ]
+        applier = self.applier if change_of(node) else None
+
+        def admit(visit: Visit) -> bool:
+            if not all(name in visit.values for name in names):
+                return False
+            for name in names:
+                if visit.values[name] is LOST:
+                    visit.node = node.name
+                    raise EarlierRunError(f"the journal doesn't hold what {name!r} returned")
+            if applier is None or not visit.blocked:
+                return True
+            return applier.recorder.finished(visit.name, node.name)
+
+        return admit
+
+    def _withhold(self, node: Node, resources: Container[str]) -> Callable[[Visit], bool]:
+        names = {
+            param.name: value_name(param)
+            for param in node.params
+            if param.source not in resources and not param.name.startswith(UNDO)
+        }
+
+        def withhold(visit: Visit) -> bool:
+            if not visit.blocked:
+                values = visit.values
+                arguments = {param: values[name] for param, name in names.items() if name in values}
+                visit.withheld += ((node.name, arguments),)
+            return False
+
+        return withhold
+
+    def _finish(self, node: Node) -> Callable[[Visit], None] | None:
+        name = node.name
+        applier = self.applier if name in self.after_change else None
+
+        def judge(visit: Visit) -> None:
+            answer = visit.values[name]
+            visit.values[name] = answer is True
+            if answer is not True:
+                reason = reason_of(answer)
+                visit.findings += ((name, reason),)
+                visit.blocked = True
+                if applier is not None:
+                    applier.spend(visit.name)
+                    if visit.undos:
+                        raise VerdictError(reason or f"{name} did not pass")
+
+        def keep_secrets(visit: Visit) -> None:
+            visit.secrets += tuple(secrets_in(visit.values[name]))
+
+        def uncover(visit: Visit) -> None:
+            """A wrapper that swallowed the change's error must not make the host look well."""
+            for change, _, error in visit.outcomes:
+                if change == name and error is not None:
+                    del visit.values[name]
+                    raise error
+            keep_secrets(visit)
+
+        if is_verdict(node):
+            return judge
+        return uncover if change_of(node) else keep_secrets if may_hold_secret(node.type) else None
+
+
+def _admit_change(
+    applier: Applier, node: Node, admit: Callable[[Visit], bool], visit: Visit
+) -> bool:
+    if not admit(visit):
+        return False
+    return not applier.recorder.finished(visit.name, node.name) or applier.restore(visit, node)
+
+
+def reason_of(answer: object) -> str | None:
+    """The reason in what a verdict returned in place of True."""
+    if answer is False or isinstance(answer, str):
+        return answer or None
+    return f"returned {answer!r}, and only True passes"
+
+
+def _fetcher(names: Sequence[str]) -> Callable[[Values], Sequence[object]]:
+    if len(names) > 1:
+        return itemgetter(*names)
+    if not names:
+        return lambda values: ()
+    (name,) = names
+    return lambda values: (values[name],)

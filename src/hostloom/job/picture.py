@@ -1,0 +1,33 @@
+"""A job's request as a drawing, with each node's scope and stage."""
+
+from hostloom.graph.drawing import Arrow, Box, Drawing
+from hostloom.graph.types.forms import type_name
+from hostloom.job.preflight import Plan
+from hostloom.job.roles import change_of, gathers, is_verdict
+
+
+def draw(plan: Plan) -> Drawing:
+    stages = plan.stages
+    boxes: dict[str, Box] = {}
+    arrows: dict[Arrow, None] = {}
+    for node in (node for nodes in plan.needs.nodes.values() for node in nodes):
+        boxes[node.name] = Box(
+            node.name,
+            "change" if change_of(node) else "verdict" if is_verdict(node) else "node",
+            type_name(node.type),
+            per_host=node.name in stages.per_host,
+            stage=stages.stage[node.name] + 1,
+            output=node.name in plan.outputs,
+        )
+        for param in node.params:
+            arrows[Arrow(param.source, node.name, gathers(param))] = None
+            if param.source not in stages.nodes:
+                boxes[param.source] = Box(
+                    param.source,
+                    "input",
+                    type_name(param.type),
+                    per_host=param.source in stages.per_host,
+                    output=param.source in plan.outputs,
+                    overridden=param.source in plan.overrides,
+                )
+    return Drawing(tuple(boxes.values()), tuple(arrows))

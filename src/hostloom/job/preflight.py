@@ -1,0 +1,210 @@
+"""A request, checked against every host's data before any is touched."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from hostloom.graph.graph import Graph
+from hostloom.graph.types.forms import type_name
+from hostloom.inventory import Host, PluginNotRegistered
+from hostloom.inventory.plugins import connection_plugin
+from hostloom.job.inputs import HostInputs, InputReader
+from hostloom.job.needs import Needs, find_needs
+from hostloom.job.problems import Problems
+from hostloom.job.roles import awaits, change_of, is_verdict, resource_of
+from hostloom.job.rollout import Apply, DryRun
+from hostloom.job.stages import Stages, check_canaries, find_stages
+from hostloom.job.variants import Variant, Variants
+from hostloom.suggest import did_you_mean
+
+HOW_TO_CHANGE = "pass changes=DryRun() to see it, or Apply() to make it"
+
+
+@dataclass
+class Plan:
+    """What a request needs, where each node runs, and each host's converted inputs."""
+
+    variants: Variants
+    hosts: Sequence[Host]
+    outputs: list[str]
+    inputs: Mapping[str, object]
+    overrides: Mapping[str, object]
+    needs: Needs
+    stages: Stages
+    host_inputs: HostInputs
+
+    @property
+    def changes(self) -> list[str]:
+        return [name for name, node in self.stages.nodes.items() if change_of(node)]
+
+    @property
+    def verdicts(self) -> list[str]:
+        """Those that run, and those that are overridden and would have run or been read."""
+        graph = next(iter(self.needs.nodes)).graph
+        forced = [
+            name
+            for name in self.overrides
+            if name in graph.nodes and is_verdict(graph.nodes[name])
+            if self.needs.behind or name in self.outputs
+        ]
+        return [name for name, node in self.stages.nodes.items() if is_verdict(node)] + forced
+
+    @property
+    def given(self) -> dict[str, object]:
+        """The values that every host and every shared node starts with."""
+        graphs = [variant.graph for variant in self.needs.nodes]
+        config = self.variants.recipe.config
+        return {
+            **{name: config[name] for name in config if any(name in g.inputs for g in graphs)},
+            **self.inputs,
+            **self.overrides,
+        }
+
+
+def make_plan(
+    variants: Variants,
+    hosts: Sequence[Host],
+    outputs: Sequence[Any] | None,
+    inputs: Mapping[str, object] | None,
+    overrides: Mapping[str, object] | None,
+    problems: Problems,
+) -> Plan | None:
+    """The plan is None when the graph doesn't build, and unfit to run if there are `problems`."""
+    if not all(given is None or isinstance(given, Mapping) for given in (inputs, overrides)):
+        raise TypeError("inputs and overrides must be mappings of names to values")
+    inputs, overrides = dict(inputs or {}), dict(overrides or {})
+    try:
+        sorted_hosts, config_keys = variants.sort(hosts, problems)
+    except ValueError as error:
+        problems.add(*str(error).splitlines())
+        return None
+    graphs = [variant.graph for variant in sorted_hosts]
+    names = _ends(graphs) if outputs is None else _resolve(sorted_hosts, outputs, problems)
+    if not names and not problems:
+        problems.add("there is nothing to run: no outputs, or no public function to make one")
+    _check_given(variants, graphs, inputs, overrides, problems)
+    needs = find_needs(sorted_hosts, names, overrides)
+    read = {*variants.keys, *(name for graph in graphs for name in graph.inputs)}
+    reader = InputReader(inputs, {**variants.recipe.config, **overrides}, read, problems)
+    for variant, nodes in needs.nodes.items():
+        reader.read(variant, nodes, {*names, *needs.gathered}, variants.keys)
+    supplied = reader.found.converted | reader.found.resources
+    stages = find_stages(needs, supplied, config_keys, overrides, problems)
+    return Plan(variants, hosts, names, inputs, overrides, needs, stages, reader.found)
+
+
+def check_runner(plan: Plan, runner: object, on_loop: bool, problems: Problems) -> None:
+    """`on_loop` says whether the runner's hosts run on an event loop."""
+    for node in (node for nodes in plan.needs.nodes.values() for node in nodes):
+        if awaits(node) and not on_loop:
+            problems.about_node(
+                node,
+                f"{node.name!r} is async, which needs a fleet on AsyncioRunner, "
+                f"not {type(runner).__name__}",
+            )
+
+
+def check_connections(plan: Plan, on_loop: bool, problems: Problems) -> None:
+    """Each plugin that a node asks for exists, suits the runner and takes each host's options."""
+    for variant, nodes in plan.needs.nodes.items():
+        askers = {
+            plugin: node
+            for node in reversed(nodes)
+            for param in node.params
+            if param.source in plan.host_inputs.resources and (plugin := resource_of(param))
+        }
+        for name, node in askers.items():
+            try:
+                plugin, capabilities = connection_plugin(name)
+            except PluginNotRegistered as error:
+                problems.about_node(node, f"{node.name}: {error}")
+                continue
+            if not on_loop and "sync" not in capabilities:
+                problems.about_node(node, f"{node.name}: the plugin {name!r} needs AsyncioRunner")
+            if hasattr(plugin, "check_extras"):
+                _check_extras(name, plugin.check_extras, variant.hosts, problems)
+
+
+def _check_extras(
+    plugin: str, check: Callable[[Any], None], hosts: Sequence[Host], problems: Problems
+) -> None:
+    accepted = None  # neighbours mostly have the same
+    for host in hosts:
+        if (extras := host.get_connection_parameters(plugin).extras) != accepted:
+            try:
+                check(extras)
+                accepted = extras
+            except ValueError as error:
+                problems.about_host(host, str(error), "extras", plugin)
+
+
+def check_changes(plan: Plan, changes: DryRun | Apply | None, problems: Problems) -> None:
+    if changes is None:
+        for name in plan.changes:
+            problems.about_node(plan.stages.nodes[name], f"{name!r} is a change: {HOW_TO_CHANGE}")
+    if not isinstance(changes, Apply):
+        return
+    if changes.sizes(len(plan.hosts))[0] < len(plan.hosts):
+        check_canaries(plan.needs, plan.stages, problems)
+    known = {host.name for host in plan.hosts} | set(plan.changes) - plan.stages.per_host
+    for name in set(changes.redo) - known:
+        problems.add(f"redo: {name!r} is not a selected host{did_you_mean(name, known)}")
+    key, unset = changes.one_per, object()
+    for host in plan.hosts if key is not None else ():
+        value = host.value_of(str(key), unset)
+        if value is unset:
+            text = f"one_per: {key!r} is not set (set it to null on a host that stands alone)"
+            problems.about_host(host, text)
+        elif isinstance(value, Mapping | list | set | tuple):
+            problems.about_host(host, f"one_per: {key!r} must be one value, not several", key)
+
+
+def _ends(graphs: Sequence[Graph]) -> list[str]:
+    """The nodes that no variant reads, chosen or not."""
+    ends = {name for graph in graphs for name in graph.ends()}
+    for graph in graphs:
+        ends -= graph.read_by_unselected | (graph.nodes.keys() - set(graph.ends()))
+    unselected = {name for graph in graphs for name in graph.unselected}
+    read = {name for graph in graphs for name in (*graph.inputs, *graph.read_by_unselected)}
+    return sorted(ends or unselected - read)
+
+
+def _resolve(variants: Sequence[Variant], outputs: Sequence[Any], problems: Problems) -> list[str]:
+    """An output that only some variants have is known; the hosts without it are refused later."""
+    if isinstance(outputs, str):
+        raise TypeError("outputs must be a sequence of names, not a single str")
+    names: dict[str, None] = {}
+    for output in outputs:
+        tries = [variant.graph.resolve([output]) for variant in variants]
+        if found := next((found for found, lines in tries if not lines), None):
+            names[found[0]] = None
+        elif variants[0].hosts and any(output in variant.graph.unselected for variant in variants):
+            names[output] = None
+        else:
+            problems.add(*tries[0][1])
+    return list(names)
+
+
+def _check_given(
+    variants: Variants,
+    graphs: Sequence[Graph],
+    inputs: Mapping[str, object],
+    overrides: Mapping[str, object],
+    problems: Problems,
+) -> None:
+    input_types = {name: view.type for graph in graphs for name, view in graph.inputs.items()}
+    node_types = {name: node.type for graph in graphs for name, node in graph.nodes.items()}
+    for kind, given, types in (
+        ("inputs", inputs, input_types),
+        ("overrides", overrides, input_types | node_types),
+    ):
+        for name, value in given.items():
+            if name in node_types and name not in types:
+                problems.add(f"{name!r} is a node, not an input: give it as an override")
+            elif name not in types:
+                problems.add(f"unknown {kind}: {name!r}{did_you_mean(name, types)}")
+            elif not variants.recipe.check_value(types[name], value):
+                expected, got = type_name(types[name]), type(value).__name__
+                problems.add(f"{name}: expected {expected}, got {got}")

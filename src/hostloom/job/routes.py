@@ -1,0 +1,86 @@
+"""The nodes that each shape of host, and the job itself, runs in each stage."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from hostloom.graph.node import Node
+from hostloom.job.inputs import Shape
+from hostloom.job.preflight import Plan
+from hostloom.job.roles import change_of, gathers
+from hostloom.job.variants import Variant
+
+
+@dataclass(frozen=True, eq=False)
+class Route:
+    """Names only, so that it can travel to another process and be made into ops there."""
+
+    select: Mapping[str, object]
+    absent: frozenset[str]
+    nodes: tuple[str, ...]
+    done: int  # nodes of this host in earlier stages
+    total: int
+    reads: frozenset[str]
+    gathers: frozenset[str]
+    keep: tuple[str, ...]  # the values that outlive the stage
+    mutable: tuple[str, ...]
+    changes: tuple[str, ...]
+    after_change: frozenset[str]
+    blocked: bool = False  # a finding keeps the host unchanged
+
+
+def host_routes(plan: Plan, shape: Shape) -> dict[int, Route]:
+    """By stage, for the stages in which these hosts have work."""
+    per_host = plan.stages.per_host
+    nodes = [node for node in plan.needs.nodes[shape.variant] if node.name in per_host]
+    wanted = {*plan.outputs, *plan.needs.gathered}
+    return _routes(plan, shape.variant, shape.absent, nodes, wanted, is_shared=False)
+
+
+def shared_routes(plan: Plan) -> list[dict[int, Route]]:
+    """A shared node runs with the first variant that needs it: it is the same in all."""
+    per_host, given = plan.stages.per_host, plan.given
+    every = [node for nodes in plan.needs.nodes.values() for node in nodes]
+    routes, taken = [], set(per_host)
+    for variant, needed in plan.needs.nodes.items():
+        nodes = [node for node in needed if node.name not in taken]
+        own = {node.name for node in nodes}
+        taken |= own
+        wanted = {p.source for node in every if node.name not in own for p in node.params}
+        absent = frozenset(variant.graph.inputs.keys() - given.keys() - per_host)
+        routes.append(_routes(plan, variant, absent, nodes, {*wanted, *plan.outputs}, True))
+    return routes
+
+
+def _routes(
+    plan: Plan,
+    variant: Variant,
+    absent: frozenset[str],
+    nodes: Sequence[Node],
+    wanted: set[str],
+    is_shared: bool,
+) -> dict[int, Route]:
+    by_stage: dict[int, list[Node]] = {}
+    for node in nodes:
+        by_stage.setdefault(plan.stages.stage[node.name], []).append(node)
+    routes, done, per_host = {}, len(nodes), plan.stages.per_host
+    for stage, own in sorted(by_stage.items(), reverse=True):
+        params = [param for node in own for param in node.params]
+        reads = frozenset(param.source for param in params if not gathers(param))
+        done -= len(own)
+        routes[stage] = Route(
+            select=variant.select,
+            absent=absent,
+            nodes=tuple(node.name for node in own),
+            done=done,
+            total=len(nodes),
+            reads=reads,
+            gathers=frozenset(param.source for param in params if gathers(param)),
+            keep=tuple(name for name in wanted if (name in per_host) != is_shared),
+            mutable=tuple(reads & plan.host_inputs.mutable - absent - variant.graph.nodes.keys()),
+            changes=tuple(node.name for node in own if change_of(node)),
+            after_change=frozenset(node.name for node in own if node.name in plan.needs.behind),
+        )
+        wanted = wanted | (reads & (variant.graph.nodes.keys() | plan.host_inputs.converted))
+    return routes

@@ -1,0 +1,50 @@
+"""Logic written once for sync and async nodes.
+
+A script is a generator that yields what it needs done, a future to wait for or a function to
+call, and is sent the answer or thrown the error.
+"""
+
+import asyncio
+import inspect
+from collections.abc import Callable, Generator
+from concurrent.futures import Future
+from typing import Any
+
+from hostloom.job.visit import current_visit
+
+Script = Generator[Future[None] | Callable[[], object], Any, object]
+
+
+def play(script: Script) -> object:
+    resume: Callable[[Any], Any] = script.send
+    answer: object = None
+    while True:
+        try:
+            need = resume(answer)
+        except StopIteration as end:
+            return end.value
+        try:
+            resume, answer = script.send, need.result() if isinstance(need, Future) else need()
+        except BaseException as error:
+            resume, answer = script.throw, error
+
+
+async def aplay(script: Script) -> object:
+    resume: Callable[[Any], Any] = script.send
+    answer: object = None
+    while True:
+        try:
+            need = resume(answer)
+        except StopIteration as end:
+            return end.value
+        try:
+            resume, answer = script.send, await _awaitable(need)
+        except BaseException as error:
+            resume, answer = script.throw, error
+
+
+def _awaitable(need: Any) -> Any:
+    if isinstance(need, Future):
+        return asyncio.wrap_future(need)
+    threads = current_visit().threads
+    return need() if inspect.iscoroutinefunction(need) or threads is None else threads.run(need)

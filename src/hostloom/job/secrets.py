@@ -1,0 +1,67 @@
+"""A job's secrets: its hosts' credentials, and every `SecretStr` that passes through it."""
+
+from __future__ import annotations
+
+import dataclasses
+import sys
+import threading
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import get_args
+
+from hostloom.inventory import Host, Masker
+
+
+class Secrets:
+    """Masks a text. It reads the hosts on first use, so a run with nothing to show never does."""
+
+    def __init__(self, hosts: Sequence[Host]) -> None:
+        self._hosts = hosts
+        self._masker = Masker(())
+        self._lock = threading.Lock()
+
+    def add(self, secrets: Iterable[str]) -> None:
+        for secret in secrets:
+            self._masker.add(secret)
+
+    def __call__(self, text: str) -> str:
+        if self._hosts:
+            with self._lock:
+                self.add({secret for host in self._hosts for secret in host.secret_values()})
+                self._hosts = ()
+        return self._masker(text)
+
+
+def secrets_in(value: object) -> Iterator[str]:
+    """The text of each `SecretStr` in a value, at any depth of collections and records."""
+    if "pydantic.types" not in sys.modules:
+        return
+    waiting, seen = [value], set()
+    while waiting:
+        part = waiting.pop()
+        if isinstance(part, str | int | float | type) or id(part) in seen:
+            continue
+        seen.add(id(part))
+        if hasattr(type(part), "get_secret_value"):
+            secret = part.get_secret_value()  # type: ignore[attr-defined]
+            yield secret.decode(errors="replace") if isinstance(secret, bytes) else str(secret)
+        elif isinstance(part, Mapping):
+            waiting += part.values()
+        elif isinstance(part, list | tuple | set | frozenset):
+            waiting += part
+        else:
+            waiting += [getattr(part, name, None) for name in _fields(type(part))]
+
+
+def may_hold_secret(declared: object) -> bool:
+    """Whether a node's values are worth searching: its type names a secret, or a record."""
+    if isinstance(declared, type) and (hasattr(declared, "get_secret_value") or _fields(declared)):
+        return True
+    return any(map(may_hold_secret, get_args(declared)))
+
+
+def _fields(kind: type) -> list[str]:
+    if dataclasses.is_dataclass(kind):
+        return [field.name for field in dataclasses.fields(kind)]
+    if issubclass(kind, dict | tuple):  # a TypedDict or a NamedTuple
+        return list(getattr(kind, "__annotations__", ()))
+    return list(getattr(kind, "model_fields", ()))

@@ -1,0 +1,235 @@
+"""One stage as a fleet's task: each host takes its nodes one at a time, then hangs up."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Generator, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import chain, groupby
+from types import ModuleType
+from typing import Any, Self
+
+from hostloom.connections.gate import current_gate
+from hostloom.fleet import PartialResult, Result, Task
+from hostloom.fleet.tracebacks import release_frames
+from hostloom.inventory import Masker
+from hostloom.job.applying import Applier
+from hostloom.job.frames import error_text
+from hostloom.job.ops import Op, OpMaker
+from hostloom.job.routes import Route
+from hostloom.job.scripts import aplay, play
+from hostloom.job.secrets import secrets_in
+from hostloom.job.store import GuardedStore
+from hostloom.job.threads import Threads
+from hostloom.job.variants import Variants
+from hostloom.job.visit import Trace, Visit
+
+_IMMUTABLE = frozenset({str, int, float, bool, type(None)})
+
+
+@dataclass(eq=False, repr=False)
+class Stage:
+    """Called with a host's task. What the host comes to is left in `traces`, whatever happens."""
+
+    variants: Variants
+    routes: dict[str, Route]  # by host
+    values: dict[str, dict[str, Any]]  # by host: what it brings from its data and earlier stages
+    common: dict[str, Any]  # the shared values that the stage reads
+    secrets: dict[str, list[str]]  # by host
+    mask: Callable[[str], str]
+    is_shared: bool  # it runs the shared nodes, on a stand-in for a host
+    applier: Applier | None
+    threads: Threads | None
+    traces: dict[str, Trace] = field(default_factory=dict)
+    _ops: dict[Route, list[Op]] = field(default_factory=dict)
+    # In a copy, so that a runner sees what to send with it: a recipe pickles only their names.
+    _modules: list[ModuleType] = field(default_factory=list)
+
+    def __call__(self, task: Task) -> Any:
+        steps = self._steps(task)
+        if task.is_watched:
+            return steps
+        try:
+            next(steps)  # unwatched, it has nothing to yield
+        except StopIteration as end:
+            return end.value
+
+    def for_hosts(self, names: Iterable[str]) -> Self:
+        """A copy for another process, with no other host's data."""
+        routes = {name: self.routes[name] for name in names}
+        secrets = {name: self.secrets[name] for name in routes if name in self.secrets}
+        values = {name: self.values[name] for name in routes}
+        return replace(
+            self,
+            routes=routes,
+            values=values,
+            secrets=secrets,
+            mask=Masker(chain(*secrets.values(), secrets_in([self.common, values]))),
+            threads=None,
+            traces={},
+            _ops={},
+            _modules=[module for part in self.variants.recipe.parts for module in part.modules],
+        )
+
+    def parts(self) -> dict[str, object]:
+        """What travels with a copy, by the words for it in an error."""
+        values = {f"the value of {name!r}": value for name, value in self.common.items()}
+        recipe = self.variants.recipe
+        return {"its modules": self._modules, "a hook": recipe.hooks, **values, "its graph": recipe}
+
+    def pack(self, name: str) -> Trace | None:
+        trace = self.traces.pop(name, None)
+        return trace and trace.copy_with(self.routes[name].keep)
+
+    def unpack(self, name: str, packed: Trace | None) -> None:
+        if packed is not None:
+            self.traces[name] = packed
+
+    def salvage(self, packed: Trace, trouble_with: Callable[[object], str | None]) -> None:
+        """Take out of `packed` what won't pickle, and lay the host's failure at that node."""
+        for node, value in [*packed.values.items(), *packed.withheld]:
+            if trouble_with(value):
+                packed.values.pop(node, None)
+                packed.withheld = tuple(pair for pair in packed.withheld if pair[0] != node)
+                packed.node = packed.node if packed.error else node
+        if trouble_with(packed.error):
+            packed.error = None
+
+    def close(self) -> None:
+        """End the threads that a copy from `for_hosts` has made."""
+        if self.threads is not None:
+            self.threads.close()
+
+    def _steps(self, task: Task) -> Generator[Any, None, Result | None]:
+        visit, ops = self._enter(task)
+        token = current_gate.set(visit)
+        try:
+            yield from _walk(visit, ops)
+        except (Exception, SystemExit) as error:
+            visit.fail(error)
+            if self.applier is not None:
+                play(self.applier.roll_back(visit))
+            return self._failure(visit)
+        finally:
+            current_gate.reset(token)
+            if task.host.connections:
+                _hang_up(visit)
+        return None
+
+    def _enter(self, task: Task) -> tuple[Visit, list[Op]]:
+        name = task.host.name
+        route = self.routes[name]
+        values = self.common | self.values[name]
+        for mutable in route.mutable:  # the host's own, though its group's hosts share the data
+            values[mutable] = _own_copy(values[mutable])
+        self.traces[name] = visit = Visit(task, None if self.is_shared else name, values)
+        if route.blocked:
+            visit.blocked = True
+        if route not in self._ops:
+            graph = self.variants.graph(route.select)
+            recipe = self.variants.recipe
+            if recipe.cache is not None:
+                recipe = recipe._replace(cache=GuardedStore(recipe.cache, self.mask))
+            maker = OpMaker(
+                recipe,
+                graph,
+                route.absent,
+                self.common,
+                route.after_change,
+                self.applier,
+                on_loop=isinstance(self, AsyncStage),
+            )
+            nodes = [graph.nodes[name] for name in route.nodes]
+            self._ops[route] = maker.ops(nodes, route.done, route.total, set(route.keep))
+        return visit, self._ops[route]
+
+    def _failure(self, visit: Visit) -> Result:
+        """What the fleet's processors are told."""
+        host, error = visit.task.host, visit.error
+        assert error is not None
+        release_frames(error)
+        text = self.mask(visit.mask(f"in node {visit.node!r}: {error_text(error)}"))
+        return _Failed(host, text, failed=True, exception=error)
+
+
+class AsyncStage(Stage):
+    """A stage on the event loop. Sync nodes that follow each other share one trip to a thread."""
+
+    async def __call__(self, task: Task) -> Result | None:
+        visit, ops = self._enter(task)
+        visit.threads = threads = self.threads = self.threads or Threads()
+        token = current_gate.set(visit)
+        try:
+            for is_async, group in groupby(ops, lambda op: op.is_async):
+                if not is_async:
+                    await threads.run(partial(_walk_on_thread, visit, list(group)))
+                    continue
+                for need in _walk(visit, group):
+                    if isinstance(need, Op):
+                        visit.values[need.target] = await need.call(*need.fetch(visit.values))
+                    else:
+                        task.report_progress(need)
+        except (Exception, SystemExit) as error:
+            visit.fail(error)
+            if self.applier is not None:
+                await aplay(self.applier.roll_back(visit))
+            return self._failure(visit)
+        finally:
+            visit.left = True
+            current_gate.reset(token)
+            if task.host.connections:
+                with suppress(Exception):
+                    await task.host.aclose_connections()
+        return None
+
+
+class _Failed(Result):
+    def __str__(self) -> str:
+        return str(self.result)
+
+
+def _walk(visit: Visit, ops: Iterable[Op]) -> Iterator[Any]:
+    """Do the ops. Yields each progress report, and each async op for the caller to await."""
+    task, values = visit.task, visit.values
+    watched, checkpoint = task.is_watched, task.checkpoint
+    for op in ops:
+        if op.admit is not None and not op.admit(visit):
+            continue
+        visit.node = op.node
+        if watched and op.percent is not None:
+            yield PartialResult(task.host, op.node, percent=op.percent)
+        checkpoint()
+        if op.is_async:
+            yield op
+        else:
+            values[op.target] = op.call(*op.fetch(values))
+        if op.finish is not None:
+            op.finish(visit)
+        for name in op.dies:
+            values.pop(name, None)
+
+
+def _walk_on_thread(visit: Visit, ops: list[Op]) -> None:
+    try:
+        for progress in _walk(visit, ops):
+            visit.task.report_progress(progress)
+    finally:
+        if visit.left:  # the host was interrupted, and this thread may have connected since
+            _hang_up(visit)
+
+
+def _hang_up(visit: Visit) -> None:
+    """The host's work is done or has failed already, so an error here tells nobody anything."""
+    with suppress(Exception):
+        visit.task.host.close_connections()
+
+
+def _own_copy(value: Any) -> Any:
+    kind = type(value)
+    if kind is list:
+        return [item if type(item) in _IMMUTABLE else _own_copy(item) for item in value]
+    if kind is dict:
+        return {key: _own_copy(item) for key, item in value.items()}
+    return copy.deepcopy(value) if kind.__hash__ is None else value

@@ -1,0 +1,93 @@
+"""One graph for each choice of `@config` variants that the hosts make."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache, partial
+from typing import Any
+
+from hostloom.graph.assemble import assemble, conditions
+from hostloom.graph.graph import Graph
+from hostloom.graph.recipe import Recipe
+from hostloom.inventory import Host
+from hostloom.job.problems import Problems
+from hostloom.job.roles import adapt, change_of
+
+
+@dataclass(eq=False)
+class Variant:
+    """The hosts that chose the same variants, and their graph."""
+
+    select: Mapping[str, object]  # the first such host's values
+    graph: Graph
+    hosts: list[Host] = field(default_factory=list)
+
+
+class Variants:
+    """A recipe's graphs, each assembled once. It pickles as the recipe alone."""
+
+    def __init__(self, recipe: Recipe) -> None:
+        self.recipe = recipe
+        self._conditions = conditions(recipe)
+        tested = {key for condition in self._conditions for key in condition.keys}
+        self.keys = sorted(tested - set(recipe.config))  # those that are read from hosts
+        self._graphs: dict[tuple[bool, ...], Graph] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Variants, (self.recipe,)
+
+    def graph(self, select: Mapping[str, object]) -> Graph:
+        choice = self._choice(select)
+        if choice not in self._graphs:
+            graph = assemble(self.recipe, select=select, adapt=partial(adapt, undo_params={}))
+            undo_params = {
+                name: graph.params_of(change.undo, name)
+                for name, node in graph.nodes.items()
+                if (change := change_of(node)) and change.undo
+            }
+            if undo_params:
+                with_undo = partial(adapt, undo_params=undo_params)
+                graph = assemble(self.recipe, select=select, adapt=with_undo)
+            self._graphs[choice] = graph
+        return self._graphs[choice]
+
+    def sort(self, hosts: Sequence[Host], problems: Problems) -> tuple[list[Variant], set[str]]:
+        """The hosts by variant, and the `@config` keys that some host supplies."""
+        if not self.keys or not hosts:
+            return [Variant({}, self.graph({}), list(hosts))], set()
+        variants: dict[tuple[bool, ...], Variant] = {}
+        supplied: set[str] = set()
+        as_tested = lru_cache(maxsize=None, typed=True)(self._as_tested)
+        for host in hosts:
+            select = {key: value for key in self.keys if (value := host.value_of(key)) is not None}
+            supplied.update(select)
+            for key, value in select.items():
+                if type(value) in (str, int, float):
+                    select[key] = meant = as_tested(key, value)
+                    if isinstance(meant, str) and not isinstance(value, str):
+                        text = f"{key}: @config compares it with text, but it is a number: quote it"
+                        problems.about_host(host, text, key)
+            choice = self._choice(select)
+            if choice not in variants:
+                variants[choice] = Variant(select, self.graph(select), [])
+            variants[choice].hosts.append(host)
+        return list(variants.values()), supplied
+
+    def _as_tested(self, key: str, value: object) -> object:
+        """The spelling of a value that some condition names: a CSV's cell `1` may mean 1."""
+        try:
+            other = json.loads(value.lower()) if isinstance(value, str) else str(value)
+        except ValueError:
+            return value
+        tests = [condition for condition in self._conditions if key in condition.keys]
+
+        def is_named(spelling: object) -> bool:
+            return any(spelling in condition.values(key) for condition in tests)
+
+        return other if is_named(other) and not is_named(value) else value
+
+    def _choice(self, select: Mapping[str, object]) -> tuple[bool, ...]:
+        config = {**select, **self.recipe.config}
+        return tuple([condition.holds(config) for condition in self._conditions])

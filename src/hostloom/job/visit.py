@@ -1,0 +1,86 @@
+"""One host's way through one stage."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from time import monotonic, sleep
+from typing import TYPE_CHECKING, Any, cast
+
+from hostloom.connections.bridge import POLL
+from hostloom.connections.gate import Gate, current_gate
+from hostloom.graph.steps import note_failure
+from hostloom.inventory import Masker
+from hostloom.job.frames import user_traceback
+from hostloom.job.result import ChangeState
+
+if TYPE_CHECKING:
+    from hostloom.fleet import Task
+    from hostloom.job.threads import Threads
+
+
+class Trace:
+    """What a visit has come to so far. It pickles, so that it can come back from a worker.
+
+    Most visits have only values, so the other fields stay on the class until they are set. They
+    are replaced and never altered: a thread that outlives its deadline may still be writing while
+    the job reads.
+    """
+
+    values: dict[str, Any]
+    node: str | None = None  # the node that is running, or that failed
+    error: BaseException | None = None  # what a node raised; not a cancellation or a deadline
+    traceback: str = ""
+    findings: tuple[tuple[str, str | None], ...] = ()
+    withheld: tuple[tuple[str, dict[str, Any]], ...] = ()
+    secrets: tuple[str, ...] = ()
+    states: tuple[tuple[str, ChangeState], ...] = ()  # a later pair outdates an earlier one
+    undos: tuple[tuple[str, Callable[[], object] | None], ...] = ()  # still to run; None: can't
+
+    def copy_with(self, names: tuple[str, ...]) -> Trace:
+        """A copy that has only the named values."""
+        trace = Trace()
+        vars(trace).update({key: getattr(self, key) for key in Trace.__annotations__})
+        trace.values = {name: self.values[name] for name in names if name in self.values}
+        return trace
+
+
+class Visit(Trace, Gate):
+    """A trace in the making. It is also the host's gate, and so is known to the nodes' context."""
+
+    open = False
+    left = False
+    blocked = False  # a finding keeps this host unchanged
+    threads: Threads | None = None
+    outcomes: tuple[tuple[str, object, BaseException | None], ...] = ()  # of each change called
+
+    def __init__(self, task: Task, name: str | None, values: dict[str, Any]) -> None:
+        self.task = task
+        self.name = name  # None when the nodes are the shared ones
+        self.values = values
+
+    def fail(self, error: BaseException) -> None:
+        self.traceback = user_traceback(error)
+        note_failure(error, str(self.node))
+        self.error = error
+
+    def mask(self, text: str) -> str:
+        """Hide this host's credentials, and the secrets that the job has yet to hear of."""
+        return Masker([*self.task.host.secret_values(), *self.secrets])(text)
+
+    def pause(self, seconds: float) -> None:
+        """Sleep, but no longer than the host may run."""
+        end = monotonic() + seconds
+        while (left := end - monotonic()) > 0:
+            sleep(min(left, POLL))
+            self.task.checkpoint()
+        self.task.checkpoint()
+
+    def set_state(self, change: str, state: ChangeState) -> None:
+        self.states += ((change, state),)
+
+
+def current_visit() -> Visit:
+    visit = current_gate.get()
+    if visit is None:
+        raise RuntimeError("a node wrapper must call a change in the context that it was given")
+    return cast(Visit, visit)

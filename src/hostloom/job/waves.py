@@ -1,0 +1,63 @@
+"""A stage's hosts in waves, under `Apply`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+
+from hostloom.inventory import Host
+from hostloom.job.applying import Applier
+from hostloom.job.ledger import Ledger
+from hostloom.job.rollout import Apply, WaitingHosts
+from hostloom.job.routes import Route
+
+
+class Waves:
+    def __init__(
+        self, apply: Apply, hosts: Mapping[str, Host], ledger: Ledger, applier: Applier
+    ) -> None:
+        self._sizes = apply.sizes(len(hosts))
+        self._key = apply.one_per
+        self._ledger = ledger
+        self._applier = applier
+        # As text, so that the pair 1 in one file and "1" in another are one pair.
+        self._values = {
+            name: str(value)
+            for name, host in hosts.items()
+            if apply.one_per is not None and (value := host.value_of(apply.one_per)) is not None
+        }
+        self._held: dict[str, str] = {}  # a value -> the failed host that holds it
+
+    def of(self, routes: Mapping[str, Route]) -> Iterator[list[str]]:
+        """Each wave, once the last has run. Hosts that a failure holds back are left undone."""
+        ledger, finished = self._ledger, self._applier.recorder.finished
+        self._hold([*ledger.failures, *self._applier.spent])
+        # Hosts with nothing left to change go first and together: they would be no canaries.
+        settled = {
+            name: None
+            for name, route in routes.items()
+            if all(route.blocked or finished(name, change) for change in route.changes)
+        }
+        rest = [name for name in routes if name not in settled]
+        taken: set[str] = set()
+        for names, sizes in ((list(settled), [len(settled)]), (rest, self._sizes)):
+            waiting, batch = WaitingHosts(names, self._values), 0
+            while wave := waiting.take(sizes[batch], self._held):
+                yield wave
+                taken.update(wave)
+                self._hold([n for n in wave if n in ledger.failures or n in self._applier.spent])
+                # A wave that changed no host proved nothing, so the next is no larger.
+                if any(self._began_a_change(name, routes[name]) for name in wave):
+                    batch = min(batch + 1, len(sizes) - 1)
+        for name in routes:
+            if name not in taken:
+                holder = self._held[self._values[name]]
+                ledger.leave_undone(name, f"{holder} has failed, and has the same {self._key}")
+
+    def _hold(self, names: list[str | None] | list[str]) -> None:
+        for name in names:
+            if name in self._values:
+                self._held.setdefault(self._values[name], name)
+
+    def _began_a_change(self, name: str, route: Route) -> bool:
+        states = self._ledger.states.get(name, {})
+        return any(states.get(change, "skipped") != "skipped" for change in route.changes)

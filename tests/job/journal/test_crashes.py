@@ -1,0 +1,14 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+
+@pytest.mark.parametrize("seed", ["1", "2"])
+@pytest.mark.parametrize("kind", ["threaded", "asyncio"])
+def test_no_kill_makes_a_change_run_twice_or_go_unrecorded(tmp_path, kind, seed):
+    command = [sys.executable, "-m", "tests.job.journal.crashing", tmp_path, kind, seed]
+    done = subprocess.run(command, cwd=Path(__file__).parents[3], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert int(done.stdout) >= 12

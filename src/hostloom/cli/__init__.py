@@ -1,3 +1,5 @@
-"""The cli layer."""
+"""The command line. It parses, calls and prints; each command loads its code only when it runs."""
 
-__all__: list[str] = []
+from hostloom.cli.commands import main
+
+__all__ = ["main"]

@@ -3,9 +3,11 @@
 import logging
 import os
 import signal
+import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from importlib.util import find_spec
+from multiprocessing import resource_tracker
 from typing import Any
 
 from hostloom.cli.statuses import Refusal, refusing
@@ -49,6 +51,21 @@ def _join(address: str, stack: ExitStack) -> Any:
 def _start(processes: int, stack: ExitStack) -> Any:
     if processes > MOST_PROCESSES:
         raise Refusal(f"--processes takes at most {MOST_PROCESSES}")
+    cluster = ExitStack()
+    stack.callback(_close, cluster)
+    with _ctrl_c_held() as presses:
+        client = _launch(processes, cluster)
+    if presses:
+        raise KeyboardInterrupt
+    return client
+
+
+def _close(cluster: ExitStack) -> None:
+    with _ctrl_c_held():  # it is ending anyway, and the results are yet to be shown
+        cluster.close()
+
+
+def _launch(processes: int, stack: ExitStack) -> Any:
     import dask
     from distributed import Client, LocalCluster
 
@@ -75,11 +92,26 @@ def _start(processes: int, stack: ExitStack) -> Any:
     return stack.enter_context(Client(cluster, set_as_default=False))  # type: ignore[no-untyped-call]
 
 
+@contextmanager
+def _ctrl_c_held() -> Iterator[list[int]]:
+    """Collects the presses. A process that starts meanwhile has them blocked until `dask_setup`."""
+    presses: list[int] = []
+    with ExitStack() as stack:
+        before = signal.signal(signal.SIGINT, lambda number, frame: presses.append(number))
+        stack.callback(signal.signal, signal.SIGINT, before)
+        if sys.platform != "win32":
+            resource_tracker.ensure_running()  # started later, it would lift the block
+            mask = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+            stack.callback(signal.pthread_sigmask, signal.SIG_SETMASK, mask)
+        yield presses
+
+
 def dask_setup(worker: object) -> None:
     """Dask calls this in each local worker as it starts."""
     os.dup2(2, 1)  # what nodes print is no result
-    # Ctrl-C goes to the terminal's whole process group, and it is for the client to act on.
-    if hasattr(os, "setsid"):
+    # A terminal signals its whole process group, and it is for the client to act on that.
+    usual = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    if sys.platform != "win32":
         os.setsid()
-    else:
-        signal.signal(signal.SIGINT, signal.SIG_IGN)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGINT])
+        signal.signal(signal.SIGINT, usual)  # for the programs that nodes start

@@ -1,0 +1,102 @@
+"""The commands that take a job's file: `run`, `validate` and `graph`."""
+
+from contextlib import ExitStack
+from pathlib import Path
+
+from hostloom import report
+from hostloom.cli.flags import ChangeFlags, HostFlags, JobFlags, RunFlags
+from hostloom.cli.following import check_reports, follow, publish, spread
+from hostloom.cli.journals import changes_of, keep_lab_resumable, say_how_to_resume
+from hostloom.cli.loading import load_module, settings_of, values_of
+from hostloom.cli.selection import prepare_fleet, select_fleet, set_runner
+from hostloom.cli.statuses import FAILED, OK, Refusal, refusing, say
+from hostloom.fleet import RunnerCapabilityError
+from hostloom.graph import Builder, DiskCache
+from hostloom.job import Apply, DryRun, Job
+from hostloom.job.job import Request
+from hostloom.job.preflight import HOW_TO_CHANGE
+from hostloom.report.text import count
+
+
+def run_job(
+    flags: JobFlags, hosts: HostFlags, running: RunFlags, changing: ChangeFlags, cache: Path | None
+) -> int:
+    check_reports(running.reports)
+    changes = changes_of(changing, flags.file, on_lab=bool(hosts.lab))
+    if changing.apply and (running.processes or running.dask):
+        raise Refusal("--apply runs in one process: drop --processes and --dask")
+    outputs = flags.outputs or None
+    with ExitStack() as stack:
+        job, request = _load(flags, hosts, stack, cache)
+        request["run_options"] = prepare_fleet(job.fleet, job.is_async, running)
+        if job.fleet is not None and hosts.lab and changing.apply:
+            keep_lab_resumable(job.fleet.inventory)
+        request["changes"] = changes
+        if isinstance(changes, Apply) and changing.dry_run:
+            _refuse(job.validate(outputs, **request))  # so that it foretells --apply's refusals
+            request["changes"] = DryRun()
+        elif running.processes or running.dask:
+            _refuse(job.validate(outputs, **request))  # sooner than a cluster starts
+        spread(job.fleet, running, stack)
+        try:
+            run = job.start(outputs, **request)
+        except (ValueError, RunnerCapabilityError) as error:
+            _refuse(str(error).splitlines())
+            raise
+        if run.journal is not None:
+            say(f"Journal: {run.journal}")
+        result, status = follow(run, _count_hosts(job), running)
+    written = publish(result, running, flags.file.name, report.print_table)
+    say_how_to_resume(result)
+    return status or (OK if written else FAILED)
+
+
+def validate_job(flags: JobFlags, hosts: HostFlags) -> int:
+    with ExitStack() as stack:
+        job, request = _load(flags, hosts, stack)
+        if job.fleet is not None:
+            set_runner(job.fleet, job.is_async)
+        _refuse(job.validate(flags.outputs or None, **request))
+    on = "" if job.fleet is None else f" on {count(_count_hosts(job), 'host')}"
+    print(report.inert(f"{flags.file} is ready to run{on}."))
+    return OK
+
+
+def draw_job(flags: JobFlags, hosts: HostFlags, format: str) -> int:
+    with ExitStack() as stack, refusing():
+        job, request = _load(flags, hosts, stack)
+        drawing = job.drawing(flags.outputs or None, **request)
+    print(getattr(drawing, f"to_{format}")().rstrip("\n"))
+    return OK
+
+
+def _load(
+    flags: JobFlags, hosts: HostFlags, stack: ExitStack, cache: Path | None = None
+) -> tuple[Job, Request]:
+    module = load_module(flags.file)
+    fleet = select_fleet(hosts, stack)
+    try:
+        builder = Builder().with_modules(module).with_config(settings_of(flags.settings))
+        if cache is not None:
+            with refusing():
+                builder = builder.with_cache(DiskCache(cache))
+        job = Job(builder, fleet)
+        job.is_async  # noqa: B018 (assembles the graphs, whose problems are the file's)
+    except (ValueError, TypeError) as error:
+        raise Refusal(
+            "\n".join(f"{flags.file}: {line}" for line in str(error).splitlines())
+        ) from None
+    return job, {
+        "inputs": values_of(job, "--input", flags.inputs),
+        "overrides": values_of(job, "--override", flags.overrides),
+    }
+
+
+def _refuse(problems: list[str]) -> None:
+    if problems:
+        how = "pass --dry-run to see it, or --apply to make it"
+        raise Refusal("\n".join(problems).replace(HOW_TO_CHANGE, how))
+
+
+def _count_hosts(job: Job) -> int:
+    return 0 if job.fleet is None else len(job.fleet.inventory.hosts)

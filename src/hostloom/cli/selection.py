@@ -1,0 +1,81 @@
+"""The fleet that the flags describe: where its hosts come from, which of them, and its runner."""
+
+from contextlib import ExitStack, suppress
+
+import click
+
+from hostloom.cli.flags import WORKERS, HostFlags, RunFlags
+from hostloom.cli.statuses import Refusal, refusing
+from hostloom.fleet import AsyncioRunner, Fleet, InitNornir, RunOptions, ThreadedRunner, driving
+from hostloom.inventory import PluginNotRegistered, load_inventory, select
+
+_SOURCES = "-i PATH, -c FILE or --lab N"
+
+
+def select_fleet(flags: HostFlags, stack: ExitStack) -> Fleet | None:
+    """None when the flags name no hosts. A lab runs until `stack` closes."""
+    sources = [source for source in (flags.inventory, flags.config, flags.lab) if source]
+    if len(sources) > 1:
+        raise Refusal(f"give only one of {_SOURCES}")
+    if not sources:
+        if flags.where or flags.group or flags.limit:
+            raise Refusal(f"there are no hosts to select from: give {_SOURCES}")
+        return None
+    with refusing(PluginNotRegistered, TypeError):
+        if flags.config:
+            fleet = InitNornir(str(flags.config))
+        elif flags.inventory:
+            fleet = Fleet(load_inventory(flags.inventory))
+        elif flags.lab:
+            from hostloom.lab import LabProcess
+
+            fleet = Fleet(stack.enter_context(LabProcess(flags.lab)).inventory())
+        fleet.inventory = select(fleet.inventory, flags.where, flags.group, flags.limit)
+    return fleet
+
+
+def require_fleet(flags: HostFlags, stack: ExitStack) -> Fleet:
+    if (fleet := select_fleet(flags, stack)) is None:
+        raise Refusal(f"which hosts? Give {_SOURCES}")
+    return fleet
+
+
+def set_runner(fleet: Fleet, is_async: bool, workers: int | None = None) -> None:
+    """Pick the runner from the graph. A configured one keeps its workers and its deadlines."""
+    holder = fleet.runner if getattr(fleet.runner, "remote", False) else fleet
+    runner = holder.runner
+    if type(runner) not in (ThreadedRunner, AsyncioRunner) and not (is_async or workers):
+        return
+    if workers is None:
+        is_chosen = holder is not fleet or "num_workers" in fleet.config.runner.options
+        is_chosen |= driving.runs_on_caller(runner)
+        workers = getattr(runner, "num_workers", 1) if is_chosen else WORKERS
+    deadlines = driving.options_of(runner)
+    kind = AsyncioRunner if is_async else ThreadedRunner
+    holder.runner = kind(workers, deadlines.per_host_timeout, deadlines.timeout)
+
+
+def prepare_fleet(fleet: Fleet | None, is_async: bool, flags: RunFlags) -> RunOptions:
+    """Make the fleet ready to connect, and give the run's deadlines."""
+    if flags.processes and flags.dask:
+        raise Refusal("give --processes or --dask, not both")
+    if fleet is None and (flags.processes or flags.dask or flags.host_timeout):
+        raise Refusal(f"--processes, --dask and --host-timeout need hosts: give {_SOURCES}")
+    if fleet is not None:
+        set_runner(fleet, is_async, flags.workers)
+        raise_descriptor_limit()
+        if flags.ask_password:
+            password = click.prompt("Password", hide_input=True, err=True)
+            for host in fleet.inventory.hosts.values():
+                host.password = password
+    return RunOptions(flags.host_timeout, flags.timeout)
+
+
+def raise_descriptor_limit() -> None:
+    """Each connection takes a descriptor, and the soft limit is often 1,024 or less."""
+    with suppress(ImportError, ValueError, OSError):
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        # macOS has no hard limit, yet refuses a soft one above 10,240.
+        resource.setrlimit(resource.RLIMIT_NOFILE, (hard if hard > 0 else max(soft, 10_240), hard))

@@ -1,0 +1,47 @@
+"""Exit statuses, and how a refusal reaches the user."""
+
+import functools
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+OK, FAILED, REFUSED, INTERRUPTED = 0, 1, 2, 130
+
+
+class Refusal(Exception):
+    """Bad input, found before anything ran. Its text is all that the user sees."""
+
+
+@contextmanager
+def refusing(*kinds: type[BaseException]) -> Iterator[None]:
+    """Around a step that runs no node: its ValueError, OSError or one of `kinds` is bad input."""
+    kinds += (ValueError, OSError)
+    try:
+        yield
+    except kinds as error:
+        raise Refusal(str(error)) from None
+
+
+def say(text: str) -> None:
+    """Tell the user something that is no result."""
+    from hostloom.report import inert
+
+    print(inert(text), file=sys.stderr, flush=True)
+
+
+def exits(command: Callable[..., int]) -> Callable[..., None]:
+    """End the process with the command's status."""
+
+    @functools.wraps(command)
+    def exiting(**flags: Any) -> None:
+        try:
+            status = command(**flags)
+        except Refusal as refusal:
+            say(str(refusal))
+            status = REFUSED
+        except KeyboardInterrupt:
+            status = INTERRUPTED
+        sys.exit(status)
+
+    return exiting

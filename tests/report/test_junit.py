@@ -1,4 +1,3 @@
-from dataclasses import replace
 from xml.etree import ElementTree
 
 import pytest
@@ -50,9 +49,14 @@ def test_a_stopped_job_is_an_error():
     assert outcomes(result_of(stopped="drained"), "hostloom.job") == {"ran to its end": "error"}
 
 
-def test_a_verdict_after_a_change_that_never_ran_has_not_passed():
-    dry = replace(dry_run_of(1), verdicts=("current", "healthy"))
-    assert outcomes(dry, "current") == {"web-0": "passed"}
-    assert outcomes(dry, "healthy") == {"web-0": "skipped"}
-    held = replace(rollout(), failures={}, hosts=("b", "f"))
-    assert outcomes(held, "healthy") == {"b": "passed", "f": "skipped"}
+def test_a_verdict_passes_only_where_it_is_known_to_have_run():
+    result = result_of(
+        "ab",
+        per_host={"healthy": {"a": True}},
+        once={"quorum": True},
+        verdicts=("healthy", "quorum", "guard"),
+        findings=[Finding("guard", "b", None)],
+    )
+    assert outcomes(result, "healthy") == {"a": "passed", "b": "skipped"}
+    assert outcomes(result, "quorum") == {"shared": "passed"}
+    assert outcomes(result, "guard") == {"b": "failure"}

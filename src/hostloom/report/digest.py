@@ -12,7 +12,7 @@ from hostloom.report.causes import Cause, by_cause
 from hostloom.report.values import Mask, as_block, plain
 
 if TYPE_CHECKING:
-    from hostloom.job.result import Failure, Finding, JobResult, Wave
+    from hostloom.job.result import Failure, Finding, JobResult, Status, Wave
 
 # Hosts' statuses and changes' states, the most urgent first, each with the tone it is shown in.
 TONES = {
@@ -130,7 +130,7 @@ class Digest:
         return findings
 
     @cached_property
-    def failure_causes(self) -> list[Cause[tuple[str, str | None]]]:
+    def failure_causes(self) -> list[Cause[tuple[Status, str | None]]]:
         """Keyed by status and node. The most urgent status is first, then the largest cause."""
         failures = self.result.failures.items()
         troubles = (((f.status, f.node), host, self.mask(f.message)) for host, f in failures)

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
 from functools import lru_cache
 from html import escape
-from typing import TYPE_CHECKING, NamedTuple, TextIO
+from typing import TYPE_CHECKING, TextIO
 
 from hostloom.report.digest import Digest
 from hostloom.report.text import inert
@@ -15,45 +14,51 @@ if TYPE_CHECKING:
     from hostloom.job.result import Failure, JobResult
 
 
-class _Case(NamedTuple):
-    name: str
-    element: str = ""  # "failure", "error", "skipped", or "" when it passed
-    kind: str = ""
-    message: str = ""
-    body: str = ""
-    seconds: float = 0
-
-
 def write_junit(result: JobResult, file: TextIO) -> None:
     """A finding is a `<failure>`, and a host or job that didn't finish an `<error>`."""
     digest = Digest(result)
-    suites = {"hostloom.job": [_job_case(digest)], "hostloom.hosts": list(_host_cases(digest))}
-    after_changes = _after_changes(result)
-    for verdict in result.verdicts:
-        suites[verdict] = list(_verdict_cases(digest, verdict, verdict in after_changes))
-    counts = {name: Counter([case.element for case in cases]) for name, cases in suites.items()}
+    suites = [_job_suite(digest), _hosts_suite(digest)]
+    suites += [_verdict_suite(digest, verdict) for verdict in result.verdicts]
     started = result.started.strftime("%Y-%m-%dT%H:%M:%S")
-    xml = lru_cache(maxsize=4096)(_xml)
-
+    overall = _counts(sum((suite.counts for suite in suites), Counter()))
     file.write('<?xml version="1.0" encoding="UTF-8"?>\n')
-    overall = _counts(sum(counts.values(), Counter()))
     file.write(f'<testsuites name="hostloom" {overall} time="{result.seconds:.3f}">\n')
-    for name, cases in suites.items():
-        if not cases:
-            continue
-        suite = _xml(name)
-        file.write(f'<testsuite name="{suite}" {_counts(counts[name])} timestamp="{started}">\n')
-        for host, element, kind, message, body, seconds in cases:
-            time = f' time="{seconds:.3f}"' if seconds else ""
-            head = f'  <testcase classname="{suite}" name="{_xml(host)}"{time}'
-            if element:
-                typed = f' type="{kind}"' if kind else ""
-                inside = f'<{element}{typed} message="{xml(message)}">{xml(body)}</{element}>'
-                file.write(f"{head}>{inside}</testcase>\n")
-            else:
-                file.write(f"{head}/>\n")
-        file.write("</testsuite>\n")
+    for suite in suites:
+        if suite.cases:
+            counts = _counts(suite.counts)
+            file.write(f'<testsuite name="{suite.name}" {counts} timestamp="{started}">\n')
+            file.writelines(suite.cases)
+            file.write("</testsuite>\n")
     file.write("</testsuites>\n")
+
+
+class _Suite:
+    def __init__(self, name: str) -> None:
+        self.name = _xml(name)
+        self.cases: list[str] = []
+        self.counts: Counter[str] = Counter()  # by element; those that passed are under ""
+        self._xml = lru_cache(maxsize=4096)(_xml)
+
+    def add(
+        self,
+        name: str,
+        element: str = "",
+        kind: str = "",
+        message: str = "",
+        body: str = "",
+        *,
+        seconds: float = 0,
+    ) -> None:
+        """`element` is "failure", "error" or "skipped", or "" for a case that passed."""
+        self.counts[element] += 1
+        time = f' time="{seconds:.3f}"' if seconds else ""
+        head = f'  <testcase classname="{self.name}" name="{_xml(name)}"{time}'
+        if element:
+            typed = f' type="{kind}"' if kind else ""
+            inside = f'{element}{typed} message="{self._xml(message)}">{self._xml(body)}'
+            self.cases.append(f"{head}><{inside}</{element}></testcase>\n")
+        else:
+            self.cases.append(f"{head}/>\n")
 
 
 def _counts(elements: Counter[str]) -> str:
@@ -69,66 +74,44 @@ def _xml(text: str) -> str:
     return escaped if escaped.isascii() else escaped.encode("ascii", "xmlcharrefreplace").decode()
 
 
-def _error(digest: Digest, name: str, failure: Failure, seconds: float = 0) -> _Case:
+def _error(digest: Digest, failure: Failure | None) -> tuple[str, ...]:
+    """What follows the name in `_Suite.add`."""
+    if failure is None:
+        return ()
     message = f"in {failure.node}: {failure.message}" if failure.node else failure.message
-    body = digest.mask(failure.traceback or failure.message)
-    return _Case(name, "error", failure.status, digest.mask(message), body, seconds)
+    body = failure.traceback or failure.message
+    return "error", failure.status, digest.mask(message), digest.mask(body)
 
 
-def _job_case(digest: Digest) -> _Case:
-    if failure := digest.result.shared_failure:
-        return _error(digest, "ran to its end", failure)
-    if stopped := digest.result.stopped:
-        return _Case("ran to its end", "error", "stopped", digest.mask(stopped))
-    return _Case("ran to its end")
+def _job_suite(digest: Digest) -> _Suite:
+    result, suite = digest.result, _Suite("hostloom.job")
+    stopped = ("error", "stopped", digest.mask(result.stopped)) if result.stopped else ()
+    suite.add("ran to its end", *(_error(digest, result.shared_failure) or stopped))
+    return suite
 
 
-def _host_cases(digest: Digest) -> Iterator[_Case]:
-    for host in digest.result.hosts:
-        failure, seconds = digest.result.failures.get(host), digest.running_time(host)
-        yield _error(digest, host, failure, seconds) if failure else _Case(host, seconds=seconds)
+def _hosts_suite(digest: Digest) -> _Suite:
+    result, suite = digest.result, _Suite("hostloom.hosts")
+    for host in result.hosts:
+        error = _error(digest, result.failures.get(host))
+        suite.add(host, *error, seconds=digest.running_time(host))
+    return suite
 
 
-def _verdict_cases(digest: Digest, verdict: str, after_change: bool) -> Iterator[_Case]:
-    result = digest.result
+def _verdict_suite(digest: Digest, verdict: str) -> _Suite:
+    """One that is no output left no record of where it ran, so it has only its findings."""
+    result, suite = digest.result, _Suite(verdict)
     found = {finding.host: finding for finding in result.findings if finding.node == verdict}
-    # One that was overridden is no node of the job, and has one answer for all hosts.
-    once = verdict in result.shared or verdict in digest.shared or None in found
-    hosts: tuple[str | None, ...] = (None,) if once else result.hosts
+    hosts: tuple[str | None, ...] = tuple(found)
+    if verdict in result.outputs:
+        hosts = result.hosts if verdict in result.per_host else (None,)
     for host in hosts:
         name = "shared" if host is None else host
         if host in found:
             reason = digest.reason(found[host])
-            yield _Case(name, "failure", "finding", reason, reason)
-        elif _passed(result, verdict, host, after_change):
-            yield _Case(name)
+            suite.add(name, "failure", "finding", reason, reason)
+        elif host is None or host in result.outputs[verdict]:
+            suite.add(name)
         else:
-            yield _Case(name, "skipped", message="the verdict is not known to have run")
-
-
-def _passed(result: JobResult, verdict: str, host: str | None, after_change: bool) -> bool:
-    """Whether a verdict with no finding surely ran. One that wasn't requested left no value."""
-    if verdict in result.outputs:
-        return host is None or host in result.outputs[verdict]
-    if host is None:
-        finished = not (result.stopped or result.shared_failure or result.failures)
-    else:
-        finished = host not in result.failures
-    if not (finished and after_change):
-        return finished
-    states = (states.get(host, states.get(None)) for states in result.changes.values())
-    return not result.withheld and "skipped" not in states
-
-
-def _after_changes(result: JobResult) -> set[str]:
-    """The nodes that depend on a change."""
-    waiting = [*result.changes, *result.withheld]
-    readers: dict[str, list[str]] = {}
-    for arrow in result.drawing().arrows if waiting else ():
-        readers.setdefault(arrow.source, []).append(arrow.target)
-    after: set[str] = set()
-    while waiting:
-        found = readers.pop(waiting.pop(), [])
-        after.update(found)
-        waiting += found
-    return after
+            suite.add(name, "skipped", message="the verdict didn't run")
+    return suite

@@ -45,14 +45,17 @@ def _choose(rows: list[Row], hosts: Sequence[str]) -> list[tuple[Row, list[str]]
     """The rows to show, each with the hosts that it stands for."""
     if len(hosts) <= _MOST_ROWS:
         return [(row, [host]) for row, host in zip(rows, hosts, strict=True)]
-    equal: dict[Row, list[str]] = {}
+    sizes = Counter(rows)
+    chosen = sorted(sizes, key=sizes.__getitem__, reverse=True)
+    chosen.sort(key=lambda row: URGENCY[row[0]])
+    if len(chosen) > _MOST_ROWS:
+        by_status = groupby(chosen, key=lambda row: row[0])
+        chosen = [row for _, alike in by_status for row in islice(alike, _SAMPLES)]
+    equal: dict[Row, list[str]] = {row: [] for row in chosen}
     for row, host in zip(rows, hosts, strict=True):
-        equal.setdefault(row, []).append(host)
-    groups = sorted(equal.items(), key=lambda group: (URGENCY[group[0][0]], -len(group[1])))
-    if len(groups) <= _MOST_ROWS:
-        return groups
-    by_status = groupby(groups, key=lambda group: group[0][0])
-    return [group for _, alike in by_status for group in islice(alike, _SAMPLES)]
+        if row in equal:
+            equal[row].append(host)
+    return list(equal.items())
 
 
 def _texts(digest: Digest, name: str) -> list[str]:

@@ -1,6 +1,7 @@
 """A local cluster against one process: what a second core gains, and what each host costs."""
 
 import time
+import tracemalloc
 from collections.abc import Iterator
 from functools import partial
 from typing import Any
@@ -16,6 +17,8 @@ from hostloom import (
     Hosts,
     Inventory,
     Job,
+    LabProcess,
+    Ssh,
     ThreadedRunner,
 )
 from hostloom.cli.cluster import on_cluster
@@ -90,6 +93,52 @@ def per_host(work: str, how: Any, count: int, runner: DaskRunner) -> Row:
     return Row(f"{work}, {count:,} hosts, a host", best / count, "1 ms", BUDGET, within=within)
 
 
+async def kernel(ssh: Ssh) -> str:
+    return (await ssh.arun("uname -r")).stdout
+
+
+def over_ssh(fleet: Fleet) -> dict[str, str]:
+    return Job(Builder().with_functions(kernel), fleet).execute(["kernel"])["kernel"]
+
+
+def costs(runner: DaskRunner) -> Iterator[Row]:
+    """What docs/scaling-out.md estimates from. The scheduler is in the client's process."""
+
+    def on_workers() -> float:
+        return sum(runner.client.run(time.process_time).values())
+
+    def spent(how: Any, fleet: Fleet, clock: Any) -> tuple[float, Any]:
+        began = clock()
+        answers = how(fleet)
+        return (clock() - began) / len(answers), answers
+
+    def memory() -> float:
+        return tracemalloc.get_traced_memory()[1]
+
+    def in_memory(runner: Any) -> tuple[float, Any]:
+        tracemalloc.start()
+        try:
+            return spent(lambda _: job(fleet_of(USUAL, runner)), None, memory)
+        finally:
+            tracemalloc.stop()
+
+    def row(work: str, ours: tuple[float, Any], alone: tuple[float, Any], unit: str = "s") -> Row:
+        if ours[1] != alone[1]:
+            raise AssertionError(f"{work}: wrong answers")
+        return Row(work, ours[0], "1 process", alone[0], unit=unit)
+
+    sides = (runner, runner.runner)
+    cpu = (spent(job, fleet_of(USUAL, side), time.process_time) for side in sides)
+    yield row("job of 2 stages, client's CPU a host", *cpu)
+    yield row("job of 2 stages, client's peak memory a host", *map(in_memory, sides), unit="bytes")
+    with LabProcess(500) as lab:
+        fleets = [Fleet(lab.inventory(), side) for side in sides]
+        for fleet in fleets:
+            over_ssh(fleet)  # for the imports
+        cpu = map(partial(spent, over_ssh), fleets, (on_workers, time.process_time))
+        yield row("one SSH command, workers' CPU a host", *cpu)
+
+
 def rows() -> Iterator[Row]:
     with on_cluster(ThreadedRunner(), 2, None) as threaded:
         for count, steps in ((40, 1_000_000), (400, 100_000), (4_000, 10_000)):
@@ -103,7 +152,8 @@ def rows() -> Iterator[Row]:
             )
         for count in (200, USUAL, 10 * USUAL):
             yield per_host("run", partial(run, trivial), count, threaded)
-        on_loops = DaskRunner(threaded.client, AsyncioRunner(200))
+        on_loops = DaskRunner(threaded.client, AsyncioRunner(50))
         yield per_host("run, async task", partial(run, awaited), USUAL, on_loops)
         yield per_host("stream with 3 subtasks", stream, USUAL, threaded)
         yield per_host("job of 2 stages", job, USUAL, threaded)
+        yield from costs(on_loops)

@@ -55,10 +55,10 @@ def held(host: Host, folder: pathlib.Path) -> int:
 """
 
 
-def start(folder, *words):
+def start(folder, *words, **variables):
     command = [sys.executable, "-m", "hostloom", *map(str, words)]
-    pipes = dict.fromkeys(("stdout", "stderr"), subprocess.PIPE)
-    return subprocess.Popen(command, cwd=folder, text=True, start_new_session=True, **pipes)
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "env": os.environ | variables}
+    return subprocess.Popen(command, cwd=folder, text=True, start_new_session=True, **options)
 
 
 def outputs(folder, *words):
@@ -128,6 +128,25 @@ def test_ctrl_c_at_a_terminal_drains_then_cancels_and_kills_no_worker(
     assert process.returncode == 130
     statuses = [json.loads(line)["status"] for line in lines[:6]]
     assert statuses == ["not_started"] * 4 + [running] * 2
+
+
+def test_ctrl_c_while_the_workers_start_runs_nothing_and_ends_quietly(folder, marks):
+    hold = f"""
+import pathlib, sys, time
+if "--multiprocessing-fork" in sys.argv:
+    pathlib.Path({str(marks.folder / "starting")!r}).touch()
+    while not pathlib.Path({str(marks.folder / "go")!r}).exists():
+        time.sleep(0.005)
+"""
+    (folder / "site").mkdir()
+    (folder / "site/sitecustomize.py").write_text(hold)
+    words = ("run", "held.py", "-i", "hosts.yaml", "--input", f"folder={marks.folder}")
+    with start(folder, *words, "--processes", 1, PYTHONPATH=str(folder / "site")) as process:
+        eventually(lambda: "starting" in marks)
+        os.killpg(process.pid, signal.SIGINT)
+        marks.add("go")
+        assert process.communicate() == ("", "")
+    assert (process.returncode, marks.all()) == (130, ["go", "starting"])
 
 
 def test_local_workers_end_with_a_killed_command(folder, marks):

@@ -193,10 +193,13 @@ def test_ctrl_c_drains_the_shards_and_keeps_the_results(client, marks):
 def test_a_slow_hook_does_not_cost_the_lease(client, marks):
     class Slow:
         def task_instance_started(self, task, host):
-            time.sleep(3)
-            marks.add("go")
+            if host.name == "h0":
+                time.sleep(3)
+                marks.add("go")
 
-    assert not fleet_on(client, 1, lease=2).with_processors([Slow()]).run(held, marks=marks).failed
+    # While h0 waits for its lease to be renewed, the other worker's next shard waits for hosts.
+    fleet = fleet_on(client, 6, lease=2, shard_size=1).with_processors([Slow()])
+    assert not fleet.run(held, marks=marks, free=["h1", "h2"]).failed
 
 
 @pytest.mark.parametrize("deadline", ["timeout", "per_host_timeout"])

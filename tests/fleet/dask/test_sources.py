@@ -10,6 +10,7 @@ import pytest
 from hostloom.fleet import DaskRunner, Fleet
 from hostloom.fleet.dask.importing import SentModules
 from hostloom.fleet.dask.sources import Source, Sources
+from hostloom.inventory import ConnectionPluginRegister
 from tests.fleet.rig import inventory_of
 
 
@@ -133,3 +134,29 @@ def test_another_version_waits_for_the_shards_that_use_the_present_one(project, 
         seen.append(importlib.import_module("site_v").N)
     thread.join()
     assert seen == [1, 2]
+
+
+def test_one_clients_modules_are_not_there_for_the_next(project, monkeypatch):
+    monkeypatch.setattr(sys, "meta_path", list(sys.meta_path))
+    sent = SentModules()
+    with sent.using({"site_old": Source(b"", "site_old.py", None)}, "one", pytest.fail):
+        importlib.import_module("site_old")
+    with sent.using({}, "the next", pytest.fail), pytest.raises(ModuleNotFoundError):
+        importlib.import_module("site_old")
+
+
+def test_a_module_that_registers_a_plugin_can_be_loaded_again(client, project, monkeypatch):
+    text = """
+from hostloom import ConnectionPluginRegister
+class Plugin:
+    connection = %d
+    def open(self, **parameters): ...
+    def close(self): ...
+ConnectionPluginRegister.register("site", Plugin)
+def connect(task): return task.host.get_connection("site")
+"""
+    for version in (1, 2):
+        monkeypatch.setattr(ConnectionPluginRegister, "available", {})
+        sys.modules.pop("site_plugin", None)
+        project({"site_plugin.py": text % version})
+        assert answers(client, importlib.import_module("site_plugin").connect) == {version}

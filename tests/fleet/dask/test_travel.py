@@ -116,11 +116,12 @@ def test_what_cant_be_sent_is_refused_by_name_before_any_host(fleet):
     assert not fleet.data.failed_hosts
 
 
-def test_a_host_whose_data_wont_pickle_fails_alone(fleet):
+def test_a_host_whose_data_wont_pickle_fails_alone(fleet, caplog):
     fleet.inventory.hosts["h2"]["guard"] = threading.Lock()
     result = fleet.run(lambda task: 1)
     assert list(result.failed_hosts) == ["h2"]
     assert "data can't be sent" in str(result["h2"].exception)
+    assert "unknown outcome" not in caplog.text
 
 
 def test_a_task_that_wont_load_on_the_worker_fails_its_hosts_with_the_cause(fleet):

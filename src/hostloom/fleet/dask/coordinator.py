@@ -94,6 +94,7 @@ class Coordinator:
             self._futures = self._client.map(run_shard, tickets, key=keys)
             watching = on_loop(self._client, self._watch())
             self._coordinate(watching)
+            self._end_all(TaskCancelledError("the run has ended"))
         except BaseException as error:
             run.escape(error)
             self._end_all(TaskLostError("the client failed"))
@@ -106,8 +107,8 @@ class Coordinator:
     def _coordinate(self, watching: Future[None]) -> None:
         run, receiving = self._run, self._receive()
         overdue_since = None
-        # A shard whose hosts are all recorded may still be closing connections, or have an error.
-        while self._active or not run.finished:
+        # A shard that has reported all its hosts may yet close connections, or report an error.
+        while not run.finished or any(not shard.unfinished for shard in self._active):
             self._woken.clear()
             heard = receiving.done()
             if self._client.status != "running" or watching.done() or _has_failed(receiving):
@@ -152,9 +153,9 @@ class Coordinator:
             _check_worker(hello)
             if not (hosts := self._run.hand_over(shard.hosts)):
                 return self._end(shard, _lost(shard))
-            shard.given = {host.name: host for host in hosts}
-            shard.unfinished = shard.given.copy()
-            assignment = self._dispatcher.assignment(hosts)
+            shard.given = shard.unfinished = {host.name: host for host in hosts}
+            assignment, sent = self._dispatcher.assignment(hosts)
+            shard.unfinished = {host.name: host for host in sent}
         except Exception as error:
             return self._end(shard, error)
         with self._ordering:

@@ -46,12 +46,13 @@ class SentModules:
         """`check` is called while waiting, and raises to give up."""
         wanted = {name: (origin, source) for name, source in sources.items()}
         with self._changed:
+            self._forget({name for name in self._idle() if self._held[name][0] != origin})
             while clashing := [name for name in wanted if self._clashes(name, wanted[name])]:
                 if any(self._users[name] for name in clashing):
                     check()
                     self._changed.wait(_RECHECK_SECONDS)
                 else:  # any idle module may have imported one of these
-                    self._forget({*clashing, *(n for n in self._held if not self._users[n])})
+                    self._forget({*clashing, *self._idle()})
             self._held.update(wanted)
             self._users.update(wanted.keys())
             if self not in sys.meta_path:
@@ -62,6 +63,9 @@ class SentModules:
             with self._changed:
                 self._users.subtract(wanted.keys())
                 self._changed.notify_all()
+
+    def _idle(self) -> list[str]:
+        return [name for name in self._held if not self._users[name]]
 
     def _clashes(self, name: str, wanted: tuple[str, Source]) -> bool:
         return self._held[name] != wanted if name in self._held else name in sys.modules

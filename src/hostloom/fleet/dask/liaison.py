@@ -136,7 +136,7 @@ class Liaison:
         if getattr(self._worker.state.tasks.get(self._key), "state", None) == "cancelled":
             raise CancelledError
         address, lease = self._worker.address, self._ticket.lease
-        if silence > lease:
+        if silence > lease and self._assignment:  # until then, the client may just be busy
             raise TaskLostError(f"the worker {address} had no word from its client for {lease:g} s")
         if self._worker.status in _CLOSING:
             raise TaskLostError(f"the worker {address} was closed")

@@ -16,17 +16,17 @@ and that attempt has no hosts to start.
 
 from __future__ import annotations
 
-import sys
+import sysconfig
 from dataclasses import dataclass
+from importlib.metadata import version
 from typing import Literal
 from uuid import uuid4
 
-from hostloom import __version__
 from hostloom.fleet.dask.sources import Source
 
 PROCESS = uuid4().hex
 # Functions may travel as bytecode, and objects by the names of their private fields.
-VERSIONS = f"hostloom {__version__} on Python {sys.version_info.major}.{sys.version_info.minor}"
+VERSIONS = f"hostloom {version('hostloom')} on Python {sysconfig.get_python_version()}"
 
 WINDOW = 8  # the batches that a shard may send ahead of those that the client has handled
 

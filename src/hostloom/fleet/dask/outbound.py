@@ -64,16 +64,16 @@ class Dispatcher:
             what = next((name for name in parts if _trouble(parts[name])), "something that it uses")
             raise TypeError(f"{task.name} can't be sent to a worker, because of {what}: {trouble}")
 
-    def assignment(self, hosts: Sequence[Host]) -> Assignment:
-        """For those of `hosts` that can travel. Each of the others is recorded as failed."""
+    def assignment(self, hosts: Sequence[Host]) -> tuple[Assignment, Sequence[Host]]:
+        """Also gives the hosts that are in it. One that can't travel is recorded as failed."""
         pickler = NotingPickler()
         try:
             work = pickler.dumps(self._work(hosts))
         except Exception:
-            pickler = NotingPickler()
-            work = pickler.dumps(self._work([host for host in hosts if self._travels(host)]))
+            pickler, hosts = NotingPickler(), [host for host in hosts if self._travels(host)]
+            work = pickler.dumps(self._work(hosts))
         sources = self._sources.reached_from(pickler.modules)
-        return Assignment(work, sources, PROCESS, self._run.seconds_left())
+        return Assignment(work, sources, PROCESS, self._run.seconds_left()), hosts
 
     def _travels(self, host: Host) -> bool:
         if trouble := _trouble(self._work([host])):

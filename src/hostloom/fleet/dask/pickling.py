@@ -7,7 +7,7 @@ import pickle
 import re
 from collections.abc import Mapping
 from functools import partial
-from types import FunctionType, MethodDescriptorType, ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
 import cloudpickle  # type: ignore[import-untyped]
@@ -40,12 +40,13 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
 
     def _reduce_error(self, error: BaseException) -> Any:
         """Without calling its constructor again: few take the `args` that they pass on."""
-        if not isinstance(type(error).__reduce__, MethodDescriptorType):  # it has its own way
+        owner = next(base for base in type(error).__mro__ if "__reduce__" in vars(base))
+        if owner.__module__ != "builtins":  # it has its own way
             return NotImplemented
         reduced: Any = error.__reduce__()
         _, args, *state = reduced
         fields = dict(*state, __cause__=error.__cause__)
-        return _rebuilt_error, (type(error), args), fields
+        return _rebuilt_error, (type(error), args), fields, None, None, _set_fields
 
 
 class NotingPickler(Pickler):
@@ -81,10 +82,10 @@ class SparingPickler(Pickler):
         reduced = super()._reduce_error(error)
         if reduced is NotImplemented:
             return reduced
-        rebuild, (kind, args), fields = reduced
+        rebuild, (kind, args), fields, *rest = reduced
         kept = {name: None if self._fails(part) else part for name, part in fields.items()}
         kept["__cause__"] = error.__cause__
-        return rebuild, (kind, (str(error),) if self._fails(args) else args), kept
+        return rebuild, (kind, (str(error),) if self._fails(args) else args), kept, *rest
 
     def _fails(self, value: object) -> bool:
         return trouble_with(value, Pickler(self._hosts)) is not None
@@ -135,3 +136,8 @@ def _rebuilt_error(kind: type[BaseException], args: tuple[Any, ...]) -> BaseExce
     error: BaseException = builtin.__new__(kind, *args)
     builtin.__init__(error, *args)
     return error
+
+
+def _set_fields(error: BaseException, fields: dict[str, object]) -> None:
+    for name, value in fields.items():
+        BaseException.__setattr__(error, name, value)  # even if it is a frozen dataclass

@@ -57,7 +57,6 @@ class DaskRunner:
             runner = make_runner(RunnerConfig(**runner))
         self.client = _checked_client(client)
         self.runner = _checked_runner(runner or ThreadedRunner())
-        self.accepts_async_tasks = not supports(self.runner, "stream")
         self.run_options = options_of(self.runner, RunOptions(per_host_timeout, timeout))
         if shard_size is None:
             slots = getattr(self.runner, "num_workers", 1)
@@ -68,6 +67,10 @@ class DaskRunner:
             raise ValueError(f"lease is a number of seconds, at least 1, not {lease!r}")
         self.shard_size = shard_size
         self.lease = lease
+
+    @property
+    def accepts_async_tasks(self) -> bool:
+        return not supports(self.runner, "stream")
 
     def __reduce__(self) -> tuple[Any, ...]:
         raise TypeError("a fleet stays with its client: in a task, use task.fleet")
@@ -102,10 +105,11 @@ def require_dask() -> None:
 
 def connect(address: str, **options: Any) -> Any:
     """A client that is nobody's default. TLS files come from Dask's configuration."""
-    from distributed import Client, Security
+    import dask
+    from distributed import Client
 
     require_private(address, "scheduler")
-    if address.startswith("tls://") and Security().tls_ca_file is None:  # type: ignore[no-untyped-call]
+    if address.startswith("tls://") and not dask.config.get("distributed.comm.tls.ca-file"):
         raise ValueError(
             "TLS needs certificates: set DASK_DISTRIBUTED__COMM__TLS__CA_FILE, and "
             "DASK_DISTRIBUTED__COMM__TLS__CLIENT__CERT and __KEY, or the same in Dask's config"

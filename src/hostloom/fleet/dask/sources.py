@@ -10,7 +10,7 @@ import sysconfig
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache
-from importlib.machinery import ModuleSpec, PathFinder
+from importlib.machinery import BYTECODE_SUFFIXES, EXTENSION_SUFFIXES, ModuleSpec, PathFinder
 from importlib.util import find_spec, resolve_name
 from pathlib import Path
 from types import CodeType
@@ -24,6 +24,7 @@ _INSTALLED = tuple(
         site.getusersitepackages(),
     )
 )
+_COMPILED = (*EXTENSION_SUFFIXES, *BYTECODE_SUFFIXES)
 
 
 class Source(NamedTuple):
@@ -106,6 +107,8 @@ def _read(spec: ModuleSpec | None) -> Source | None:
     if spec.origin is None:
         is_users = folders and not any(folder.startswith(_INSTALLED) for folder in folders)
         return Source(b"", None, folders) if is_users else None
-    if spec.origin.startswith(_INSTALLED) or not spec.origin.endswith(".py"):
+    if spec.origin.startswith(_INSTALLED) or spec.origin.endswith(_COMPILED):
+        return None
+    if not (spec.has_location and os.path.isfile(spec.origin)):  # built in, or in an archive
         return None
     return Source(Path(spec.origin).read_bytes(), spec.origin, folders)

@@ -11,7 +11,6 @@ from collections.abc import Mapping
 from functools import cache
 from typing import Any
 
-import hostloom
 from hostloom.graph.caching.files import files_digest
 
 _STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
@@ -27,7 +26,7 @@ def release_of(module: str, names: Mapping[str, Any] | None = None) -> str | Non
     """
     top = module.partition(".")[0]
     if top == "hostloom":
-        return hostloom.__version__
+        return str(sys.modules[top].__version__)  # not imported: it names every layer
     if names is None:
         names = getattr(sys.modules.get(module) or sys.modules.get(top), "__dict__", None)
     if names is not None:

@@ -9,7 +9,7 @@ from hostloom.graph.base_driver import BaseDriver, BasePlan
 from hostloom.graph.graph import Graph
 from hostloom.graph.plan import Plan, Values, Watch
 from hostloom.graph.recipe import Recipe
-from hostloom.graph.request import Given, Outputs, Request, as_mapping
+from hostloom.graph.request import Given, Outputs, Request
 
 R = TypeVar("R", covariant=True)
 SyncNodes = Literal["thread", "inline"]
@@ -18,10 +18,8 @@ SyncNodes = Literal["thread", "inline"]
 class AsyncPreparedPlan(BasePlan, Generic[R]):
     """One request, ready to run with new values as often as you like, on any event loop."""
 
-    def __init__(
-        self, driver: AsyncDriver[R], plan: Plan, compute: Callable[[Values], Awaitable[Values]]
-    ) -> None:
-        super().__init__(driver, plan)
+    def __init__(self, plan: Plan, compute: Callable[[Values], Awaitable[Values]]) -> None:
+        super().__init__(plan)
         self._compute = compute
 
     async def run(self, *, inputs: Given = None, overrides: Given = None) -> R:
@@ -81,8 +79,7 @@ class AsyncDriver(BaseDriver[AsyncPreparedPlan[R]]):
         self, final_vars: Outputs, *, inputs: Given = None, overrides: Given = None
     ) -> AsyncPreparedPlan[R]:
         """The request as a plan. Only the names in `inputs` and `overrides` are read."""
-        inputs, overrides = as_mapping("inputs", inputs), as_mapping("overrides", overrides)
-        return self._plan_for(final_vars, inputs, overrides)
+        return self._prepare(final_vars, inputs, overrides)
 
     def _settings(self) -> tuple[object, ...]:
         return (self._sync_nodes,)
@@ -91,4 +88,4 @@ class AsyncDriver(BaseDriver[AsyncPreparedPlan[R]]):
         from hostloom.graph.scheduler import Schedule, offloaded
 
         plan = Plan(request, offloaded if self._sync_nodes == "thread" else None)
-        return AsyncPreparedPlan(self, plan, Schedule(plan.steps, request.outputs).run)
+        return AsyncPreparedPlan(plan, Schedule(plan.steps, request.outputs).run)

@@ -23,8 +23,9 @@ MAX_PLANS = 256  # that a driver keeps for `execute`; the oldest goes first
 
 
 class BasePlan:
-    def __init__(self, driver: BaseDriver[Any], plan: Plan) -> None:
-        self._driver = driver
+    def __init__(self, plan: Plan) -> None:
+        # Set only by `prepare`, for pickling: without the cycle, a dropped driver is freed at once.
+        self._driver: BaseDriver[Any] | None = None
         self._plan = plan
         self._build = plan.request.recipe.result_builder
 
@@ -185,6 +186,12 @@ class BaseDriver(Generic[P]):
         if unknown := sorted({name for name in names if name not in self._graph}):
             raise ValueError(f"unknown nodes: {', '.join(map(repr, unknown))}")
         return names
+
+    def _prepare(self, final_vars: Outputs, inputs: Given, overrides: Given) -> P:
+        given = as_mapping("inputs", inputs), as_mapping("overrides", overrides)
+        plan = self._plan_for(final_vars, *given)
+        plan._driver = self
+        return plan
 
     def _plan_for(self, final_vars: Outputs, inputs: Given, overrides: Given) -> P:
         if type(final_vars) is not list:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
@@ -23,6 +22,8 @@ R = TypeVar("R", covariant=True)
 T = TypeVar("T")
 Bind = Mapping[str, str | Source | Value] | None
 
+_EMPTY = Recipe()
+
 
 class Builder(Generic[R]):
     """Each method returns a new builder, and leaves this one as it was.
@@ -33,7 +34,7 @@ class Builder(Generic[R]):
     __slots__ = ("_recipe",)
 
     def __init__(self: Builder[dict[str, object]]) -> None:
-        self._recipe = Recipe()
+        self._recipe = _EMPTY
 
     @property
     def recipe(self) -> Recipe:
@@ -149,7 +150,7 @@ class Builder(Generic[R]):
 
     def _with(self, **changes: Any) -> Builder[Any]:
         builder = object.__new__(type(self))
-        builder._recipe = replace(self._recipe, **changes)
+        builder._recipe = self._recipe._replace(**changes)
         return builder
 
     def _with_part(
@@ -176,7 +177,8 @@ def build(
     *modules: ModuleType, config: Mapping[str, object] | None = None
 ) -> Driver[dict[str, object]]:
     """The driver of these modules' functions, with no other setting."""
-    return Builder().with_modules(*modules).with_config(config or {}).build()
+    builder = Builder().with_modules(*modules)
+    return (builder if config is None else builder.with_config(config)).build()
 
 
 def _require_plain(what: str, function: object) -> None:

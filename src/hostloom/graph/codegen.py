@@ -26,7 +26,7 @@ def generate_body(plan: Plan) -> Callable[[Values], Values]:
 
 
 def generate_run(plan: Plan) -> Callable[..., Values]:
-    """What `plan.loop(plan.admit(inputs, overrides))` does, taking both by keyword.
+    """What `plan.loop(plan.admit(inputs, overrides))` does, as a method taking both by keyword.
 
     Plain dicts of the right names and types pass a quick test. Anything else is left to `admit`.
     """
@@ -67,7 +67,7 @@ def generate_run(plan: Plan) -> Callable[..., Values]:
     writer.namespace["admit"] = admit
     targets = ", ".join(writer.places[name] for name in variables)
     writer.lines += [
-        "def run(*, inputs=None, overrides=None):",
+        "def run(plan, *, inputs=None, overrides=None):",
         "    try:",
         "        admitted = (",
         *(f"            {'and ' * bool(place)}{test}" for place, test in enumerate(tests)),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from types import MethodType
 from typing import Any, Generic, TypeVar
 
 from hostloom.graph.base_driver import BaseDriver, BasePlan
@@ -10,7 +11,7 @@ from hostloom.graph.graph import Graph
 from hostloom.graph.node import defined_at
 from hostloom.graph.plan import Plan, Values, Watch
 from hostloom.graph.recipe import Recipe
-from hostloom.graph.request import Given, Outputs, Request, as_mapping
+from hostloom.graph.request import Given, Outputs, Request
 from hostloom.graph.wiring import refuse
 
 R = TypeVar("R", covariant=True)
@@ -21,8 +22,8 @@ LOOPED_RUNS = 8  # then a plan is taken to be in steady use, and worth generatin
 class PreparedPlan(BasePlan, Generic[R]):
     """One request, ready to run with new values as often as you like, from any thread."""
 
-    def __init__(self, driver: Driver[R], plan: Plan) -> None:
-        super().__init__(driver, plan)
+    def __init__(self, plan: Plan) -> None:
+        super().__init__(plan)
         self._compute: Callable[[Values], Values] = plan.loop
         self._runs = 0  # threads may miscount it, which only moves the moment of generating
         self._generated = False
@@ -58,23 +59,23 @@ class PreparedPlan(BasePlan, Generic[R]):
             return
         raw, build = generate_run(self._plan), self._build
 
-        def run(*, inputs: Given = None, overrides: Given = None) -> Any:
-            return build(raw(inputs=inputs, overrides=overrides))  # type: ignore[misc]
+        def run(plan: object, *, inputs: Given = None, overrides: Given = None) -> Any:
+            return build(raw(plan, inputs=inputs, overrides=overrides))  # type: ignore[misc]
 
-        # These hide the methods, so that a call lands in the generated code with no frame between.
-        self.run_raw = raw  # type: ignore[method-assign]
-        self.run = raw if build is None else run  # type: ignore[method-assign, assignment]
+        # These hide the class's, so that a call lands in the generated code with no frame between.
+        # A bound method pickles by its function's name, as `pool.submit(plan.run)` needs.
+        raw.__name__ = "run_raw"
+        self.run_raw = MethodType(raw, self)  # type: ignore[method-assign]
+        self.run = MethodType(raw if build is None else run, self)  # type: ignore[method-assign]
 
 
 class Driver(BaseDriver[PreparedPlan[R]]):
     """A built graph. `Builder.build` makes one, and any number of threads may share it."""
 
     def __init__(self, graph: Graph, recipe: Recipe | None = None) -> None:
-        refuse(
-            f"node {name!r} is async, so build with build_async(): {defined_at(node.origin)}"
-            for name, node in graph.nodes.items()
-            if node.is_async
-        )
+        if waiting := [node for node in graph.nodes.values() if node.is_async]:
+            fix = "is async, so use build_async()"
+            refuse([f"node {node.name!r} {fix}: {defined_at(node.origin)}" for node in waiting])
         super().__init__(graph, recipe)
 
     def execute(self, final_vars: Outputs, *, inputs: Given = None, overrides: Given = None) -> R:
@@ -95,10 +96,9 @@ class Driver(BaseDriver[PreparedPlan[R]]):
         self, final_vars: Outputs, *, inputs: Given = None, overrides: Given = None
     ) -> PreparedPlan[R]:
         """The request as a plan. Only the names in `inputs` and `overrides` are read."""
-        inputs, overrides = as_mapping("inputs", inputs), as_mapping("overrides", overrides)
-        plan = self._plan_for(final_vars, inputs, overrides)
+        plan = self._prepare(final_vars, inputs, overrides)
         plan._generate()
         return plan
 
     def _compile(self, request: Request) -> PreparedPlan[R]:
-        return PreparedPlan(self, Plan(request))
+        return PreparedPlan(Plan(request))

@@ -23,6 +23,21 @@ class Graph:
     # A function's parameters, read as those of the named node are.
     params_of: Callable[[Callable[..., Any], str], tuple[Param, ...]]
 
+    def __post_init__(self) -> None:
+        # A node is listed once for each of its parameters that reads the name.
+        self._readers: dict[str, list[str]] = {}
+        nodes, readers, waiting = self.nodes, self._readers, {}
+        for name, node in nodes.items():
+            count = 0
+            for param in node.params:
+                if (source := param.source) in readers:
+                    readers[source].append(name)
+                else:
+                    readers[source] = [name]
+                count += source in nodes
+            waiting[name] = count
+        self._order = self._released(waiting)
+
     def __contains__(self, name: object) -> bool:
         return name in self.nodes or name in self.inputs
 
@@ -51,7 +66,10 @@ class Graph:
                         needed.add(source)
                         pending.append(source)
         # With all that they read among them, nodes keep the order they have in the whole graph.
-        names = self._sorted(needed) if cut else sorted(needed, key=self._rank.__getitem__)
+        if len(needed) == len(nodes):
+            names = self._order
+        else:
+            names = self._sorted(needed) if cut else sorted(needed, key=self._rank.__getitem__)
         return [nodes[name] for name in names]
 
     def upstream(self, names: Iterable[str]) -> set[str]:
@@ -66,7 +84,9 @@ class Graph:
 
     def cycles(self) -> list[str]:
         """A line naming each of some cycles that share no node; none if there is no cycle."""
-        stuck = self.nodes.keys() - self._rank.keys() if len(self._rank) < len(self.nodes) else ()
+        if len(self._order) == len(self.nodes):
+            return []
+        stuck = self.nodes.keys() - self._order
         lines, walked = [], set[str]()
         for name in sorted(stuck):
             trail = []
@@ -139,31 +159,22 @@ class Graph:
         return made
 
     @cached_property
-    def _readers(self) -> dict[str, list[str]]:
-        """A node is listed once for each of its parameters that reads the name."""
-        readers: dict[str, list[str]] = {}
-        for name, node in self.nodes.items():
-            for param in node.params:
-                readers.setdefault(param.source, []).append(name)
-        return readers
-
-    @cached_property
     def _rank(self) -> dict[str, int]:
-        return {name: place for place, name in enumerate(self._sorted(self.nodes))}
+        return {name: place for place, name in enumerate(self._order)}
 
     def _sources(self, name: str) -> list[str]:
         return [param.source for param in self.nodes[name].params] if name in self.nodes else []
 
     def _sorted(self, names: Collection[str]) -> list[str]:
-        """Topologically, ties by name. Nodes on or behind a cycle are left out."""
-        readers, waiting = self._readers, dict.fromkeys(names, 0)
-        for name in names:
-            for reader in readers.get(name, ()):
-                if reader in waiting:
-                    waiting[reader] += 1
+        """Topologically, with ties broken by name."""
+        counts = {name: sum(one in names for one in self._sources(name)) for name in names}
+        return self._released(counts)
+
+    def _released(self, waiting: dict[str, int]) -> list[str]:
+        """Each name once all that it waits for are out. Those on or behind a cycle never are."""
+        readers, order = self._readers, []
         ready = [name for name, count in waiting.items() if not count]
         heapify(ready)
-        order = []
         while ready:
             order.append(name := heappop(ready))
             for reader in readers.get(name, ()):

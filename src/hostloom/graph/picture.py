@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from hostloom.graph.drawing import Arrow, Box, Drawing
 from hostloom.graph.graph import Graph
-from hostloom.graph.node import Node
 from hostloom.graph.request import Given, Outputs, as_mapping, as_outputs
 from hostloom.graph.types.forms import type_name
 from hostloom.graph.wiring import refuse
@@ -21,24 +22,20 @@ def draw(graph: Graph, final_vars: Outputs | None, inputs: Given, overrides: Giv
     wanted = graph.names() if final_vars is None else outputs
     nodes = graph.order(wanted, forced)
     arrows = {Arrow(param.source, node.name): None for node in nodes for param in node.params}
-    computed, marked = {node.name: node for node in nodes}, set(outputs)
-    given_names = sorted({*wanted, *(arrow.source for arrow in arrows)} - computed.keys())
+    computed, marked = [node.name for node in nodes], set(outputs)
+    given_names = sorted({*wanted, *(arrow.source for arrow in arrows)}.difference(computed))
 
-    def box(name: str, node: Node | None) -> Box:
-        marks = node.marks if node else {}
-        return Box(
-            name,
-            "input"
-            if node is None
-            else "change"
-            if "changes" in marks
-            else "verdict"
-            if "verdict" in marks
-            else "node",
-            type_name(graph.type_of(name)),
-            output=name in marked,
-            overridden=name in forced,
-        )
+    def box(name: str) -> Box:
+        kind: Any = "input"
+        if (node := graph.nodes.get(name)) is not None:
+            kind = (
+                "change"
+                if "changes" in node.marks
+                else "verdict"
+                if "verdict" in node.marks
+                else "node"
+            )
+        detail = type_name(graph.type_of(name))
+        return Box(name, kind, detail, output=name in marked, overridden=name in forced)
 
-    boxes = [box(name, graph.nodes.get(name)) for name in (*given_names, *computed)]
-    return Drawing(tuple(boxes), tuple(arrows))
+    return Drawing(tuple(map(box, (*given_names, *computed))), tuple(arrows))

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import sys
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from importlib import import_module
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from hostloom.graph.types.values import ValueCheck
 
@@ -48,10 +48,9 @@ def _imported(names: list[str], *rest: Any) -> Part:
     return Part(tuple(map(import_module, names)), *rest)
 
 
-@dataclass(frozen=True, eq=False, repr=False)  # config may hold a password
-class Recipe:
+class Recipe(NamedTuple):
     parts: tuple[Part, ...] = ()
-    config: Mapping[str, object] = field(default_factory=dict)
+    config: Mapping[str, object] = {}
     declared_inputs: frozenset[str] | None = None
     strict_overrides: bool = False
     check_inputs: bool = True
@@ -64,6 +63,9 @@ class Recipe:
     wrappers: tuple[Wrapper, ...] = ()
     result_builder: Callable[[dict[str, Any]], Any] | None = None
     cache: Store | None = None
+
+    def __repr__(self) -> str:
+        return f"<Recipe of {len(self.parts)} parts>"  # the config may hold a password
 
     def checker(self, declared: object) -> ValueCheck:
         return ValueCheck(declared, self.deep, self.widen, self.value_checks)

@@ -8,6 +8,7 @@ from typing import Any
 from hostloom.graph.graph import Graph
 from hostloom.graph.marks import NOTHING
 from hostloom.graph.recipe import Recipe
+from hostloom.graph.types.questions import UnresolvedError
 from hostloom.graph.types.values import ValueCheck
 from hostloom.suggest import hints
 
@@ -24,6 +25,8 @@ def as_mapping(what: str, given: Given) -> Mapping[str, Any]:
 
 
 def as_outputs(final_vars: Outputs) -> tuple[Any, ...]:
+    if type(final_vars) in (list, tuple):
+        return tuple(final_vars)
     if isinstance(final_vars, str):
         raise TypeError("final_vars must be a sequence of names, not a single str")
     if isinstance(final_vars, set | frozenset | bytes) or not isinstance(final_vars, Iterable):
@@ -130,7 +133,6 @@ def misfits(checks: Mapping[str, ValueCheck], values: Mapping[str, Any]) -> list
         try:
             if not isinstance(value, check.rule.classes) and not check.admits(value):
                 lines.append(check.complaint(name, value))
-        except Exception as error:
-            error.add_note(f"while checking {name!r}")
-            raise
+        except UnresolvedError as error:
+            raise TypeError(f"{name}: {error}") from None
     return lines

@@ -164,5 +164,5 @@ class _Flight:
             self._error = error
             current = asyncio.current_task()
             for task in self._tasks:
-                if task is not current and not task.cancelling():
+                if task is not current:
                     task.cancel()

@@ -11,6 +11,7 @@ from hostloom.graph.node import Node, Param, defined_at
 from hostloom.graph.types.annotations import Scope, written_annotations
 
 _VARIADIC = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
+_COROUTINE = inspect.CO_COROUTINE
 _BY_NAME = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
 _ABSENT: Any = object()
 
@@ -19,10 +20,8 @@ def is_plain(function: Any) -> bool:
     """Whether its code object tells the whole of its signature."""
     return (
         type(function) is FunctionType
-        and not function.__code__.co_flags & _VARIADIC
-        and not function.__code__.co_posonlyargcount
-        and not hasattr(function, "__wrapped__")
-        and not hasattr(function, "__signature__")
+        and not ((code := function.__code__).co_flags & _VARIADIC or code.co_posonlyargcount)
+        and not (hasattr(function, "__wrapped__") or hasattr(function, "__signature__"))
     )
 
 
@@ -34,19 +33,22 @@ class Reader:
 
     def node(self, name: str, function: Any) -> Node:
         """The function as if it had no decorator. Raises ValueError if it can't be a node."""
+        direct = None
         if is_plain(function):
             code, inner = function.__code__, function
-            names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
-            optional: Any = function.__kwdefaults__ or ()
+            names = direct = code.co_varnames[: code.co_argcount]
+            optional: Any = ()
             if defaults := function.__defaults__:
-                optional = {*optional, *names[code.co_argcount - len(defaults) : code.co_argcount]}
-            written = written_annotations(function)
-            is_async = bool(code.co_flags & inspect.CO_COROUTINE)
+                optional = set(names[-len(defaults) :])
+            if code.co_kwonlyargcount:
+                names, direct = code.co_varnames[: len(names) + code.co_kwonlyargcount], None
+                optional = {*optional, *(function.__kwdefaults__ or ())}
+            is_async = code.co_flags & _COROUTINE != 0
         else:
             inner = inspect.unwrap(function)
             names, optional = _parameters(function)
-            written = written_annotations(inner if hasattr(inner, "__annotations__") else function)
             is_async = inspect.iscoroutinefunction(function)
+        written = written_annotations(inner)
         params = []
         for param in names:
             declared = written.get(param, _ABSENT)
@@ -58,7 +60,9 @@ class Reader:
             returned = self._resolve(returned, inner, "the result")
         if (doc := function.__doc__) and "\n" in doc:
             doc = inspect.cleandoc(doc)
-        return Node(name, returned, tuple(params), function, function, is_async, doc)
+        node = Node(name, returned, tuple(params), function, function, is_async, doc)
+        node.direct = direct
+        return node
 
     def _resolve(self, written: object, function: Any, what: str) -> Any:
         if written is _ABSENT:

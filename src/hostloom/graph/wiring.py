@@ -10,10 +10,10 @@ from hostloom.graph.types.forms import type_name
 from hostloom.suggest import hints
 
 
-def refuse(problems: Iterable[str]) -> None:
+def refuse(problems: list[str]) -> None:
     """Raise one ValueError with a line for each problem, sorted, if there is any."""
-    if lines := sorted(set(problems)):
-        raise ValueError("\n".join(lines))
+    if problems:
+        raise ValueError("\n".join(sorted(set(problems))))
 
 
 def wire(

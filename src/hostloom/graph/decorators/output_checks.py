@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, Literal, NamedTuple
 
-from hostloom.graph.decorators.targets import Target, targeted
+from hostloom.graph.decorators.targets import Target, targeted, wholes_and_fields
 from hostloom.graph.marks import F, adding
 from hostloom.graph.node import Node, defined_at
 from hostloom.suggest import did_you_mean
@@ -99,8 +99,7 @@ def checked(nodes: list[Node], marks: Mapping[str, Any]) -> list[Node]:
 
 
 def _usual_targets(nodes: list[Node], validator: Any) -> set[str]:
-    wholes = [node for node in nodes if node.role in ("function", "relay")]
-    fields = [node for node in nodes if node.role == "field" and not node.name.endswith(".raw")]
+    wholes, fields = wholes_and_fields(nodes)
     if validator is None:  # no rule is about a dict or a frame
         return {node.name for node in fields or wholes}
     applies = getattr(validator, "applies_to", lambda declared: True)

@@ -113,7 +113,7 @@ class Plumber:
         by_param: dict[str, list[PipeStep]] = {}
         for pipe in self._plain.marks.get("pipe_input", ()):
             by_param.setdefault(self._piped_param(pipe), []).extend(pipe.steps)
-        made: dict[str, Node] = {}
+        chains: dict[tuple[str, str], list[Node]] = {}  # rows that read the same share one
         for param, steps in by_param.items():
             piped = []
             for row in rows:
@@ -121,14 +121,14 @@ class Plumber:
                 if read is None:
                     where = defined_at(row.origin)
                     raise ValueError(f"{where}: {param!r} is piped, so bind it only with source()")
-                prefix = self._plain.name if read == param else row.name  # rows share if they can
-                chain = self._chain(
-                    read, steps, f"{prefix}.{param}" if by_param.keys() - {param} else prefix
-                )
-                made.update((node.name, node) for node in chain)
+                if (param, read) not in chains:
+                    prefix = self._plain.name if read == param else row.name
+                    prefix += f".{param}" if len(by_param) > 1 else ""
+                    chains[param, read] = self._chain(read, steps, prefix)
+                chain = chains[param, read]
                 piped.append(bind(row, {param: Source(chain[-1].name)}) if chain else row)
             rows = piped
-        return list(made.values()), rows
+        return [node for chain in chains.values() for node in chain], rows
 
     def after(self, node: Node) -> list[Node]:
         """The node's pipe. The last of it has the node's name."""

@@ -20,6 +20,7 @@ class Retry(NamedTuple):
     attempts: int
     on: Errors
     wait: float
+    sleep: Callable[[float], object] = time.sleep  # a job puts in one that a cancel can end
 
     def around(self, call: Callable[..., Any], is_async: bool) -> Callable[..., Any]:
         def repeated(*args: object) -> Any:
@@ -29,18 +30,21 @@ class Retry(NamedTuple):
                 except self.on as error:
                     if self._gives_up(attempt, error):
                         raise
-                time.sleep(self._pause(attempt))
+                self.sleep(self._pause(attempt))
 
         async def arepeated(*args: object) -> Any:
             import asyncio
 
-            task = asyncio.current_task()
+            task: Any = asyncio.current_task()
             for attempt in count(1):
+                cancels = task.cancelling()
                 try:
                     return await call(*args)
                 except self.on as error:
-                    # An error raised while cleaning up must not undo the cancellation.
-                    if (task and task.cancelling()) or self._gives_up(attempt, error):
+                    # An error raised while cleaning up must not undo the cancellation. Before
+                    # 3.13, a TaskGroup that fails may leave its own cancel in the count.
+                    cancelled = task.cancelling() > cancels + isinstance(error, ExceptionGroup)
+                    if cancelled or self._gives_up(attempt, error):
                         raise
                 await asyncio.sleep(self._pause(attempt))
 

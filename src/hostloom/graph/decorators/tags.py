@@ -6,13 +6,13 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from hostloom.graph.decorators.targets import Target, targeted
+from hostloom.graph.decorators.targets import Target, targeted, wholes_and_fields
 from hostloom.graph.marks import F, adding
 from hostloom.graph.node import Node
 
 
 def tag(*, target_: Target = None, **tags: str | list[str]) -> Callable[[F], F]:
-    """Label the function's nodes and extracted fields, or only those that `target_` names."""
+    """Label the function's nodes, or its extracted fields if it has any, or what `target_` names."""
     for key, label in tags.items():
         labels = label if isinstance(label, list) else [label]
         if not labels or not all(isinstance(one, str) for one in labels):
@@ -22,7 +22,7 @@ def tag(*, target_: Target = None, **tags: str | list[str]) -> Callable[[F], F]:
 
 def tagged(nodes: list[Node], marks: Mapping[str, Any]) -> list[Node]:
     for target, tags in marks.get("tag", ()):
-        usual = {node.name for node in nodes if node.role not in ("raw", "step")}
-        names = targeted(target, nodes, usual)
+        wholes, fields = wholes_and_fields(nodes)
+        names = targeted(target, nodes, {node.name for node in fields or wholes})
         nodes = [replace(n, tags={**n.tags, **tags}) if n.name in names else n for n in nodes]
     return nodes

@@ -23,3 +23,9 @@ def targeted(target: Target, nodes: list[Node], otherwise: Collection[str]) -> C
             f"target{did_you_mean(name, known)}"
         )
     return names
+
+
+def wholes_and_fields(nodes: list[Node]) -> tuple[list[Node], list[Node]]:
+    """A function's own nodes, and those extracted from them, without what lies inside pipes."""
+    wholes = [node for node in nodes if node.role in ("function", "relay")]
+    return wholes, [n for n in nodes if n.role == "field" and not n.name.endswith(".raw")]

@@ -63,14 +63,16 @@ class Recursion(_Named):
 
 def written_annotations(owner: Any) -> Mapping[str, Any]:
     """A function's or a class's annotations, which may still be or hold text."""
-    if sys.version_info >= (3, 14):
-        try:
-            return dict(owner.__annotations__)
-        except Exception:  # they are evaluated only now, and one doesn't resolve
+    written: Mapping[str, Any]
+    try:
+        written = owner.__annotations__
+    except Exception:  # from 3.14 on they are evaluated only now, and one may not resolve
+        if sys.version_info >= (3, 14):
             from annotationlib import Format, get_annotations
 
             return get_annotations(owner, format=Format.FORWARDREF)
-    return dict(owner.__annotations__)
+        written = {}
+    return written
 
 
 class Scope:

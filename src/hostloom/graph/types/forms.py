@@ -10,21 +10,30 @@ from typing import Annotated, Any, ForwardRef, NewType, TypeVar, Union, get_args
 
 from hostloom.graph.types.annotations import Recursion, Scope, Unresolved, written_annotations
 
+Expansions = dict[tuple[int, ...], tuple[Any, Any]]  # the value, and the alias that pins the ids
+
 _QUALIFIERS = ("Final", "ClassVar", "Required", "NotRequired", "ReadOnly")
 
 
-def is_alias(declared: object) -> bool:
+def _is_alias(declared: object) -> bool:
     """Whether it was made by a `type` statement. typing_extensions has a class of its own."""
-    return type(declared).__name__ == "TypeAliasType" or isinstance(declared, Recursion)
+    return type(declared).__name__ == "TypeAliasType"
 
 
 def is_typed_dict(declared: object) -> bool:
     return isinstance(declared, type) and hasattr(declared, "__required_keys__")
 
 
-def members(declared: Any, *, aliases: bool = True) -> list[Any]:
-    """The alternatives of a union, or else the one type, without metadata or aliases."""
-    found, pending, opened = [], [declared], []
+def members(
+    declared: Any, *, aliases: bool = True, expansions: Expansions | None = None
+) -> list[Any]:
+    """The alternatives of a union, or else the one type, without metadata or aliases.
+
+    With `aliases` off, those of `type` statements stay as written. With `expansions` kept between
+    calls, `Tree[int]` gives the same objects each time.
+    """
+    found, pending, opened = [], [declared], set()
+    expansions = {} if expansions is None else expansions
     while pending:
         declared = pending.pop()
         origin, args = get_origin(declared), get_args(declared)
@@ -32,10 +41,13 @@ def members(declared: Any, *, aliases: bool = True) -> list[Any]:
             pending += reversed(args)
         elif origin is Annotated or getattr(origin, "_name", None) in _QUALIFIERS:
             pending.append(args[0])
-        elif aliases and is_alias(origin or declared):
-            if declared not in opened:
-                opened.append(declared)
-                value = _value_of(origin or declared, args)
+        elif isinstance(declared, Recursion) or (aliases and _is_alias(origin or declared)):
+            key = tuple(map(id, (origin or declared, *args)))
+            if key not in opened:
+                opened.add(key)
+                if key not in expansions:
+                    expansions.setdefault(key, (_value_of(origin or declared, args), declared))
+                value = expansions[key][0]
                 found.append(declared) if value is NotImplemented else pending.append(value)
         elif isinstance(declared, str | ForwardRef):
             found.append(Unresolved(getattr(declared, "__forward_arg__", str(declared))))

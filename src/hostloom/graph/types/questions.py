@@ -14,6 +14,10 @@ Question = tuple["Rule", Any]
 Answer = bool | Unresolved | Iterator[Question]
 
 
+class UnresolvedError(TypeError):
+    """Whether a value fits hangs on an annotation that didn't resolve."""
+
+
 class Rule:
     """An instance of `classes` fits. For any other value `ask` answers, or asks further questions.
 
@@ -33,7 +37,7 @@ class Rule:
         self.either = either
 
     def fits(self, value: object) -> bool:
-        """Raises TypeError if the answer hangs on an annotation that didn't resolve."""
+        """Raises UnresolvedError if there is no telling."""
         if isinstance(value, self.classes):
             return True
         if self.ask is None:
@@ -95,7 +99,7 @@ def _settle(rule: Rule, value: object, first: Answer) -> bool:
                 known[key] = False
         else:
             if not verdict and unresolved is not None:
-                raise TypeError(
+                raise UnresolvedError(
                     f"can't check a value against {unresolved!r}, which doesn't resolve at run "
                     "time: import it outside TYPE_CHECKING, or build without the check"
                 )

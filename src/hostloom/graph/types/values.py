@@ -10,14 +10,14 @@ from typing import Any, Literal, NewType, TypeVar, get_args, get_origin
 
 from hostloom.graph.types.annotations import Unresolved
 from hostloom.graph.types.forms import (
+    Expansions,
     fields_of,
-    is_alias,
     is_typed_dict,
     members,
     tuple_items,
     type_name,
 )
-from hostloom.graph.types.questions import Answer, Rule
+from hostloom.graph.types.questions import Answer, Rule, UnresolvedError
 
 # Reading one of these to its end runs no code of the user's, ends, and uses nothing up.
 _STANDARD = frozenset(
@@ -63,7 +63,7 @@ class ValueCheck:
         try:
             if self.rule.fits(value):
                 return True
-        except TypeError:
+        except UnresolvedError:
             if self._excused(value):
                 return True
             raise
@@ -85,24 +85,30 @@ class Rules:
     def __init__(self, deep: bool, widen: bool) -> None:
         self._deep = deep
         self._widen = widen
-        self._made: dict[tuple[int, ...], tuple[Rule, object]] = {}  # the annotation pins its ids
+        self._shallow = Rules(False, widen) if deep else None
+        # A recursive type must meet its own rule again, or no cycle in a value would be seen.
+        self._expansions: Expansions = {}
+        self._made: dict[int, tuple[Rule, object]] = {}  # the annotation pins its id
 
     def of(self, declared: Any) -> Rule:
-        origin = get_origin(declared)
-        # By identity: `Tree[int]` is a new object on each reading of a recursive alias.
-        key = tuple(map(id, (origin, *get_args(declared)) if is_alias(origin) else (declared,)))
-        if key not in self._made:
-            rule = _either([self._one(member) for member in members(declared)])
-            self._made.setdefault(key, (rule, declared))
-        return self._made[key][0]
+        if type(declared) is type and not self._widen:
+            return Rule((declared,))
+        rules = []
+        for member in members(declared, expansions=self._expansions):
+            if id(member) not in self._made:
+                self._made.setdefault(id(member), (self._one(member), member))
+            rules.append(self._made[id(member)][0])
+        return _either(rules)
 
-    def _later(self, parts: Iterable[Any]) -> Callable[[], list[Rule]]:
-        made: list[list[Rule]] = []
+    def _later(self, parts: Iterable[Any]) -> Callable[[object], list[Rule]]:
+        """The rules for a value's parts: the default ones unless it is of a standard class."""
+        made: dict[Rules, list[Rule]] = {}
 
-        def rules() -> list[Rule]:
-            if not made:
-                made.append([self.of(part) for part in parts])
-            return made[0]
+        def rules(value: object) -> list[Rule]:
+            maker = self if self._shallow is None or type(value) in _STANDARD else self._shallow
+            if maker not in made:
+                made.setdefault(maker, [maker.of(part) for part in parts])
+            return made[maker]
 
         return rules
 
@@ -139,7 +145,7 @@ class Rules:
         def ask(value: Any) -> Answer:
             if not isinstance(value, tuple) or len(value) != len(items):
                 return False
-            return zip(rules(), value, strict=True)
+            return zip(rules(value), value, strict=True)
 
         return Rule(ask=ask)
 
@@ -151,7 +157,7 @@ class Rules:
         def ask(value: Any) -> Answer:
             if not isinstance(value, dict) or not value.keys() >= required:
                 return False
-            pairs = zip(fields, rules(), strict=True)
+            pairs = zip(fields, rules(value), strict=True)
             return ((rule, value[key]) for key, rule in pairs if key in value)
 
         return Rule(ask=ask)
@@ -172,11 +178,13 @@ class Rules:
             whole = deep and actual in _STANDARD
             further = []
             sides = (value, value.values()) if is_mapping else (value,)
-            for rule, side in zip(rules(), sides, strict=False):
+            for rule, side in zip(rules(value), sides, strict=False):
                 items = side if whole else list(islice(side, 1))
                 if not all(map(isinstance, items, repeat(rule.classes))):
                     if rule.ask is None:
                         return False
+                    if actual not in _STANDARD and len(value) == 1 and type(items[0]) is actual:
+                        continue  # as with text, whose one item is a new copy of itself for ever
                     further.append(zip(repeat(rule), items))
             return chain(*further) if further else True
 

@@ -6,14 +6,14 @@ import threading
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from contextvars import Context
-from typing import Any, TypeVar
+from typing import Any, Generic, TypeVar
 
 from hostloom.connections.errors import ConnectionLostError
 from hostloom.fleet import current_task
 
 T = TypeVar("T")
 
-POLL = 0.1  # seconds between the checkpoints of a waiting thread
+POLL = 0.1  # seconds between the checkpoints of a waiting thread, at the least
 GRACE = 1.0  # seconds that a host gets to acknowledge that something is over
 
 _starting = threading.Lock()
@@ -36,50 +36,94 @@ def is_current(loop: asyncio.AbstractEventLoop) -> bool:
     return asyncio._get_running_loop() is loop
 
 
+def poll_interval() -> float:
+    """Seconds between a waiting thread's checkpoints: a thousand a second over all, at most."""
+    return max(POLL, threading.active_count() / 1000)
+
+
 def checkpoint() -> None:
     """Raise if the host that this thread works for was cancelled or is past a deadline."""
     if (task := current_task()) is not None:
         task.checkpoint()
 
 
+class _Errand(Generic[T]):
+    """A coroutine on a loop, for a thread that sleeps until it is over.
+
+    The loop passes the thread's checkpoints for it. If a thousand threads woke to do so, their
+    queue for the interpreter would starve the loop.
+    """
+
+    task: asyncio.Task[T] | None = None
+    stop: BaseException | None = None  # what a checkpoint raised
+    _timer: asyncio.TimerHandle | None = None
+
+    def __init__(self, loop: asyncio.AbstractEventLoop, check: Callable[[], None] | None) -> None:
+        self._loop, self._check = loop, check
+        self.over = threading.Lock()
+        self.over.acquire()
+
+    def start(self, work: Callable[[], Coroutine[Any, Any, T]]) -> None:
+        self.task = self._loop.create_task(work())
+        self.task.add_done_callback(self._end)
+        if self._check is not None:
+            self._timer = self._loop.call_later(POLL, self._watch, self._check)
+
+    def cancel(self) -> None:
+        if self.task is not None:
+            self.task.cancel()
+
+    def _watch(self, check: Callable[[], None]) -> None:
+        try:
+            check()
+        except BaseException as stop:
+            self.stop = stop
+            self.cancel()
+        # Once it is stopped, the next look cuts short a tidying up that takes too long.
+        delay = poll_interval() if self.stop is None else 2 * GRACE
+        self._timer = self._loop.call_later(delay, self._watch, check)
+
+    def _end(self, task: asyncio.Task[T]) -> None:
+        if self._timer is not None:
+            self._timer.cancel()
+        if not task.cancelled():
+            task.exception()  # the caller may be gone: don't let asyncio log it as unseen
+        self.over.release()
+
+
 def wait_on(
     loop: asyncio.AbstractEventLoop,
     work: Callable[[], Coroutine[Any, Any, T]],
-    check: Callable[[], None] = checkpoint,
+    *,
+    is_checkpoint: bool = True,
 ) -> T:
-    """Block for `work()`. If `check` or Ctrl-C raises meanwhile, cancel it and let it tidy up."""
+    """Block for `work()`. If the host is stopped, or on Ctrl-C, cancel it and let it tidy up."""
     if is_current(loop):
         raise RuntimeError(
             "this call would block the event loop that carries its connection; "
             "in async code, await the method's async form (arun, aget, aput)"
         )
-    check()
-    tasks: list[asyncio.Task[T]] = []
-    finished = threading.Lock()
-    finished.acquire()
-
-    def start() -> None:
-        tasks.append(loop.create_task(work()))
-        tasks[0].add_done_callback(end)
-
-    def end(task: asyncio.Task[T]) -> None:
-        if not task.cancelled():
-            task.exception()  # the caller may be gone: don't let asyncio log it as unseen
-        finished.release()
-
+    host_task = current_task() if is_checkpoint else None
+    if host_task is not None:
+        host_task.checkpoint()
+    errand: _Errand[T] = _Errand(loop, None if host_task is None else host_task.checkpoint)
     # An empty context, or the connection would keep the opening host's task alive.
-    loop.call_soon_threadsafe(start, context=Context())
+    loop.call_soon_threadsafe(errand.start, work, context=Context())
     try:
-        while not finished.acquire(timeout=POLL) and not loop.is_closed():
-            check()
+        # Only a caller's own loop can end, and seldom without cancelling its tasks.
+        patience = -1 if loop is _loops.get(os.getpid()) else 10 * poll_interval()
+        while not errand.over.acquire(timeout=patience) and not loop.is_closed():
+            pass
     except BaseException:
         with suppress(RuntimeError):  # the loop has closed
-            loop.call_soon_threadsafe(lambda: tasks[0].cancel())
-            finished.acquire(timeout=2 * GRACE)
+            loop.call_soon_threadsafe(errand.cancel)
+            errand.over.acquire(timeout=2 * GRACE)
         raise
-    if not tasks or not tasks[0].done() or tasks[0].cancelled():
+    if errand.stop is not None:
+        raise errand.stop
+    if errand.task is None or not errand.task.done() or errand.task.cancelled():
         raise ConnectionLostError("the event loop that carried the connection has ended")
-    return tasks.pop().result()
+    return errand.task.result()
 
 
 async def await_on(

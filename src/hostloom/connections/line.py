@@ -101,7 +101,7 @@ class Line:
         """From any thread. Waits for the socket to close, unless that needs this very thread."""
         if self._link is not None and self._loop.is_running() and not is_current(self._loop):
             with suppress(RuntimeError, ConnectionLostError):  # the loop ended, and closed it
-                wait_on(self._loop, self._ahang_up, check=lambda: None)
+                wait_on(self._loop, self._ahang_up, is_checkpoint=False)
         self._drop()
 
     async def _ahang_up(self) -> None:

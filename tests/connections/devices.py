@@ -86,8 +86,8 @@ class Ios(Device):
                 return go("Password: ", "secret")
             case "secret", _:
                 return go("r1#") if line == self.secret else go("r1>", said="% Bad secrets")
-            case None, ["configure", "terminal"] if shell.prompt == "r1#":
-                return go("r1(config)#", "config")
+            case None, ["configure", "terminal"] if shell.prompt.endswith("#"):
+                return go(shell.prompt.replace("#", "(config)#"), "config")
             case None, ["write", "mem"]:
                 return "% Error opening nvram" if "full" in self.running else "[OK]"
             case None, ["hang"]:
@@ -100,8 +100,12 @@ class Ios(Device):
                 return go("Clear counters [confirm]", "question")
             case "question", _:
                 return go("r1>", said="cleared")
+            case None, ["changeto"]:
+                return go("r1(other)>")
+            case "config", ["hostname", name]:
+                return go(f"{name}(config)#", "config")
             case "config", ["end"]:
-                return go("r1#")
+                return go(shell.prompt.replace("(config)", ""))
             case "config", ["bad", *_]:
                 return "   ^\n% Invalid input detected at '^' marker."
             case "config", ["clash"]:

@@ -2,11 +2,16 @@
 
 import logging
 import sys
+from inspect import signature
 
 import pytest
+from netmiko.ssh_dispatcher import CLASS_MAPPER
 
 from hostloom import (
+    Apply,
+    AsyncioRunner,
     AuthenticationError,
+    Builder,
     Cli,
     CommandError,
     CommandTimeoutError,
@@ -15,12 +20,15 @@ from hostloom import (
     Host,
     HostKeyError,
     Inventory,
+    Job,
     OutputLimitError,
     OutsideChangeError,
     ParseError,
     TaskCancelledError,
+    changes,
 )
 from hostloom.connections import dialects
+from hostloom.connections.device import driver_for
 from hostloom.connections.gate import Gate, current_gate
 from hostloom.inventory import ConnectionOptions
 from tests.connections.conftest import lab_login
@@ -151,6 +159,56 @@ def test_a_late_answer_is_never_taken_for_the_next_commands(ios, cli):
     ios.release.set()
     assert cli.run("log").startswith("one")
     assert (ios.sessions, ios.heard.count("hang")) == (2, 1)
+
+
+def test_a_session_that_had_moved_to_another_context_is_not_quietly_replaced(ios, cli):
+    cli.open(**ios.login())
+    cli.run("changeto")
+    with pytest.raises(CommandTimeoutError):
+        cli.run("hang", timeout=0.5)
+    with pytest.raises(ConnectError, match="another prompt"):
+        cli.configure("ntp a")
+    assert ios.sessions == 1
+
+
+def test_a_device_may_be_renamed(ios, cli):
+    cli.open(**ios.login())
+    cli.configure("hostname edge")
+    cli.configure("ntp a")
+    assert ios.running == ["ntp a"]
+
+
+def test_every_driver_takes_the_arguments_that_it_is_given():
+    for name, driver in CLASS_MAPPER.items():
+        if "_telnet" in name or "_serial" in name:
+            continue
+        assert driver_for(name) in CLASS_MAPPER
+        modes = {"enter_config_mode": False, "exit_config_mode": False}
+        signature(driver.send_config_set).bind(None, [], read_timeout=1, **modes)
+        signature(driver.send_command).bind(
+            None, "", expect_string="", read_timeout=1, cmd_verify=True
+        )
+
+
+def test_a_job_reads_a_device_and_only_its_change_configures_it(ios):
+    def version(cli: Cli) -> str:
+        return cli.run("log")[:3]
+
+    def sneaky(cli: Cli, version: str) -> str:
+        return cli.configure("ntp sneaky")
+
+    @changes
+    def declared(cli: Cli) -> str:
+        return cli.configure("ntp declared")
+
+    host = Host("r1", connection_options={"cli": ConnectionOptions(**ios.login())})
+    fleet = Fleet(Inventory(hosts={"r1": host}), AsyncioRunner())
+    job = Job(Builder().with_functions(version, sneaky, declared), fleet)
+    result = job.execute(["version", "sneaky"])
+    assert result["version"] == {"r1": "one"}
+    assert isinstance(result.failures["r1"].error, OutsideChangeError)
+    assert job.execute(["declared"], changes=Apply()).ok
+    assert ios.running == ["ntp declared"]
 
 
 def test_endless_output_is_cut_off(ios, cli):

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from hostloom.connections import dialects
-from hostloom.connections.bridge import POLL, background_loop, checkpoint
+from hostloom.connections.bridge import background_loop, checkpoint, poll_interval
 from hostloom.connections.errors import CommandError, ConnectError
 from hostloom.connections.gate import require_change
 from hostloom.connections.options import Login
@@ -156,7 +156,7 @@ class Cli(Plugin):
     @contextmanager
     def _session(self, timeout: float) -> Iterator["Device"]:
         check_timeout(timeout)
-        while not self._turn.acquire(timeout=POLL):
+        while not self._turn.acquire(timeout=poll_interval()):
             checkpoint()
         try:
             with self._opened_device.at_prompt(timeout) as device:

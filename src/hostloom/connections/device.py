@@ -1,5 +1,6 @@
 """The dialogue with a device, which netmiko's driver for its platform conducts."""
 
+import inspect
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -73,12 +74,19 @@ class Device:
         self._terminal = Terminal(line)
         self._driver: Any = None
         self._refused = False
+        self._moved = False  # a command led to another prompt, such as a context's or a mode's
+        self._home = ""  # the prompt that a new session has
         self._asked = False  # the last command ended at a question, and not at the prompt
 
     def connect(self) -> None:
         self._drop()
         if self._refused:  # each command would be another wrong guess
             raise AuthenticationError(_WRONG_SECRET)
+        if self._moved:
+            raise ConnectError(
+                "the session ended at another prompt than a new one would have; open the "
+                "connection again, and repeat the commands that led there"
+            )
         login, options = self._login, self._line.options
         self._terminal, self._asked = Terminal(self._line), False
         try:
@@ -97,6 +105,7 @@ class Device:
                 except _UNANSWERED:
                     self._refused = True
                     raise AuthenticationError(_WRONG_SECRET) from None
+            self._home = self._terminal.prompt
         except BaseException as error:
             self._drop()
             lost = isinstance(error, ConnectionLostError)
@@ -149,6 +158,7 @@ class Device:
         output: str = driver.send_command(
             command, expect_string=expect, read_timeout=timeout + 1, cmd_verify=not answering
         )
+        self._moved = self._terminal.prompt != self._home
         return output
 
     def begin_configuring(self) -> str:
@@ -159,7 +169,8 @@ class Device:
                 # In the shared candidate, a commit would take others' edits along, and lines
                 # that we gave up on would wait there for the next one.
                 return str(driver.config_mode("configure exclusive"))
-            return str(driver.config_mode())
+            enters = inspect.signature(driver.send_config_set).parameters.get("enter_config_mode")
+            return "" if enters and not enters.default else str(driver.config_mode())
         except ReadTimeout:
             raise ValueError("it may be locked, or the user may need an enable `secret`") from None
 
@@ -173,7 +184,11 @@ class Device:
         return str(self._driver.commit()) if self._commits else ""
 
     def end_configuring(self) -> str:
-        return str(self._driver.exit_config_mode())
+        said = str(self._driver.exit_config_mode())
+        if self._driver.base_prompt not in self._terminal.prompt:  # the device has a new name
+            self._driver.set_base_prompt()
+            self._home = self._terminal.prompt
+        return said
 
     def abandon_configuring(self) -> None:
         """Drivers discard what is uncommitted as they leave. Failing that, the device does."""

@@ -40,6 +40,7 @@ class Terminal(asyncssh.SSHClientSession[bytes]):
         # netmiko decodes each piece by itself, so a piece must not end inside a character.
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._unread = bytearray()
+        self._tail = b""  # the end of what has been read
         self._received = 0  # since the last write
         self._link: Link | None = None
         self._channel: Any = None
@@ -52,6 +53,11 @@ class Terminal(asyncssh.SSHClientSession[bytes]):
     @property
     def is_open(self) -> bool:
         return self.began and not self._lost
+
+    @property
+    def prompt(self) -> str:
+        """The last line read, less the mark that says whether the user is privileged."""
+        return self._tail.decode(errors="replace").rpartition("\n")[2].strip().rstrip("#>")
 
     def leave_within(self, seconds: float) -> None:
         """From now on waiting is brief, and no checkpoint: a cancelled host takes leave too."""
@@ -113,6 +119,7 @@ class Terminal(asyncssh.SSHClientSession[bytes]):
     def recv(self, size: int) -> bytes:
         with self._lock:
             data, self._unread = self._unread, bytearray()
+        self._tail = (self._tail + data[-200:])[-200:]
         return bytes(data)
 
     def sendall(self, data: bytes) -> None:

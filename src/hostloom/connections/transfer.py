@@ -9,7 +9,7 @@ import secrets
 import stat
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import asyncssh
 from asyncssh import SFTPAttrs, SFTPClient
@@ -53,8 +53,7 @@ def _beside(name: str) -> str:
 async def _chunks(sftp: SFTPClient, remote: str, attrs: SFTPAttrs) -> AsyncIterator[bytes]:
     # To the end, not to the size: files in /proc claim none.
     size = min(max(attrs.size or 0, 2**14), _CHUNK)
-    file = await sftp.open(remote, "rb")
-    chunk: Any  # bytes, in this mode
+    file: Any = await sftp.open(remote, "rb")
     while chunk := await file.read(size):
         yield chunk
     await file.close()

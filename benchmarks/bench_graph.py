@@ -30,6 +30,8 @@ def rows():
     for shape in (chain, fan, web):
         yield from running(shape, 1000)
     yield from running(web, 100, star="*, ")
+    for start in ("", "from __future__ import annotations\n"):
+        yield building_generics(start)
     for size in (10, 100):  # its build grows with the square of the size
         yield against_pipefunc(size)
     yield from growth()
@@ -72,6 +74,19 @@ def running(shape, size, star=""):
     if not star:
         floor = shapes.by_hand(made, reads)
         yield prepared("calls by hand", lambda: floor(INPUTS), within=1.5)
+
+
+def building_generics(start):
+    reads = web(100)
+    text = shapes.source(reads).replace("int", "dict[str, list[int]] | int")
+    made, outputs = shapes.module(start + text), shapes.ends(reads)
+    return timed(
+        "Build and first `execute`: web of 100, generic annotations" + " as text" * bool(start),
+        lambda: hostloom.build(made).execute(outputs, inputs=INPUTS),
+        "Hamilton",
+        lambda: hamilton_driver(made).execute(outputs, inputs=INPUTS),
+        at_least=7,
+    )
 
 
 def against_pipefunc(size):

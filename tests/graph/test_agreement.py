@@ -14,7 +14,7 @@ INPUTS = ["p", "q", "r"]
 def random_case(seed):
     dice = random.Random(seed)
     names, lines, reads = [], [], {}
-    for name in dice.sample([f"n{i}" for i in range(40)], dice.randint(1, 25)):
+    for name in dice.sample([f"n{i}" for i in range(40)], dice.randint(1, 35)):
         required = dice.sample(INPUTS + names, dice.randint(0, 3))
         optional = dice.sample(["u", "v"], dice.randint(0, 2))
         params = [f"{one}: tuple" for one in required]
@@ -28,7 +28,7 @@ def random_case(seed):
     read = sorted({one for some in reads.values() for one in some} - set(names))
     inputs = {one: (one,) for one in read if one in INPUTS or dice.random() < 0.5}
     overrides = {one: ("forced", one) for one in names if dice.random() < 0.15}
-    outputs = dice.choices([*names, *inputs], k=dice.randint(1, 5))
+    outputs = dice.choices([*names, *inputs], k=dice.choice([1, 2, 5, 80]))
     return lines, reads, outputs, {"inputs": inputs, "overrides": overrides}
 
 

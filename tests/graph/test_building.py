@@ -1,3 +1,4 @@
+import asyncio
 import functools
 import subprocess
 import sys
@@ -283,3 +284,13 @@ async def main() -> None:
     options = ["--strict", "--follow-imports=silent", f"--cache-dir={tmp_path / 'cache'}"]
     report, _, status = api.run([*options, "--config-file=", str(script)])
     assert status == 0, report
+
+
+def test_a_plain_wrapper_that_hides_an_async_def_never_passes_a_coroutine_on():
+    async def n() -> int:
+        return 1
+
+    running = functools.wraps(n)(lambda: asyncio.run(n()))
+    assert looped(of(running), ["n"]) == {"n": 1}
+    hiding = functools.wraps(n)(lambda: n())
+    assert "returned a coroutine" in refusal(looped, of(hiding), ["n"], kind=TypeError)[0]

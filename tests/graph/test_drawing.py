@@ -1,8 +1,11 @@
 from xml.etree import ElementTree
 
+import pytest
+
 from hostloom import build, parameterize, value
 from tests.graph import links
-from tests.graph.making import of, refusal
+from tests.graph.making import builder, of, refusal
+from tests.graph.test_agreement import random_case
 
 
 def test_the_whole_graph_is_drawn_with_types():
@@ -29,3 +32,10 @@ def test_a_name_stays_text_in_every_format():
     driver = of(node).build()
     assert "<b>" not in driver.to_mermaid() and '\\"end\\"' in driver.to_dot()
     assert '<b>"end"</b>\\n&' in "".join(ElementTree.fromstring(driver._repr_svg_()).itertext())
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_picture_of_a_random_graph_shows_every_name_once(seed):
+    driver = builder("\n".join(random_case(seed)[0])).build()
+    texts = [text.strip() for text in ElementTree.fromstring(driver._repr_svg_()).itertext()]
+    assert all(texts.count(name) == 1 for name in driver.nodes)

@@ -13,7 +13,7 @@ BROKEN = {"inputs": {"rate": 0.0}, "overrides": {"bits": 8}}
 
 def raising_in(event):
     def fail(self, _):
-        raise KeyError("from the hook")
+        raise KeyError(f"from the hook, in {event}")
 
     return type("Raising", (Hook,), {event: fail})()
 

@@ -1,11 +1,13 @@
 import gc
 import weakref
 from collections import defaultdict
+from dataclasses import dataclass
 from types import MappingProxyType
+from typing import Annotated
 
 import pytest
 
-from hostloom import Builder, build
+from hostloom import Builder, build, retry
 from hostloom.graph.base_driver import MAX_PLANS
 from hostloom.graph.driver import LOOPED_RUNS
 from hostloom.graph.marks import mark
@@ -304,3 +306,28 @@ def test_a_deep_check_says_when_an_item_is_at_fault(run):
         "ports: expected list[int], got list (an item does not fit)"
     ]
     assert refusal(run, deep, ["n"], inputs={"ports": 1}) == ["ports: expected list[int], got int"]
+
+
+@every_way
+def test_an_exception_that_is_frozen_gets_its_notes_too(run):
+    @dataclass(frozen=True)
+    class RefusedError(Exception):
+        code: int
+
+    @retry(attempts=2, wait=0)
+    def n() -> int:
+        raise RefusedError(7)
+
+    with pytest.raises(RefusedError) as caught:
+        run(of(n), ["n"])
+    assert caught.value.__notes__ == ["gave up after 2 attempts", "in node 'n'"]
+
+
+@every_way
+def test_keyword_only_parameters_keep_their_closure_and_metadata_is_ignored(run):
+    offset = 100
+
+    def n(a: Annotated[int, []], *, b: int) -> int:
+        return offset + a - b
+
+    assert run(of(n), ["n"], inputs={"a": 3, "b": 1}) == {"n": 102}

@@ -23,6 +23,8 @@ def by_position(function: Callable[..., Any], names: tuple[str, ...]) -> Callabl
         slots = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
         if not constants and names == slots[: len(names)] and len(names) <= code.co_argcount:
             return function
+        if not constants and names == slots:
+            return _without_keyword_only(inner)
         given = set(names)
         if names == tuple([slot for slot in slots if slot in given]) and len(slots) <= _WIDEST:
             positional = reversed(slots[: code.co_argcount])
@@ -30,8 +32,6 @@ def by_position(function: Callable[..., Any], names: tuple[str, ...]) -> Callabl
             fixed = {**defaults, **(inner.__kwdefaults__ or {}), **constants}
             if code.co_kwonlyargcount:
                 inner = _without_keyword_only(inner)
-            if names == slots:
-                return inner  # type: ignore[no-any-return]
             if all(slot in given or slot in fixed for slot in slots):
                 arrange = _arranger(tuple([slot in given for slot in slots]))
                 return arrange(inner, *[fixed[slot] for slot in slots if slot not in given])

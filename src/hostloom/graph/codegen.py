@@ -15,6 +15,8 @@ from hostloom.graph.plan import Plan, Values
 from hostloom.graph.steps import RUN, Step, note_failure
 from hostloom.graph.types.values import ValueCheck
 
+_FEW_OUTPUTS = 16  # for more, filling a copy of a ready dict beats growing a new one
+
 
 def generate_body(plan: Plan) -> Callable[[Values], Values]:
     """What `plan.loop` does."""
@@ -86,8 +88,9 @@ class _Writer:
         self.namespace: dict[str, Any] = {}
         self.places: dict[str, str] = {}  # where each living value is, by name
         computed = {step.node.name for step in plan.steps}
-        read = [name for step in plan.steps for name in step.reads] + plan.request.outputs
-        self.given = [name for name in dict.fromkeys(read) if name not in computed]
+        self._read = dict.fromkeys([name for step in plan.steps for name in step.reads])
+        wanted = self._read | dict.fromkeys(plan.request.outputs)
+        self.given = [name for name in wanted if name not in computed]
         self._plan = plan
         self._numbers = count()
         self._free: list[str] = []
@@ -107,20 +110,29 @@ class _Writer:
     def finish(self) -> Callable[..., Values]:
         plan, lines, places = self._plan, self.lines, self.places
         at_line: dict[int, Step] = {}
+        outputs = plan.request.outputs
+        many = len(outputs) > _FEW_OUTPUTS
+        if many:
+            lines.append(f"    results = {self.constant(dict.fromkeys(outputs), 'blank')}.copy()")
         lines.append("    try:")
         for step, dying in zip(plan.steps, plan.dies, strict=True):
-            arguments = ", ".join([places[name] for name in step.reads])
-            dead = [place for name in dying if (place := places.pop(name))[0] == "v"]
+            name = step.node.name
+            arguments = ", ".join([places[read] for read in step.reads])
+            dead = [place for read in dying if (place := places.pop(read))[0] == "v"]
             self._free += dead
-            target = self.claim(step.node.name)  # to store over a dead value frees it
-            drop = f"; del {', '.join(dead[:-1])}" if len(dead) > 1 else ""
+            if many and name not in self._read:
+                target = f"results[{self.constant(name)}]"
+            else:
+                target, dead = self.claim(name), dead[:-1]  # to store over a dead value frees it
+            drop = f"; del {', '.join(dead)}" if dead else ""
             lines.append(f"        {target} = {self.constant(step.call, 'f')}({arguments}){drop}")
             at_line[len(lines)] = step
-        outputs = ", ".join(
-            f"{self.constant(name)}: {places[name]}" for name in plan.request.outputs
-        )
+        kept = [(self.constant(name), places[name]) for name in outputs if name in places]
+        if many:
+            lines += [f"        results[{key}] = {place}" for key, place in kept]
+        results = "results" if many else f"{{{', '.join(map(': '.join, kept))}}}"
         lines += [
-            f"        return {{{outputs}}}",
+            f"        return {results}",
             "    except Exception as error:",
             "        blame(error)",
             "        raise",

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from hostloom.graph.calling import by_name
 from hostloom.graph.node import NodeView
+from hostloom.graph.notes import add_note
 
 EVENTS = ("before_run", "before_node", "after_node", "after_run")
 
@@ -184,6 +185,6 @@ def _conclude(told: Listeners, event: object, error: BaseException | None) -> No
                 first = raised
             elif raised is not first:
                 name = getattr(listener, "__qualname__", "a hook")
-                first.add_note(f"then {name} raised {type(raised).__name__}: {raised}")
+                add_note(first, f"then {name} raised {type(raised).__name__}: {raised}")
     if first is not error and first is not None:
         raise first

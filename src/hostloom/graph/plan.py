@@ -32,16 +32,14 @@ class Plan:
         elif recipe.hooks:
             steps = [observed(step, recipe.hooks) for step in steps]
         self.steps = steps
-        self.dies: list[tuple[str, ...]] = []  # for each step, the values no later one reads
+        self.dies: list[list[str]] = []  # for each step, the values no later one reads
         alive = set(request.outputs)
         for step in reversed(steps):
-            dying = step.reads
-            if len(dying) != 1:
-                dying = tuple(set(dying) - alive)
-            elif dying[0] in alive:
-                dying = ()
-            alive.update(dying)
-            self.dies.append(dying)
+            self.dies.append(dying := [])
+            for name in step.reads:
+                if name not in alive:
+                    alive.add(name)
+                    dying.append(name)
         self.dies.reverse()
         self._names = (frozenset(request.inputs), frozenset(request.overrides))
 

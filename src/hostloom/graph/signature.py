@@ -53,19 +53,22 @@ class Reader:
         for param in names:
             declared = written.get(param, _ABSENT)
             if type(declared) is not type:
-                declared = self._resolve(declared, inner, f"the parameter {param!r}")
+                declared = self._resolve(declared, inner, param)
             params.append(Param(param, param, declared, param not in optional))
         returned = written.get("return", _ABSENT)
         if type(returned) is not type:
-            returned = self._resolve(returned, inner, "the result")
+            returned = self._resolve(returned, inner, None)
         if (doc := function.__doc__) and "\n" in doc:
             doc = inspect.cleandoc(doc)
         node = Node(name, returned, tuple(params), function, function, is_async, doc)
         node.direct = direct
+        if inner is not function and not is_async and inspect.iscoroutinefunction(inner):
+            node.checks = (_refuse_coroutine,)
         return node
 
-    def _resolve(self, written: object, function: Any, what: str) -> Any:
+    def _resolve(self, written: object, function: Any, param: str | None) -> Any:
         if written is _ABSENT:
+            what = "the result" if param is None else f"the parameter {param!r}"
             raise ValueError(
                 f"{defined_at(function)}: {what} has no annotation "
                 "(if the function is no node, start its name with _ or mark it @exclude)"
@@ -76,6 +79,13 @@ class Reader:
         if id(names) not in self._scopes:
             self._scopes[id(names)] = Scope(names)
         return self._scopes[id(names)].resolve(written)
+
+
+def _refuse_coroutine(node: str, result: object) -> None:
+    """A plain wrapper may run the `async def` inside it to its end, or only pass the call on."""
+    if inspect.iscoroutine(result):
+        result.close()
+        raise TypeError(f"{node} returned a coroutine: make its decorator's wrapper an async def")
 
 
 def _parameters(function: Callable[..., Any]) -> tuple[tuple[str, ...], set[str]]:

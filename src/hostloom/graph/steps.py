@@ -15,6 +15,7 @@ from hostloom.graph.calling import by_name, by_position
 from hostloom.graph.decorators.output_checks import OutputCheckError
 from hostloom.graph.hooks import Hook, announcing, listeners
 from hostloom.graph.node import Node
+from hostloom.graph.notes import add_note
 from hostloom.graph.recipe import Recipe
 
 RUN = "<run>"  # the name of the `hooks.Run` among a run's values
@@ -82,11 +83,9 @@ def checks_type(node: Node, recipe: Recipe) -> bool:
 
 
 def note_failure(error: BaseException, node: str) -> None:
-    """Name the node under the traceback: once, even if this exception has been raised before."""
-    note = f"in node {node!r}"
-    if isinstance(error, Exception) and note not in (notes := getattr(error, "__notes__", [])):
-        # Not add_note, which an exception that is a frozen dataclass refuses.
-        vars(error)["__notes__"] = [*notes, note]
+    """Name the node under the traceback."""
+    if isinstance(error, Exception):
+        add_note(error, f"in node {node!r}")
 
 
 def _type_check(node: Node, recipe: Recipe) -> Check:

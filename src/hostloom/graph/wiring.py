@@ -32,12 +32,10 @@ def wire(
             producer = nodes.get(param.source)
             if producer is None:
                 readers.setdefault(param.source, []).append((node, param))
-            elif producer.type is not param.type:
+            elif producer.type is not param.type and producer.type != param.type:
                 pair = (id(producer.type), id(param.type))
                 if pair not in answers:
-                    answers[pair] = producer.type == param.type or type_matches(
-                        producer.type, param.type
-                    )
+                    answers[pair] = type_matches(producer.type, param.type)
                 if not answers[pair]:
                     problems.append(
                         f"{node.name}.{param.name} requires {type_name(param.type)} but "

@@ -67,7 +67,8 @@ def g() -> pd.DataFrame: return pd.DataFrame({"b": [2, 3]})
 @pipe_input(step(_plus, 2), step(_plus, by=source("y")), step(_plus, by=value(9)).when(os="b"),
             step(_plus, by=4).named("last"), step(_plus, by=1).named("bare", namespace=None))
 def f(x: int) -> int: return -x
-@pipe_input(step(_text), on_input="y", namespace="prep")
+@pipe_input(step(_plus, 1).when_in(os=["a"]), step(_plus, 2).when_not_in(os=["a"]), step(_text),
+            on_input="y", namespace="prep")
 def g(x: int, y: str) -> str: return y * x
 """,
     "pipe_output": STEPS

@@ -265,3 +265,27 @@ def test_two_pipes_under_one_name_are_refused():
         def f(n: int) -> int: return n
     """)
     assert "'prep.with_twice' is defined twice" in refusal(made.build)[0]
+
+
+@pytest.mark.parametrize(
+    ("fields", "returned", "reason"),
+    [
+        ("'cors'", "Facts", "which Facts lacks (did you mean 'cores'?)"),
+        ("{'cores': str}", "Facts", "calls 'cores' str, but it is int"),
+        ("'cores'", "dict", "each field's name and type"),
+    ],
+)
+def test_fields_must_agree_with_the_return_type(fields, returned, reason):
+    made = builder(f"""
+        from typing import TypedDict
+        class Facts(TypedDict):
+            cores: int
+        @extract_fields({fields})
+        def f() -> {returned}: ...
+    """)
+    assert reason in refusal(made.build)[0]
+
+
+def test_a_rule_that_cannot_judge_the_result_fails_it():
+    driver = builder("@check_output(range=(0, 1))\ndef f() -> str: return ''").build()
+    assert refusal(driver.execute, ["f"])[0].endswith("range can't be applied to this str")

@@ -8,6 +8,7 @@ from itertools import count
 from typing import Any, NamedTuple, overload
 
 from hostloom.graph.marks import F, mark
+from hostloom.graph.notes import add_note
 
 Errors = type[Exception] | tuple[type[Exception], ...]
 
@@ -52,7 +53,7 @@ class Retry(NamedTuple):
 
     def _gives_up(self, attempt: int, error: Exception) -> bool:
         if attempt == self.attempts > 1:
-            error.add_note(f"gave up after {attempt} attempts")
+            add_note(error, f"gave up after {attempt} attempts")
         return attempt == self.attempts
 
     def _pause(self, attempt: int) -> float:

@@ -12,7 +12,7 @@ from hostloom.graph.node import Node
 
 
 def tag(*, target_: Target = None, **tags: str | list[str]) -> Callable[[F], F]:
-    """Label the function's nodes, or its extracted fields if it has any, or what `target_` names."""
+    """Label the function's extracted fields, or else its own nodes, or what `target_` names."""
     for key, label in tags.items():
         labels = label if isinstance(label, list) else [label]
         if not labels or not all(isinstance(one, str) for one in labels):

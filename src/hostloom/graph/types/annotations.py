@@ -82,6 +82,7 @@ class Scope:
         self._globals = names
         self._locals = {param.__name__: param for param in type_params}
         self._known: dict[str, Any] = {}  # a text that is still being read has a Recursion
+        self._without_text: set[object] = set()
 
     def resolve(self, written: Any) -> Any:
         if type(written) is type:
@@ -97,6 +98,16 @@ class Scope:
                 found = Unresolved(written) if found is again else found
                 again.__value__ = self._known[written] = found
             return self._known[written]
+        try:
+            if written in self._without_text:
+                return written
+        except TypeError:  # its metadata can't be hashed
+            return self._resolve_arguments(written)
+        if (resolved := self._resolve_arguments(written)) is written:
+            self._without_text.add(written)
+        return resolved
+
+    def _resolve_arguments(self, written: Any) -> Any:
         origin, old = get_origin(written), getattr(written, "__args__", ())
         if origin is None or origin is Literal:
             return written

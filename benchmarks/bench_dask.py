@@ -141,13 +141,18 @@ def costs(runner: DaskRunner) -> Iterator[Row]:
 
 def rows() -> Iterator[Row]:
     with on_cluster(ThreadedRunner(), 2, None) as threaded:
-        for count, steps in ((40, 1_000_000), (400, 100_000), (4_000, 10_000)):
+        # The last has so little work a host that moving it, on the same two cores, is a good part.
+        for count, steps, target in (
+            (40, 2_000_000, 1.6),
+            (1_000, 100_000, 1.6),
+            (10_000, 10_000, None),
+        ):
             yield compare(
-                f"CPU-bound task, {count:,} hosts, 2 processes",
+                f"{count:,} CPU-bound hosts of {steps:,} steps, 2 processes",
                 partial(run, computes, fleet_of(count, threaded), steps=steps),
                 "1 process",
                 partial(run, computes, fleet_of(count, ThreadedRunner()), steps=steps),
-                at_least=1.6,
+                at_least=target,
                 rounds=2,
             )
         for count in (200, USUAL, 10 * USUAL):

@@ -197,3 +197,18 @@ def test_bad_flags_are_refused_before_anything_connects(monkeypatch):
     assert "at most 256" in refusal(processes=5000)
     monkeypatch.setitem(sys.modules, "distributed", None)
     assert "pip install 'hostloom[dask]'" in refusal(processes=2)
+
+
+def test_a_tls_cluster_is_joined_with_the_documented_variables(folder, monkeypatch):
+    with local_client(workers=1, security=True) as client:
+        keys = client.security
+        files = {
+            "CA_FILE": keys.tls_ca_file,
+            "CLIENT__CERT": keys.tls_client_cert,
+            "CLIENT__KEY": keys.tls_client_key,
+        }
+        for name, text in files.items():
+            (folder / name).write_text(text)
+            monkeypatch.setenv(f"DASK_DISTRIBUTED__COMM__TLS__{name}", name)
+        words = ("run", "jobs/greet.py", "count", "--lab", 2, "--dask", client.scheduler.address)
+        assert outputs(folder, *words) == {"count": 2}

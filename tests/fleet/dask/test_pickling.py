@@ -41,5 +41,5 @@ def raised_by(function, *arguments):
     ids=lambda error: type(error).__name__,
 )
 def test_an_error_keeps_its_type_text_and_fields(error):
-    back = loads(Pickler({}).dumps(error), {})
+    back = loads(Pickler().dumps(error))
     assert (type(back), str(back), vars(back)) == (type(error), str(error), vars(error))

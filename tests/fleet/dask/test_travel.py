@@ -99,6 +99,18 @@ def test_an_error_comes_back_whatever_its_constructor_takes(fleet, caplog, holds
     assert sum("h1 refused" in line for line in logged) == 1
 
 
+def test_a_class_from_a_script_comes_back_as_it_is_here(fleet):
+    seen = []
+
+    class Reading:
+        def note(self):
+            seen.append(self)
+
+    reading = fleet.run(lambda task: Reading())["h0"].result
+    reading.note()
+    assert (type(reading), seen) == (Reading, [reading])
+
+
 def test_an_exit_in_a_task_is_raised_with_the_results_and_spares_the_worker(fleet):
     with pytest.raises(SystemExit) as raised:
         fleet.run(lambda task: task.host.name == "h1" and sys.exit(3))

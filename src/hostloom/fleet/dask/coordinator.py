@@ -18,6 +18,7 @@ from hostloom.fleet.dask.channel import Channel, on_loop
 from hostloom.fleet.dask.inbound import read, replay
 from hostloom.fleet.dask.messages import VERSIONS, WINDOW, Batch, Gone, Hello, Order, Stop, Ticket
 from hostloom.fleet.dask.outbound import Dispatcher
+from hostloom.fleet.dask.pickling import NOTHING, Known
 from hostloom.fleet.dask.shard import run_shard
 from hostloom.fleet.errors import TaskCancelledError, TaskLostError, TaskTimeoutError
 from hostloom.fleet.failures import logger
@@ -38,7 +39,7 @@ class _Shard:
     ended: bool = False
     worker: str = ""
     orders: Channel | None = None
-    given: dict[str, Host] = field(default_factory=dict)
+    known: Known = NOTHING
     unfinished: dict[str, Host] = field(default_factory=dict)
     handled: int = 0  # batches
 
@@ -153,9 +154,9 @@ class Coordinator:
             _check_worker(hello)
             if not (hosts := self._run.hand_over(shard.hosts)):
                 return self._end(shard, _lost(shard))
-            shard.given = shard.unfinished = {host.name: host for host in hosts}
-            assignment, sent = self._dispatcher.assignment(hosts)
-            shard.unfinished = {host.name: host for host in sent}
+            shard.unfinished = {host.name: host for host in hosts}
+            assignment, shard.known = self._dispatcher.assignment(hosts)
+            shard.unfinished = shard.known.hosts.copy()
         except Exception as error:
             return self._end(shard, error)
         with self._ordering:
@@ -165,13 +166,13 @@ class Coordinator:
 
     def _take(self, shard: _Shard, batch: Batch) -> None:
         for event in batch.events:
-            replay(self._run, event, shard.given)
+            replay(self._run, event, shard.known)
             name, phase, _ = event
             if phase == "finished":
                 del shard.unfinished[name]
         shard.handled += 1
         if batch.last:
-            error = _lost(shard) if batch.error is None else read(batch.error, {})
+            error = _lost(shard) if batch.error is None else read(batch.error, NOTHING)
             if not shard.unfinished and not isinstance(error, TaskLostError):
                 self._run.escape(error)  # such as a task's SystemExit
             self._end(shard, error)
@@ -195,7 +196,7 @@ class Coordinator:
             error = TaskCancelledError(f"{error} before this host started", started=False)
         for host in self._run.hand_over(shard.hosts):
             self._run.host_finished(host, error)
-        shard.given = shard.unfinished = {}
+        shard.known, shard.unfinished = NOTHING, {}
 
     def _end_all(self, error: BaseException) -> None:
         for shard in self._shards:
@@ -234,7 +235,8 @@ class Coordinator:
                 renewed = monotonic()
                 self._order(self._active)
             active = self._active.copy()  # before asking, or a new worker would seem to be gone
-            workers = await asyncio.wait_for(self._client.nthreads(), self._lease)
+            async with asyncio.timeout(self._lease):  # wait_for can swallow a cancellation
+                workers = await self._client.nthreads()
             for number, future in list(watched.items()):
                 shard = self._shards[number]
                 if shard.ended:

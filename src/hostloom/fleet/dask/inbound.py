@@ -2,34 +2,33 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from typing import Any
 
 from hostloom.fleet.context import RunContext
 from hostloom.fleet.dask.messages import Event
-from hostloom.fleet.dask.pickling import loads
+from hostloom.fleet.dask.pickling import Known, loads
 from hostloom.fleet.dask.reporter import Outcome
 from hostloom.fleet.failures import logger
 from hostloom.inventory import Host
 
 
-def replay(run: RunContext, event: Event, hosts: Mapping[str, Host]) -> None:
-    """`hosts` are those of the event's shard."""
+def replay(run: RunContext, event: Event, known: Known) -> None:
     name, phase, data = event
+    host = known.hosts[name]
     if phase == "started":
-        run.host_started(hosts[name])
-    elif isinstance(news := read(data, hosts), Outcome):
-        _finish(run, hosts[name], news)
+        run.host_started(host)
+    elif isinstance(news := read(data, known), Outcome):
+        _finish(run, host, news)
     elif phase == "finished":
-        run.host_finished(hosts[name], news)
+        run.host_finished(host, news)
     elif not isinstance(news, Exception):
         run.relay(news)
 
 
-def read(data: bytes, hosts: Mapping[str, Host]) -> Any:
+def read(data: bytes, known: Known) -> Any:
     """What was pickled, or an error that says why not."""
     try:
-        return loads(data, hosts)
+        return loads(data, known)
     except Exception as error:
         return TypeError(f"what the worker sent back can't be unpickled here: {error}")
 

@@ -26,7 +26,7 @@ from hostloom.fleet.dask.messages import (
 from hostloom.fleet.dask.pickling import SparingPickler
 from hostloom.fleet.errors import TaskCancelledError, TaskLostError
 
-_TICK = 0.02
+_TICK = 0.05  # events gather for this long, since a message costs as much as dozens of hosts
 # A longer gap means that this process was held up, and has yet to read its renewals.
 _LONGEST_TICK = 0.5
 _MOST_EVENTS = 2000
@@ -183,6 +183,6 @@ class Liaison:
 def _pickled(error: BaseException) -> bytes:
     vars(error).pop("result", None)  # the shard's results, which have gone already
     try:
-        return SparingPickler({}).dumps(error)
+        return SparingPickler().dumps(error)
     except Exception:
         return pickle.dumps(RuntimeError(f"a shard ended with {type(error).__name__}"))

@@ -58,7 +58,7 @@ class Hello(Message):
 
 @dataclass(repr=False)
 class Assignment(Message):
-    work: bytes  # a pickled `Work`, which may need the modules below
+    work: bytes  # a `Work` and the classes in it, whose loading may need the modules below
     sources: dict[str, Source]
     origin: str  # the client's PROCESS
     seconds_left: float | None

@@ -12,7 +12,7 @@ from hostloom.fleet.config import Config
 from hostloom.fleet.context import RunContext
 from hostloom.fleet.dask.importing import CONNECTION_REGISTERS
 from hostloom.fleet.dask.messages import PROCESS, Assignment
-from hostloom.fleet.dask.pickling import NotingPickler, trouble_with
+from hostloom.fleet.dask.pickling import Known, NotingPickler, trouble_with
 from hostloom.fleet.dask.sources import Sources
 from hostloom.fleet.functions import TaskFunction
 from hostloom.fleet.processors import hooks_named
@@ -64,16 +64,18 @@ class Dispatcher:
             what = next((name for name in parts if _trouble(parts[name])), "something that it uses")
             raise TypeError(f"{task.name} can't be sent to a worker, because of {what}: {trouble}")
 
-    def assignment(self, hosts: Sequence[Host]) -> tuple[Assignment, Sequence[Host]]:
-        """Also gives the hosts that are in it. One that can't travel is recorded as failed."""
-        pickler = NotingPickler()
+    def assignment(self, hosts: Sequence[Host]) -> tuple[Assignment, Known]:
+        """Also gives what is in it. A host that can't travel is recorded as failed."""
+        pickler = NotingPickler()  # its `classes` are complete by the time that it comes to them
         try:
-            work = pickler.dumps(self._work(hosts))
+            work = pickler.dumps((self._work(hosts), pickler.classes))
         except Exception:
             pickler, hosts = NotingPickler(), [host for host in hosts if self._travels(host)]
-            work = pickler.dumps(self._work(hosts))
+            work = pickler.dumps((self._work(hosts), pickler.classes))
         sources = self._sources.reached_from(pickler.modules)
-        return Assignment(work, sources, PROCESS, self._run.seconds_left()), hosts
+        return Assignment(work, sources, PROCESS, self._run.seconds_left()), Known(
+            hosts, pickler.classes
+        )
 
     def _travels(self, host: Host) -> bool:
         if trouble := _trouble(self._work([host])):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 import pickle
 import re
-from collections.abc import Mapping
+from collections.abc import Sequence
 from functools import partial
 from types import FunctionType, ModuleType
 from typing import Any
@@ -17,12 +17,28 @@ from hostloom.fleet.task import Task
 from hostloom.inventory import Host
 
 
-class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
-    """One object's pickle. The other side has `hosts` already, so they go by name."""
+class Known:
+    """What a shard and its client both have, and so goes back by number.
 
-    def __init__(self, hosts: Mapping[str, Host]) -> None:
+    These are its hosts, and the classes that came as bytecode: loading such a class again would
+    give the client's own new methods, with copies of their globals.
+    """
+
+    def __init__(self, hosts: Sequence[Host] = (), classes: Sequence[type] = ()) -> None:
+        self.hosts = {host.name: host for host in hosts}
+        self.objects = [*hosts, *classes]
+        self.numbers = {id(each): number for number, each in enumerate(self.objects)}
+
+
+NOTHING = Known()
+
+
+class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+    """For one object."""
+
+    def __init__(self, known: Known = NOTHING) -> None:
         self._file = io.BytesIO()
-        self._hosts = hosts
+        self._known = known
         super().__init__(self._file)
 
     def dumps(self, value: object) -> bytes:
@@ -30,8 +46,8 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         return self._file.getvalue()
 
     def reducer_override(self, value: Any) -> Any:
-        if isinstance(value, Host) and self._hosts.get(value.name) is value:
-            return _known_host, (value.name,)
+        if id(value) in self._known.numbers:
+            return _known_object, (self._known.numbers[id(value)],)
         if isinstance(value, BaseException):
             return self._reduce_error(value)
         if isinstance(value, Task) and value.task is not None:
@@ -53,7 +69,8 @@ class NotingPickler(Pickler):
     """Also notes the modules that loading the pickle, or calling its functions, may import."""
 
     def __init__(self) -> None:
-        super().__init__({})
+        super().__init__()
+        self.classes: list[type] = []  # those that go as bytecode
         self.modules: set[str] = set()
 
     def reducer_override(self, value: Any) -> Any:
@@ -70,6 +87,8 @@ class NotingPickler(Pickler):
             if named := _named_in_annotations(value):
                 *rest, state, items, pairs, set_state = reduced
                 return *rest, (set_state, state, named), items, pairs, _set_with_globals
+        elif isinstance(value, type) and reduced is not NotImplemented:
+            self.classes.append(value)
         elif reduced is NotImplemented and callable(value):
             self.modules.add(str(getattr(value, "__module__", "")))
         return reduced
@@ -88,7 +107,7 @@ class SparingPickler(Pickler):
         return rebuild, (kind, (str(error),) if self._fails(args) else args), kept, *rest
 
     def _fails(self, value: object) -> bool:
-        return trouble_with(value, Pickler(self._hosts)) is not None
+        return trouble_with(value, Pickler(self._known)) is not None
 
 
 def trouble_with(value: object, pickler: Pickler) -> str | None:
@@ -100,18 +119,18 @@ def trouble_with(value: object, pickler: Pickler) -> str | None:
     return None
 
 
-def loads(data: bytes, hosts: Mapping[str, Host]) -> Any:
-    return _Unpickler(data, hosts).load()
+def loads(data: bytes, known: Known = NOTHING) -> Any:
+    return _Unpickler(data, known).load()
 
 
 class _Unpickler(pickle.Unpickler):
-    def __init__(self, data: bytes, hosts: Mapping[str, Host]) -> None:
+    def __init__(self, data: bytes, known: Known) -> None:
         super().__init__(io.BytesIO(data))
-        self._hosts = hosts
+        self._known = known
 
     def find_class(self, module: str, name: str) -> Any:
         found = super().find_class(module, name)
-        return partial(found, hosts=self._hosts) if found is _known_host else found
+        return partial(found, self._known) if found is _known_object else found
 
 
 def _named_in_annotations(function: FunctionType) -> dict[str, object]:
@@ -127,8 +146,8 @@ def _set_with_globals(function: FunctionType, parts: tuple[Any, Any, dict[str, o
     function.__globals__.update(named)
 
 
-def _known_host(name: str, hosts: Mapping[str, Host]) -> Host:
-    return hosts[name]
+def _known_object(known: Known, number: int) -> object:
+    return known.objects[number]
 
 
 def _rebuilt_error(kind: type[BaseException], args: tuple[Any, ...]) -> BaseException:

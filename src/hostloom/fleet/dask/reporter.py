@@ -10,7 +10,7 @@ from typing import Any
 
 from hostloom.fleet.dask.messages import Event
 from hostloom.fleet.dask.outbound import OPTIONAL_HOOKS, Work
-from hostloom.fleet.dask.pickling import Pickler, SparingPickler, trouble_with
+from hostloom.fleet.dask.pickling import Known, Pickler, SparingPickler, trouble_with
 from hostloom.fleet.events import HostProgress, SubtaskCompleted, SubtaskStarted
 from hostloom.fleet.results import MultiResult, PartialResult, Result
 from hostloom.fleet.task import Task
@@ -30,9 +30,9 @@ class Outcome:
 class Reporter:
     """Each event is pickled as it happens, since the task may go on to alter what is in it."""
 
-    def __init__(self, work: Work, post: Callable[[Event], None]) -> None:
+    def __init__(self, work: Work, known: Known, post: Callable[[Event], None]) -> None:
         self._function: Any = work.function
-        self._hosts = {host.name: host for host in work.hosts}
+        self._known = known
         self._post = post
         self._before = {host.name: (self._dumps(host.data), _fields(host)) for host in work.hosts}
         for hook in set(OPTIONAL_HOOKS) - work.heard:
@@ -102,13 +102,13 @@ class Reporter:
         return salvaged
 
     def _dumps(self, value: object) -> bytes:
-        return Pickler(self._hosts).dumps(value)
+        return Pickler(self._known).dumps(value)
 
     def _spared(self, value: object) -> bytes:
-        return SparingPickler(self._hosts).dumps(value)
+        return SparingPickler(self._known).dumps(value)
 
     def _trouble(self, value: object) -> str | None:
-        return trouble_with(value, SparingPickler(self._hosts))
+        return trouble_with(value, SparingPickler(self._known))
 
 
 def _fields(host: Host) -> dict[str, Any]:

@@ -16,6 +16,7 @@ from hostloom.fleet.dask.importing import CONNECTION_REGISTERS, SENT
 from hostloom.fleet.dask.liaison import Liaison
 from hostloom.fleet.dask.messages import PROCESS, Ticket
 from hostloom.fleet.dask.outbound import Work
+from hostloom.fleet.dask.pickling import Known
 from hostloom.fleet.dask.reporter import Reporter
 from hostloom.fleet.fleet import Fleet
 from hostloom.fleet.options import RunOptions
@@ -40,10 +41,10 @@ def _serve(liaison: Liaison) -> None:
     ends_at = inf if left is None else monotonic() + left
     modules = SENT.using(assignment.sources, assignment.origin, liaison.check)
     with nullcontext() if assignment.origin == PROCESS else modules:  # a cluster of threads
-        work: Work = pickle.loads(assignment.work)
+        work, classes = pickle.loads(assignment.work)
         for register, plugins in zip(CONNECTION_REGISTERS, work.plugins, strict=True):
             register.available.update(plugins)
-        fleet = _fleet_of(work, Reporter(work, liaison.post))
+        fleet = _fleet_of(work, Reporter(work, Known(work.hosts, classes), liaison.post))
         task = work.task
         task.task, task.params = work.function, work.params
         task.nornir, task.processors = fleet, fleet.processors
@@ -59,7 +60,7 @@ def _serve(liaison: Liaison) -> None:
             _drive(work, fleet, run)
         finally:
             if hasattr(work.function, "for_hosts"):
-                work.function.close()  # type: ignore[attr-defined]
+                work.function.close()
 
 
 def _fleet_of(work: Work, reporter: Reporter) -> Fleet:

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Container, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from operator import itemgetter
 from typing import Any
 
 from hostloom.graph.graph import Graph
@@ -19,21 +18,20 @@ from hostloom.job.roles import HOST, UNDO, change_of, is_verdict, resource_of, v
 from hostloom.job.secrets import may_hold_secret, secrets_in
 from hostloom.job.visit import Visit, current_visit
 
-Values = dict[str, Any]
-
 
 @dataclass(slots=True)
 class Op:
-    """`values[target] = call(*fetch(values))`, awaited if `is_async`."""
+    """`values[target] = call(*(values[name] for name in reads))`, awaited if `is_async`."""
 
     node: str
     target: str
     call: Callable[..., Any]
-    fetch: Callable[[Values], Sequence[object]]
+    reads: tuple[str, ...] = ()
     is_async: bool = False
     percent: float | None = None  # set on a node's first op, which reports progress
     admit: Callable[[Visit], bool] | None = None  # False skips the op
     finish: Callable[[Visit], None] | None = None  # sees the value in place
+    inspects: tuple[str, ...] = ()  # values that `admit`, or an undo, looks for in the visit
     dies: tuple[str, ...] = ()  # values that nothing reads after this op
 
 
@@ -63,6 +61,8 @@ class OpMaker:
             own = list(self._node_ops(node, bound))
             own[0].percent = 100 * place / total
             read = {param.source for param in node.params}
+            if node.name in self.after_change:
+                own[-1].inspects = tuple(read)
             own[-1].dies = tuple(name for name in read if last_reader.get(name) == node.name)
             ops += own
         return ops
@@ -76,7 +76,7 @@ class OpMaker:
         }
         admit = self._admit(node, resources) if node.name in self.after_change else None
         if self.applier is None and change_of(node):
-            yield Op(node.name, "", object, _fetcher(()), admit=self._withhold(node, resources))
+            yield Op(node.name, "", object, admit=self._withhold(node, resources))
             return
         for name, resource in resources.items():
             if bound.pop(name, None) != resource:
@@ -89,10 +89,10 @@ class OpMaker:
             and not (is_verdict(node) or change_of(node) or set(resources.values()) - {HOST})
         )
         step = make_step(self._callable(node), self.recipe, self.absent, cached=cached)
-        fetch, finish = _fetcher(step.reads), self._finish(node)
+        finish = self._finish(node)
         if self.applier is not None and admit is not None and change_of(node):
             admit = partial(_admit_change, self.applier, node, admit)
-        yield Op(node.name, node.name, step.call, fetch, step.is_async, None, admit, finish)
+        yield Op(node.name, node.name, step.call, step.reads, step.is_async, None, admit, finish)
 
     def _callable(self, node: Node) -> Node:
         """The node as it is called, which undoes what `adapt` did for the graph's checks."""
@@ -124,8 +124,8 @@ class OpMaker:
             return get()
 
         if resource == HOST and self.on_loop and self.graph.nodes[node].is_async:
-            return Op(node, name, get_host, _fetcher(()), True, admit=admit)
-        return Op(node, name, get, _fetcher(()), is_async, admit=admit)
+            return Op(node, name, get_host, is_async=True, admit=admit)
+        return Op(node, name, get, is_async=is_async, admit=admit)
 
     def _admit(self, node: Node, resources: Container[str]) -> Callable[[Visit], bool]:
         """A change doesn't run on a host with a finding, nor does anything that needs its value."""
@@ -210,12 +210,3 @@ def reason_of(answer: object) -> str | None:
     if answer is False or isinstance(answer, str):
         return answer or None
     return f"returned {answer!r}, and only True passes"
-
-
-def _fetcher(names: Sequence[str]) -> Callable[[Values], Sequence[object]]:
-    if len(names) > 1:
-        return itemgetter(*names)
-    if not names:
-        return lambda values: ()
-    (name,) = names
-    return lambda values: (values[name],)

@@ -70,6 +70,7 @@ class JobRun:
         self._stopped: str | None = None  # once set, no leg starts
         self._leg: Leg | None = None
         self._cut_short = False  # some work was left undone
+        self._is_lazy = False
         self._stage_routes: Mapping[str, Route] = {}  # the current leg's
         self._announcer: Announcer | None = None
         self._applier = self._waves = None
@@ -129,6 +130,7 @@ class JobRun:
         return self.result
 
     def perform_lazily(self, emit: Emit) -> Generator[None, None, JobResult]:
+        self._is_lazy = True
         with self._running(emit):
             for leg in self._legs():
                 yield from driving.drive_lazily(leg.runner, leg.task, leg.hosts, leg.run)
@@ -297,6 +299,7 @@ class JobRun:
             is_shared,
             self._applier,
             self._threads,
+            is_lazy=self._is_lazy and not is_shared,
         )
 
     def _finish(self) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -12,12 +12,12 @@ from types import ModuleType
 from typing import Any, Self
 
 from hostloom.connections.gate import current_gate
-from hostloom.fleet import PartialResult, Result, Task
+from hostloom.fleet import Result, Task
 from hostloom.fleet.tracebacks import release_frames
 from hostloom.inventory import Masker
 from hostloom.job.applying import Applier
 from hostloom.job.frames import error_text
-from hostloom.job.ops import Op, OpMaker
+from hostloom.job.ops import OpMaker
 from hostloom.job.routes import Route
 from hostloom.job.scripts import aplay, play
 from hostloom.job.secrets import secrets_in
@@ -25,6 +25,7 @@ from hostloom.job.store import GuardedStore
 from hostloom.job.threads import Threads
 from hostloom.job.variants import Variants
 from hostloom.job.visit import Trace, Visit
+from hostloom.job.walks import Telling, Walk, make_walk
 
 _IMMUTABLE = frozenset({str, int, float, bool, type(None)})
 
@@ -43,16 +44,17 @@ class Stage:
     applier: Applier | None
     threads: Threads | None
     traces: dict[str, Trace] = field(default_factory=dict)
-    _ops: dict[Route, list[Op]] = field(default_factory=dict)
+    is_lazy: bool = False  # its stream moves only when it yields
+    _walks: dict[Route, list[tuple[bool, Walk]]] = field(default_factory=dict)
     # In a copy, so that a runner sees what to send with it: a recipe pickles only their names.
     _modules: list[ModuleType] = field(default_factory=list)
 
     def __call__(self, task: Task) -> Any:
         steps = self._steps(task)
-        if task.is_watched:
+        if self.is_lazy:
             return steps
         try:
-            next(steps)  # unwatched, it has nothing to yield
+            next(steps)  # it has nothing to yield
         except StopIteration as end:
             return end.value
 
@@ -69,7 +71,7 @@ class Stage:
             mask=Masker(chain(*secrets.values(), secrets_in([self.common, values]))),
             threads=None,
             traces={},
-            _ops={},
+            _walks={},
             _modules=[module for part in self.variants.recipe.parts for module in part.modules],
         )
 
@@ -103,10 +105,10 @@ class Stage:
             self.threads.close()
 
     def _steps(self, task: Task) -> Generator[Any, None, Result | None]:
-        visit, ops = self._enter(task)
+        visit, [(_, walk)] = self._enter(task)
         token = current_gate.set(visit)
         try:
-            yield from _walk(visit, ops)
+            yield from walk(visit) or ()
         except (Exception, SystemExit) as error:
             visit.fail(error)
             if self.applier is not None:
@@ -118,7 +120,7 @@ class Stage:
                 _hang_up(visit)
         return None
 
-    def _enter(self, task: Task) -> tuple[Visit, list[Op]]:
+    def _enter(self, task: Task) -> tuple[Visit, list[tuple[bool, Walk]]]:
         name = task.host.name
         route = self.routes[name]
         values = self.common | self.values[name]
@@ -127,23 +129,29 @@ class Stage:
         self.traces[name] = visit = Visit(task, None if self.is_shared else name, values)
         if route.blocked:
             visit.blocked = True
-        if route not in self._ops:
-            graph = self.variants.graph(route.select)
-            recipe = self.variants.recipe
-            if recipe.cache is not None:
-                recipe = recipe._replace(cache=GuardedStore(recipe.cache, self.mask))
-            maker = OpMaker(
-                recipe,
-                graph,
-                route.absent,
-                self.common,
-                route.after_change,
-                self.applier,
-                on_loop=isinstance(self, AsyncStage),
-            )
-            nodes = [graph.nodes[name] for name in route.nodes]
-            self._ops[route] = maker.ops(nodes, route.done, route.total, set(route.keep))
-        return visit, self._ops[route]
+        if route not in self._walks:
+            self._walks[route] = self._make_walks(route, task.is_watched)
+        return visit, self._walks[route]
+
+    def _make_walks(self, route: Route, is_watched: bool) -> list[tuple[bool, Walk]]:
+        """One for each run of sync or of async ops, with whether it is async."""
+        graph, recipe = self.variants.graph(route.select), self.variants.recipe
+        if recipe.cache is not None:
+            recipe = recipe._replace(cache=GuardedStore(recipe.cache, self.mask))
+        maker = OpMaker(
+            recipe,
+            graph,
+            route.absent,
+            self.common,
+            route.after_change,
+            self.applier,
+            on_loop=isinstance(self, AsyncStage),
+        )
+        nodes = [graph.nodes[name] for name in route.nodes]
+        ops = maker.ops(nodes, route.done, route.total, set(route.keep))
+        telling: Telling = "yielded" if self.is_lazy else "reported" if is_watched else "silent"
+        runs = groupby(ops, lambda op: op.is_async)
+        return [(is_async, make_walk(list(run), telling)) for is_async, run in runs]
 
     def _failure(self, visit: Visit) -> Result:
         """What the fleet's processors are told."""
@@ -158,19 +166,12 @@ class AsyncStage(Stage):
     """A stage on the event loop. Sync nodes that follow each other share one trip to a thread."""
 
     async def __call__(self, task: Task) -> Result | None:
-        visit, ops = self._enter(task)
+        visit, walks = self._enter(task)
         visit.threads = threads = self.threads = self.threads or Threads()
         token = current_gate.set(visit)
         try:
-            for is_async, group in groupby(ops, lambda op: op.is_async):
-                if not is_async:
-                    await threads.run(partial(_walk_on_thread, visit, list(group)))
-                    continue
-                for need in _walk(visit, group):
-                    if isinstance(need, Op):
-                        visit.values[need.target] = await need.call(*need.fetch(visit.values))
-                    else:
-                        task.report_progress(need)
+            for is_async, walk in walks:
+                await (walk(visit) if is_async else threads.run(partial(_on_thread, walk, visit)))
         except (Exception, SystemExit) as error:
             visit.fail(error)
             if self.applier is not None:
@@ -190,31 +191,9 @@ class _Failed(Result):
         return str(self.result)
 
 
-def _walk(visit: Visit, ops: Iterable[Op]) -> Iterator[Any]:
-    """Do the ops. Yields each progress report, and each async op for the caller to await."""
-    task, values = visit.task, visit.values
-    watched, checkpoint = task.is_watched, task.checkpoint
-    for op in ops:
-        if op.admit is not None and not op.admit(visit):
-            continue
-        visit.node = op.node
-        if watched and op.percent is not None:
-            yield PartialResult(task.host, op.node, percent=op.percent)
-        checkpoint()
-        if op.is_async:
-            yield op
-        else:
-            values[op.target] = op.call(*op.fetch(values))
-        if op.finish is not None:
-            op.finish(visit)
-        for name in op.dies:
-            values.pop(name, None)
-
-
-def _walk_on_thread(visit: Visit, ops: list[Op]) -> None:
+def _on_thread(walk: Walk, visit: Visit) -> None:
     try:
-        for progress in _walk(visit, ops):
-            visit.task.report_progress(progress)
+        walk(visit)
     finally:
         if visit.left:  # the host was interrupted, and this thread may have connected since
             _hang_up(visit)

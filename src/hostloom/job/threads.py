@@ -6,9 +6,9 @@ import queue
 import threading
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import Future
+from contextlib import suppress
 
-_Call = tuple[Future[object], Callable[[], object]]
+_Call = tuple[asyncio.Future[object], contextvars.Context, Callable[[], object]]
 
 
 class Threads:
@@ -26,8 +26,7 @@ class Threads:
 
     async def run(self, function: Callable[[], object]) -> object:
         """Call `function` on a thread, with the caller's context variables."""
-        future: Future[object] = Future()
-        context = contextvars.copy_context()
+        future: asyncio.Future[object] = asyncio.get_running_loop().create_future()
         try:
             _, inbox = self._idle.pop()
         except IndexError:
@@ -35,8 +34,8 @@ class Threads:
             threading.Thread(
                 target=self._serve, args=(inbox,), name="hostloom-node", daemon=True
             ).start()
-        inbox.put((future, lambda: context.run(function)))
-        return await asyncio.wrap_future(future)
+        inbox.put((future, contextvars.copy_context(), function))
+        return await future
 
     def close(self) -> None:
         """End the idle threads now, and each busy one when its call returns."""
@@ -49,12 +48,12 @@ class Threads:
 
     def _serve(self, inbox: "queue.SimpleQueue[_Call | None]") -> None:
         while call := inbox.get():
-            future, function = call
-            wanted, value = future.set_running_or_notify_cancel(), None
+            future, context, function = call
+            value = None
             error: BaseException | None = None
             try:
-                if wanted:
-                    value = function()
+                if not future.cancelled():
+                    value = context.run(function)
             except StopIteration as raised:  # which an asyncio future refuses, and then hangs
                 error = RuntimeError("the node raised StopIteration")
                 error.__cause__ = raised
@@ -66,7 +65,10 @@ class Threads:
                     inbox.put(None)
                 else:
                     self._idle.append((threading.current_thread(), inbox))
-            if error is not None:
-                future.set_exception(error)
-            elif wanted:
-                future.set_result(value)
+            with suppress(RuntimeError):  # the job has ended, and its loop is closed
+                future.get_loop().call_soon_threadsafe(_settle, future, value, error)
+
+
+def _settle(future: asyncio.Future[object], value: object, error: BaseException | None) -> None:
+    if not future.cancelled():
+        future.set_result(value) if error is None else future.set_exception(error)

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from time import monotonic, sleep
 from typing import TYPE_CHECKING, Any, cast
 
-from hostloom.connections.bridge import POLL
+from hostloom.connections.bridge import poll_interval
 from hostloom.connections.gate import Gate, current_gate
 from hostloom.graph.steps import note_failure
 from hostloom.inventory import Masker
@@ -71,7 +71,7 @@ class Visit(Trace, Gate):
         """Sleep, but no longer than the host may run."""
         end = monotonic() + seconds
         while (left := end - monotonic()) > 0:
-            sleep(min(left, POLL))
+            sleep(min(left, poll_interval()))
             self.task.checkpoint()
         self.task.checkpoint()
 

@@ -97,12 +97,25 @@ def test_without_hosts_it_runs_a_plain_graph_beside_its_helpers(hostloom):
 
 def test_a_shared_failure_is_reported_and_exits_with_1(hostloom):
     hostloom.write("plain.py", "def ratio(n: int) -> float:\n    return 1 / n")
-    assert "ZeroDivisionError" in hostloom("run", "plain.py", "--input", "n=0", status=1)
+    assert "in ratio  ZeroDivisionError" in hostloom("run", "plain.py", "--input", "n=0", status=1)
+
+
+def test_a_plain_graphs_async_nodes_run_together_and_under_the_timeout(hostloom):
+    hostloom.write(
+        "plain.py",
+        """
+        import asyncio
+        BOTH = asyncio.Barrier(2)
+        async def left() -> int: return await BOTH.wait()
+        async def right() -> int: return await BOTH.wait()
+        """,
+    )
+    hostloom("run", "plain.py", "--timeout", "60")
+    assert "timed out" in hostloom("run", "plain.py", "left", "--timeout", "0.2", status=1)
 
 
 def test_a_cache_folder_spares_the_second_run(hostloom):
-    source = "from hostloom import cache\n@cache()\ndef slow(n: int) -> int:\n    print('ran')\n"
-    hostloom.write("plain.py", f"{source}    return n")
+    hostloom.write("plain.py", "def slow(n: int) -> int:\n    print('ran')\n    return n")
     for ran in (True, False):
         assert "slow  4" in hostloom("run", "plain.py", "--input", "n=4", "--cache", "kept")
         assert ("ran" in hostloom.err) is ran

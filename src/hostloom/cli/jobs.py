@@ -2,19 +2,22 @@
 
 from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
 
 from hostloom import report
 from hostloom.cli.flags import ChangeFlags, HostFlags, JobFlags, RunFlags
 from hostloom.cli.following import check_reports, follow, publish, spread
 from hostloom.cli.journals import changes_of, keep_lab_resumable, say_how_to_resume
 from hostloom.cli.loading import load_module, settings_of, values_of
+from hostloom.cli.plain import follow_plain, is_plain
 from hostloom.cli.selection import prepare_fleet, select_fleet, set_runner
 from hostloom.cli.statuses import FAILED, OK, Refusal, refusing, say
 from hostloom.fleet import RunnerCapabilityError
 from hostloom.graph import Builder, DiskCache
-from hostloom.job import Apply, DryRun, Job
-from hostloom.job.job import Request
+from hostloom.job import DryRun, Job
+from hostloom.job.job import Outputs, Request
 from hostloom.job.preflight import HOW_TO_CHANGE
+from hostloom.job.run import JobRun
 from hostloom.report.text import count
 
 
@@ -27,25 +30,21 @@ def run_job(
         raise Refusal("--apply runs in one process: drop --processes and --dask")
     outputs = flags.outputs or None
     with ExitStack() as stack:
-        job, request = _load(flags, hosts, stack, cache)
+        job, builder, request = _load(flags, hosts, stack, cache)
         request["run_options"] = prepare_fleet(job.fleet, job.is_async, running)
         if job.fleet is not None and hosts.lab and changing.apply:
             keep_lab_resumable(job.fleet.inventory)
         request["changes"] = changes
-        if isinstance(changes, Apply) and changing.dry_run:
-            _refuse(job.validate(outputs, **request))  # so that it foretells --apply's refusals
+        if changing.dry_run or running.processes or running.dask or job.fleet is None:
+            # A dry run foretells what --apply would refuse, and a refusal waits for no cluster.
+            _refuse(job.validate(outputs, **request))
+        if changing.dry_run:
             request["changes"] = DryRun()
-        elif running.processes or running.dask:
-            _refuse(job.validate(outputs, **request))  # sooner than a cluster starts
-        spread(job.fleet, running, stack)
-        try:
-            run = job.start(outputs, **request)
-        except (ValueError, RunnerCapabilityError) as error:
-            _refuse(str(error).splitlines())
-            raise
-        if run.journal is not None:
-            say(f"Journal: {run.journal}")
-        result, status = follow(run, _count_hosts(job), running)
+        if is_plain(job):
+            result, status = follow_plain(job, builder, outputs, request, running)
+        else:
+            spread(job.fleet, running, stack)
+            result, status = follow(_start(job, outputs, request), _count_hosts(job), running)
     written = publish(result, running, flags.file.name, report.print_table)
     say_how_to_resume(result)
     return status or (OK if written else FAILED)
@@ -53,7 +52,7 @@ def run_job(
 
 def validate_job(flags: JobFlags, hosts: HostFlags) -> int:
     with ExitStack() as stack:
-        job, request = _load(flags, hosts, stack)
+        job, _, request = _load(flags, hosts, stack)
         if job.fleet is not None:
             set_runner(job.fleet, job.is_async)
         _refuse(job.validate(flags.outputs or None, **request))
@@ -64,15 +63,26 @@ def validate_job(flags: JobFlags, hosts: HostFlags) -> int:
 
 def draw_job(flags: JobFlags, hosts: HostFlags, format: str) -> int:
     with ExitStack() as stack, refusing():
-        job, request = _load(flags, hosts, stack)
+        job, _, request = _load(flags, hosts, stack)
         drawing = job.drawing(flags.outputs or None, **request)
     print(getattr(drawing, f"to_{format}")().rstrip("\n"))
     return OK
 
 
+def _start(job: Job, outputs: Outputs, request: Request) -> JobRun:
+    try:
+        run = job.start(outputs, **request)
+    except (ValueError, RunnerCapabilityError) as error:
+        how = "pass --dry-run to see it, or --apply to make it"
+        raise Refusal(str(error).replace(HOW_TO_CHANGE, how)) from None
+    if run.journal is not None:
+        say(f"Journal: {run.journal}")
+    return run
+
+
 def _load(
     flags: JobFlags, hosts: HostFlags, stack: ExitStack, cache: Path | None = None
-) -> tuple[Job, Request]:
+) -> tuple[Job, Builder[Any], Request]:
     module = load_module(flags.file)
     fleet = select_fleet(hosts, stack)
     try:
@@ -86,16 +96,19 @@ def _load(
         raise Refusal(
             "\n".join(f"{flags.file}: {line}" for line in str(error).splitlines())
         ) from None
-    return job, {
-        "inputs": values_of(job, "--input", flags.inputs),
-        "overrides": values_of(job, "--override", flags.overrides),
-    }
+    return (
+        job,
+        builder,
+        {
+            "inputs": values_of(job, "--input", flags.inputs),
+            "overrides": values_of(job, "--override", flags.overrides),
+        },
+    )
 
 
 def _refuse(problems: list[str]) -> None:
     if problems:
-        how = "pass --dry-run to see it, or --apply to make it"
-        raise Refusal("\n".join(problems).replace(HOW_TO_CHANGE, how))
+        raise Refusal("\n".join(problems))
 
 
 def _count_hosts(job: Job) -> int:

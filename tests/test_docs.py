@@ -1,10 +1,13 @@
 """Every example in the README and the manual runs, page by page, in a folder of its own."""
 
+import re
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
+
+import hostloom
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -21,3 +24,19 @@ def test_the_examples_run(page, tmp_path):
         text=True,
     )
     assert done.returncode == 0, done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_every_link_leads_somewhere(page):
+    prose = re.sub(r"```.*?```", "", page.read_text(encoding="utf-8"), flags=re.S)
+    for path, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", prose):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8").lower(), re.M)
+            assert anchor in [re.sub(r"[^\w -]", "", one).replace(" ", "-") for one in headings]
+
+
+def test_the_reference_has_every_public_name():
+    code = " ".join(re.findall("`(.*?)`", (ROOT / "docs" / "api.md").read_text(encoding="utf-8")))
+    assert set(hostloom.__all__) - set(re.findall(r"\w+", code)) == set()

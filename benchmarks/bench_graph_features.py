@@ -118,7 +118,7 @@ def on_a_loop(runner, size):
         ours = hostloom.Builder().with_modules(made).build_async(sync_nodes=sync_nodes)
         theirs = async_driver.AsyncDriver({}, made, result_builder=base.DictResult())
         return timed(
-            f"Async driver, {work} of {size:,}",
+            f"Async driver, per 1,000 nodes run: {work} of {size:,}",
             repeated(runner, lambda: ours.execute(outputs, inputs=INPUTS), size),
             "Hamilton",
             repeated(runner, lambda: theirs.execute(outputs, inputs=INPUTS), size),
@@ -145,7 +145,7 @@ def thread_hop(runner):
         return {name: value}
 
     return timed(
-        "Async driver, threaded sync chain of 100",
+        "Async driver, per 1,000 nodes run: threaded sync chain of 100",
         repeated(runner, lambda: ours.execute(["n99"], inputs=INPUTS), 100),
         "`asyncio.to_thread` by hand",
         repeated(runner, bare, 100),

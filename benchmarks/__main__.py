@@ -1,9 +1,11 @@
 """`python -m benchmarks [SUITE...]`: print each suite's rows as a Markdown table."""
 
+import compileall
 import importlib
 import sys
 from pathlib import Path
 
+import hostloom
 from benchmarks.harness import Row
 
 SUITES = sorted(path.stem.removeprefix("bench_") for path in Path(__file__).parent.glob("bench_*"))
@@ -31,6 +33,8 @@ def cells(row: Row) -> list[str]:
 def main(names: list[str]) -> None:
     if unknown := sorted(set(names) - set(SUITES)):
         sys.exit(f"no suite {', '.join(unknown)}; there are {', '.join(SUITES)}")
+    # pip compiles the peers as it installs them, but not an editable install.
+    compileall.compile_dir(Path(hostloom.__file__).parent, quiet=1)
     for name in names or SUITES:
         print(f"\n### {name}\n")
         print("| Work | hostloom | Against | Theirs | Ratio | Target |\n|---|--:|---|--:|--:|---|")

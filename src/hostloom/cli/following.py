@@ -55,12 +55,14 @@ def follow(run: JobRun, hosts: int, flags: RunFlags) -> tuple[JobResult, int]:
     progress = report.Progress(hosts, console)
 
     def emit(event: object) -> None:
-        with suppress(OSError):  # a closed pipe or terminal is no reason to fail a host
+        try:
             progress.update(event)
             if flags.format == "jsonl" and type(event) is HostCompleted:
                 line = report.json_line(event.result)
                 with writing:
                     print(line, file=results, flush=True)
+        except OSError:  # a closed pipe or terminal is no reason to fail a host
+            pass
 
     interrupts, status = Interrupts(run), None
     try:

@@ -37,7 +37,9 @@ class Progress:
     ) -> None:
         self._total, self._console, self._clock = total, console, clock
         self._began = self._last_line = clock()
-        self._lock = threading.Lock()  # the live view is drawn by a thread of rich's
+        # Guards `_ended`. Each host has its own keys in the two dicts, which are read by copying:
+        # a lock for every node would line the workers up behind it.
+        self._lock = threading.Lock()
         # Each running host's node, and since when. Oldest first, so the slow ones lead.
         self._running: dict[str, tuple[str, float]] = {}
         self._percents: dict[str, float] = {}  # of the hosts that have begun and not ended
@@ -91,12 +93,11 @@ class Progress:
 
     def _move(self, host: str, node: object, percent: float | None) -> None:
         """`node` is None when the host waits for the others, between stages."""
-        with self._lock:
-            self._running.pop(host, None)
-            if node is not None:
-                self._running[host] = (str(node), self._clock())
-            if percent is not None:
-                self._percents[host] = percent
+        self._running.pop(host, None)
+        if node is not None:
+            self._running[host] = (str(node), self._clock())
+        if percent is not None:
+            self._percents[host] = percent
 
     def _print(self, *pieces: Piece) -> None:
         screen = Screen(self._console)
@@ -114,15 +115,14 @@ class Progress:
         return [*pieces, (f" ({duration(self._clock() - self._began)})", "quiet")]
 
     def _nodes(self, lead: str) -> list[Piece]:
-        with self._lock:
-            nodes = Counter([node for node, _ in self._running.values()])
+        nodes = Counter([node for node, _ in self._running.copy().values()])
         listed = ", ".join(f"{node} on {n:,}" for node, n in nodes.most_common(_MOST_NODES))
         return [lead, listed, ", ..." * (len(nodes) > _MOST_NODES)] if nodes else []
 
     def _view(self) -> RenderableType:
         with self._lock:
-            done = self._ended.total() + sum(self._percents.values()) / 100
-            slowest = list(islice(self._running.items(), _MOST_HOSTS))
+            done = self._ended.total() + sum(self._percents.copy().values()) / 100
+        slowest = list(islice(self._running.copy().items(), _MOST_HOSTS))
         head = Table.grid(padding=(0, 2))
         head.add_column(min_width=20)
         bar = ProgressBar(self._total, done, width=20, complete_style="cyan")

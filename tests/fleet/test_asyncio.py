@@ -236,3 +236,14 @@ def test_other_loops_run_many_hosts_and_keep_a_handles_deadline(loop):
     with asyncio.Runner(loop_factory=loop) as runner:
         result = runner.run(main())
     assert (list(result.failed_hosts), len(result)) == (["h0"], 3000)
+
+
+def test_returning_a_subtask_without_awaiting_it_is_no_success():
+    async def change(task): ...
+
+    async def forgetful(task):
+        return task.arun(change)
+
+    results = asyncio.run(fleet_of(1).arun(forgetful))["h0"]
+    assert results.failed
+    assert "return await" in str(results.exception)

@@ -220,3 +220,8 @@ def test_logging_to_the_console_writes_no_file(folder, loggers, capsys):
 def test_disabled_logging_ignores_its_other_settings(folder):
     InitNornir(logging={"enabled": False, "log_file": "runs.log"})
     assert not (folder / "runs.log").exists()
+
+
+def test_an_option_left_from_another_runner_names_the_runner_that_refuses_it():
+    with pytest.raises(ValueError, match="'num_workers'; the plugin 'serial' takes per_host"):
+        InitNornir(runner={"plugin": "serial", "options": {"num_workers": 5}})

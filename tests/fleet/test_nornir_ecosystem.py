@@ -7,11 +7,14 @@ import subprocess
 import sys
 import textwrap
 
+import pytest
+
+pytest.importorskip("nornir")
+
 import nornir.core.exceptions
 import nornir.core.filter
 import nornir.core.inventory
 import nornir.plugins.runners
-import pytest
 from nornir.core.plugins.runners import RunnersPluginRegister as NornirsRunners
 
 from hostloom.fleet import (

@@ -91,3 +91,20 @@ def test_ctrl_c_in_a_task_ends_the_run_with_every_host_reported(start):
     assert (h1.exception.started, h2.exception.started) == (True, False)
     assert fleet.data.failed_hosts == {"h1", "h2"}
     assert recorder.hooks("h2") == ["started", "completed"]
+
+
+def test_a_timeout_does_not_fail_a_result_that_other_hosts_share():
+    fine = Result(None, "fine")
+
+    def task(task):
+        if task.host.name == "h1":
+            time.sleep(0.35)
+        return fine
+
+    assert list(fleet_of(3, per_host_timeout=0.3).run(task).failed_hosts) == ["h1"]
+
+
+def test_a_host_whose_time_is_up_before_its_task_begins_is_not_touched():
+    touched = []
+    results = fleet_of(1, per_host_timeout=0).run(touched.append)["h0"]
+    assert (type(results.exception), touched) == (TaskTimeoutError, [])

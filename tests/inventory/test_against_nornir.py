@@ -6,6 +6,9 @@ import random
 import re
 
 import pytest
+
+pytest.importorskip("nornir")
+
 import ruamel.yaml
 from nornir.core import exceptions as their_errors
 from nornir.core import inventory as their_classes

@@ -189,3 +189,16 @@ def test_a_connection_closes_after_its_plugin_is_deregistered(host):
     CapabilityConnectionPluginRegister.deregister("awaiting")
     asyncio.run(host.aclose_connections())
     assert opened.closed == "async"
+
+
+def test_a_plugin_that_edits_its_extras_changes_no_inventory(monkeypatch):
+    class Meddling:
+        connection = close = None
+
+        def open(self, extras, **others):
+            extras["deep"]["a"].append(2)
+
+    monkeypatch.setitem(ConnectionPluginRegister.available, "meddling", Meddling)
+    options = ConnectionOptions(extras={"deep": {"a": [1]}})
+    Host("r1", connection_options={"meddling": options}).get_connection("meddling")
+    assert options.extras == {"deep": {"a": [1]}}

@@ -112,3 +112,28 @@ def test_in_a_folder_its_hosts_inherit_from_yaml_groups(tmp_path):
     (tmp_path / "hosts.csv").write_text("name,groups\nr1,cor\n")
     with pytest.raises(InventoryError, match=r"hosts\.csv:2: host 'r1': unknown group 'cor'"):
         load_inventory(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("name,hostname\n#N/A,192.0.2.1\n", ":2: the name is a spreadsheet's error"),
+        ("name,hostname\nr1,#REF!\n", ":2: host 'r1': hostname is a spreadsheet's error"),
+        ("#name,hostname\nr1,192.0.2.1\n", ":1: the header starts with #"),
+    ],
+)
+def test_a_hash_sign_loses_no_host_and_no_name(read, content, message):
+    with pytest.raises(InventoryError, match=message):
+        read(content)
+
+
+def test_an_unknown_encoding_is_named(read):
+    with pytest.raises(InventoryError, match="no encoding 'ansi-ish'"):
+        read(CLEAN, encoding="ansi-ish")
+
+
+def test_a_defined_group_may_have_a_space_in_its_name(tmp_path):
+    (tmp_path / "groups.yaml").write_text("Core Switches:\nlab:\nosl:\n")
+    (tmp_path / "hosts.csv").write_text("name;groups\nr1;Core Switches, lab osl\n")
+    groups = load_inventory(tmp_path).hosts["r1"].groups
+    assert [group.name for group in groups] == ["Core Switches", "lab", "osl"]

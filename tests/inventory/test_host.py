@@ -42,7 +42,7 @@ def test_reads_never_write_and_a_change_shows_at_once():
     defaults = Defaults(connection_options=ssh(password="old", extras={"deep": {"a": [1]}}))
     host = Host("r1", connection_options=ssh(port=2), defaults=defaults)
     before = copy.deepcopy((host.dict(), defaults.dict()))
-    host.get_connection_parameters("ssh").extras["deep"]["a"].append(2)
+    assert host.get_connection_parameters("ssh").extras == {"deep": {"a": [1]}}
     assert (host.dict(), defaults.dict()) == before
     defaults.connection_options["ssh"].password = "new"
     host.groups.add(Group("late", platform="eos"))
@@ -141,3 +141,46 @@ def test_an_inventory_transforms_its_hosts_and_finds_a_groups_children():
     assert inventory.children_of_group("core") == inventory.children_of_group(core) == {hosts["a"]}
     with pytest.raises(TypeError, match="mapping by name"):
         Inventory(list(hosts.values()))
+
+
+def test_an_edit_of_the_extras_that_were_read_is_kept():
+    host = Host("r1", connection_options=ssh(extras={}))
+    host.get_connection_parameters("ssh").extras["secret"] = "from the vault"
+    assert host.get_connection_parameters("ssh").extras == {"secret": "from the vault"}
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        {"login": {"password": "4711"}},
+        {"a": {"b": {"c": {"d": {"users": [{"name": "ops", "secret": "4711"}]}}}}},
+        {"passwords": ["4711"]},
+        {"secrets": {"enable": "4711", "rounds": 5}},
+        {"snmp": {"community": "4711"}, "bgp": {"community": "65000:1"}},
+        {"tacacs": {"key": 4711}, "sort": {"key": "name"}},
+        {"private_key": "4711", "private_key_file": "~/.ssh/id"},
+        {"ansible_become_pass": "4711", "proxy_pass": "http://app"},
+        {"wifi_psk": "4711"},
+    ],
+)
+def test_credentials_in_data_are_found_at_any_depth(data):
+    assert Host("r1", groups=[Group("g", data=data)]).secret_values() == ["4711"]
+
+
+def test_data_that_holds_itself_is_searched_once():
+    data = {"token": "t"}
+    data["again"] = [data, data]
+    assert Host("r1", data=data).secret_values() == ["t"]
+
+
+def test_hosts_and_groups_made_without_defaults_get_their_inventorys():
+    group, other = Group("g"), Defaults()
+    hosts = {"a": Host("a"), "b": Host("b", defaults=other)}
+    inventory = Inventory(hosts, {"g": group}, Defaults(username="audit"))
+    assert [each.username for each in (*hosts.values(), group)] == ["audit", None, "audit"]
+    assert inventory.filter(name="a").defaults is inventory.defaults
+
+
+def test_groups_given_by_name_are_refused():
+    with pytest.raises(TypeError, match="Group objects, not their names"):
+        Host("r1", groups=["core"])

@@ -64,16 +64,19 @@ def test_auto_register_fills_available():
     assert register.available == {}
 
 
-def test_our_plugins_and_nornirs_are_found():
+def test_our_plugins_are_found():
     assert InventoryPluginRegister.get_plugin("SimpleInventory") is SimpleInventory
-    assert InventoryPluginRegister.get_plugin("YAMLInventory").__module__.startswith("nornir_utils")
     assert connection_capabilities("ssh") == {"sync", "asyncio"}
+
+
+def test_plugins_installed_for_nornir_are_found():
+    pytest.importorskip("nornir")
+    assert InventoryPluginRegister.get_plugin("YAMLInventory").__module__.startswith("nornir_utils")
     assert connection_capabilities("netmiko") == {"sync"}
 
 
 def test_a_plugin_in_nornirs_own_register_is_found(monkeypatch):
-    from nornir.core.plugins import connections
-
+    connections = pytest.importorskip("nornir.core.plugins.connections")
     monkeypatch.setitem(connections.ConnectionPluginRegister.available, "theirs", Wire)
     assert ConnectionPluginRegister.get_plugin("theirs") is Wire
 

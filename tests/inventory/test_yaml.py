@@ -310,3 +310,24 @@ def test_aliases_in_extras_are_not_written_out(load):
     host = load("r1: {connection_options: {ssh: {extras: {a: &a [1], b: *a}}}}").hosts["r1"]
     extras = host.get_connection_parameters("ssh").extras
     assert extras["a"] is extras["b"]
+
+
+def test_credentials_keep_their_text_at_any_depth(load):
+    host = load("r1: {data: {login: {username: 007, password: 0123}, slot: 01, passwords: [01]}}")
+    assert host.hosts["r1"].data == {
+        "login": {"username": "007", "password": "0123"},
+        "slot": 1,
+        "passwords": ["01"],
+    }
+
+
+def test_a_host_indented_under_another_is_not_lost(problems, load):
+    [problem] = problems("r1:\n  port: 22\n  r2:\n    hostname: 192.0.2.2\n")
+    assert problem.startswith("hosts.yaml:3: host 'r1': 'r2' looks like a host")
+    assert load("r1: {data: {bmc: {hostname: x}}}").hosts["r1"]["bmc"] == {"hostname": "x"}
+
+
+def test_data_that_lost_its_indent_is_no_host(problems, load):
+    [problem] = problems("r1:\n  port: 22\ndata:\n  site: osl\n")
+    assert problem.startswith("hosts.yaml:3: host 'data': this looks like part of the host above")
+    assert list(load("data: {hostname: 192.0.2.9}").hosts) == ["data"]

@@ -68,17 +68,21 @@ def _checked(value: object, kind: type, name: str) -> object:
     return value
 
 
-def _refuse_unknown(given: Iterable[object], known: list[str], what: str) -> None:
+def _refuse_unknown(
+    given: Iterable[object], known: list[str], what: str, listing: str = "there are"
+) -> None:
     for name in given:
         if name not in known:
-            hint = did_you_mean(str(name), known) or f"; there are {', '.join(known)}"
+            hint = did_you_mean(str(name), known) or f"; {listing} {', '.join(known) or 'none'}"
             raise ValueError(f"unknown {what} {name!r}{hint}")
 
 
-def check_options(plugin: Callable[..., object], options: Iterable[str], setting: str) -> None:
-    """Raise ValueError for an option that the plugin doesn't take."""
+def check_options(
+    plugin: Callable[..., object], options: Iterable[str], setting: str, name: str
+) -> None:
+    """Raise ValueError for an option that the plugin called `name` doesn't take."""
     if (known := keywords_of(plugin)) is not None:
-        _refuse_unknown(options, known, f"{setting} key")
+        _refuse_unknown(options, known, f"{setting} key", f"the plugin {name!r} takes")
 
 
 # Each section copies its defaults, so the mutable ones below are never shared.

@@ -10,7 +10,7 @@ from math import inf
 from time import monotonic
 from typing import Any
 
-from hostloom.fleet import hosting
+from hostloom.fleet import hosting, overdue
 from hostloom.fleet.audience import Audience
 from hostloom.fleet.bell import Bell
 from hostloom.fleet.deadlines import Deadlines
@@ -347,6 +347,9 @@ class RunContext:
         state = task._state
         assert state is not None
         with state.turn:
+            if not state.recorded and state.coroutine is None:
+                state.overdue = True
+                overdue.hosts.add(task.host)
             recorded = self._record(task, hosting.cut_short(task, state, error), error)
         if recorded:
             state.interrupt()

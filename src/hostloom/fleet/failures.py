@@ -52,5 +52,5 @@ def _secrets(task: Task) -> Iterator[str]:
     yield from task.host.secret_values()
     each: Task | None = task
     while each is not None:
-        yield from secrets_under(each.params, depth=2)
+        yield from secrets_under(each.params)
         each = each.parent_task

@@ -7,7 +7,7 @@ from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from hostloom.fleet import driving
+from hostloom.fleet import driving, overdue
 from hostloom.fleet.context import RunContext
 from hostloom.fleet.events import Emit
 from hostloom.fleet.failures import logger
@@ -45,11 +45,8 @@ class FleetRun:
         self._raises = (
             fleet.config.core.raise_on_error if raise_on_error is None else raise_on_error
         )
-        hosts, failed = fleet.inventory.hosts, fleet.data.failed_hosts
         self._hosts = fleet._selected(on_good, on_failed)
-        self._skipped = (
-            [name for name in hosts if name in failed] if failed and not on_failed else []
-        )
+        self._skipped = [host.name for host in fleet._selected(False, not on_failed)]
         self._begun = False
         self._lock = threading.RLock()
         self._run: RunContext | None = None
@@ -112,6 +109,7 @@ class FleetRun:
     @contextmanager
     def _context(self, emit: Emit | None) -> Iterator[RunContext]:
         self.begin()
+        overdue.start_afresh(self._hosts)
         run = RunContext(self._task, self._hosts, self._options, emit=emit)
         with self._lock:
             self._run = run

@@ -28,6 +28,8 @@ class HostState:
     told = False
     # The host has its final result. Nothing more is announced for it.
     recorded = False
+    # It was recorded while its task was still at work, and not on a loop that can interrupt it.
+    overdue = False
     # The error of a `task_instance_started` hook. The task doesn't run.
     refusal: BaseException | None = None
     # The subtasks that have begun and not ended, oldest first. Guarded by `turn`.

@@ -9,6 +9,7 @@ from contextvars import Context, copy_context
 from time import monotonic
 from typing import TYPE_CHECKING, Any
 
+from hostloom.fleet import overdue
 from hostloom.fleet.errors import TaskCancelledError, TaskStoppedError
 from hostloom.fleet.events import (
     Event,
@@ -29,7 +30,7 @@ if TYPE_CHECKING:
 def perform(task: Task, state: HostState) -> None:
     token = CURRENT.set(task)
     try:
-        if state.stop or state.refusal:
+        if state.stop or state.refusal or (state.deadline and monotonic() >= state.deadline):
             _refuse(state)
         value = task._call()
     except BaseException as error:
@@ -45,7 +46,7 @@ async def aperform(task: Task, state: HostState) -> None:
     cancellations = coroutine.cancelling()
     token = CURRENT.set(task)
     try:
-        if state.stop or state.refusal:
+        if state.stop or state.refusal or (state.deadline and monotonic() >= state.deadline):
             _refuse(state)
         value = await task._acall()
     except GeneratorExit:
@@ -150,6 +151,8 @@ def _finish(task: Task, state: HostState, value: Any) -> None:
     # In one turn, so that a deadline can't record the host with its own result as a subtask's.
     with state.turn:
         task._conclude(value)
+        if state.overdue:
+            overdue.hosts.discard(task.host)
         if state.told or (state.deadline is not None and monotonic() >= state.deadline):
             if state.recorded:
                 return

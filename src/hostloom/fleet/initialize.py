@@ -30,7 +30,7 @@ def InitNornir(
 
 def _load(config: InventoryConfig) -> Inventory:
     plugin: Any = InventoryPluginRegister.get_plugin(config.plugin)
-    check_options(plugin, config.options, "inventory.options")
+    check_options(plugin, config.options, "inventory.options", config.plugin)
     name = config.transform_function
     transform = TransformFunctionRegister.get_plugin(name) if name else None
     inventory = adopt(plugin(**config.options).load())

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import asyncio
+import copy
 import logging
 from collections.abc import Generator
 from contextvars import ContextVar
@@ -23,6 +24,7 @@ from hostloom.fleet.results import (
     PartialResult,
     Result,
 )
+from hostloom.inventory.connecting import CALLER
 
 if TYPE_CHECKING:
     from hostloom.fleet.context import RunContext
@@ -31,7 +33,7 @@ if TYPE_CHECKING:
     from hostloom.fleet.processors import Processors
     from hostloom.inventory import Host
 
-CURRENT: ContextVar[Task | None] = ContextVar("hostloom_task", default=None)
+CURRENT: ContextVar[Task | None] = CALLER
 
 # What a function returns when its body has yet to run.
 UNFINISHED = frozenset({GeneratorType, CoroutineType, AsyncGeneratorType})
@@ -79,7 +81,7 @@ class Task:
 
     def copy(self) -> Task:
         """The same task with no host and no results yet."""
-        copy = Task(
+        fresh = Task(
             self.task,
             self.nornir,
             self.global_dry_run,
@@ -89,9 +91,9 @@ class Task:
             self.parent_task,
         )
         if self.params:
-            copy.params = self.params.copy()
-        copy._run = self._run
-        return copy
+            fresh.params = self.params.copy()
+        fresh._run = self._run
+        return fresh
 
     def detached(self) -> Task:
         """A copy that pickles: its name and parents, without function, arguments, host or fleet."""
@@ -107,6 +109,11 @@ class Task:
         state = self._state
         # HostState.check's own test, made here to spare a call in a task's inner loop.
         if state and (state.stop or (state.deadline and monotonic() >= state.deadline)):
+            state.check()
+
+    def _stop_if_given_up(self) -> None:
+        """Keep a connection that opened too late from being used, unless for cleaning up."""
+        if (state := self._state) and state.overdue and not state.told:
             state.check()
 
     @property
@@ -208,11 +215,14 @@ class Task:
 
     async def _acall(self) -> Any:
         value = self.task(self, **self.params)
-        if type(value) is CoroutineType:
-            return await value
         if type(value) is AsyncGeneratorType:
             return await afollow(self, value)
-        return await value if isawaitable(value) else value
+        if type(value) is CoroutineType or isawaitable(value):
+            value = await value
+        if type(value) is CoroutineType:
+            value.close()
+            raise TypeError(f"task {self.name} returned a coroutine: write `return await ...`")
+        return value
 
     def _conclude(self, value: Any) -> None:
         """Put the task's own result before its subtasks'."""
@@ -229,9 +239,10 @@ class Task:
 
     def _overrule(self, stop: TaskStoppedError) -> None:
         """Fail the task's own result with `stop`. What it says was changed stays."""
-        result = self.results[0]
-        if isinstance(result.exception, TaskStoppedError):
+        if isinstance(self.results[0].exception, TaskStoppedError):
             return
+        # The task may have returned a subtask's result, or one that other hosts return too.
+        result = self.results[0] = copy.copy(self.results[0])
         stop.__cause__ = result.exception
         if result.result is None or isinstance(result.exception, asyncio.CancelledError):
             result.result = str(stop)

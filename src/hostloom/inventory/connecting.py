@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 from contextlib import suppress
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
 from hostloom.inventory.plugins import connection_plugin, find_connection_plugin
@@ -11,6 +12,10 @@ from hostloom.inventory.settings import ConnectionOptions
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
+
+
+# The task that this code runs for, if any. All that is asked of it here is `_stop_if_given_up`.
+CALLER: ContextVar[Any] = ContextVar("hostloom_task", default=None)
 
 
 class Connecting:
@@ -114,10 +119,18 @@ class Connecting:
         if errors:
             raise errors[0]
 
+    def _discard_connections(self) -> None:
+        """Forget those that a thread can use, and close them without waiting."""
+        for connection, plugin in self.connections.copy().items():
+            if "sync" in _capabilities(connection, plugin):
+                self.connections.pop(connection, None)
+                _close_on_thread(plugin)
+
     def _parameters(
         self, connection: str, given: ConnectionOptions | None = None, inherit: bool = True
     ) -> dict[str, Any]:
         base = self.get_connection_parameters(connection) if inherit else ConnectionOptions()
+        base.extras = _copied(base.extras, {})
         chosen = given.dict().items() if given else ()
         return base.dict() | {name: value for name, value in chosen if value is not None}
 
@@ -132,6 +145,13 @@ class Connecting:
     def _open(self, connection: str, config: Any, parameters: dict[str, Any]) -> tuple[Any, bool]:
         plugin = self._new(connection, "sync", parameters)
         plugin.open(**parameters, configuration=config)
+        if (caller := CALLER.get()) is not None:
+            try:
+                caller._stop_if_given_up()
+            except BaseException:
+                with suppress(Exception):
+                    plugin.close()
+                raise
         kept = self.connections.setdefault(connection, plugin)
         if kept is not plugin:
             plugin.close()
@@ -169,6 +189,17 @@ class Connecting:
             import asyncio
 
             await asyncio.wrap_future(_close_on_thread(plugin))
+
+
+def _copied(value: Any, made: dict[int, Any]) -> Any:
+    """New dictionaries and lists around the same leaves: plugins edit the extras they are given."""
+    if type(value) in (dict, list) and id(value) not in made:
+        made[id(value)] = (
+            {key: _copied(part, made) for key, part in value.items()}
+            if type(value) is dict
+            else [_copied(part, made) for part in value]
+        )
+    return made.get(id(value), value)
 
 
 def _capabilities(connection: str, plugin: object) -> frozenset[str]:

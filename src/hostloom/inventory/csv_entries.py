@@ -17,6 +17,7 @@ from hostloom.inventory.settings import FIELDS, Written
 HEADER_WITHIN = 50  # rows
 _NAMES = ("name", "host", "hostname")  # the first of these that the header has names the hosts
 _DATA = "data."
+_FAILED_FORMULAS = frozenset(("#N/A", "#REF!", "#VALUE!", "#NAME?", "#DIV/0!", "#SPILL!"))
 
 Row = tuple[int, list[str]]
 
@@ -87,6 +88,8 @@ class CsvFile:
             seen.add(key)
             if column.startswith("connection_options"):
                 self._problem(line, "connection options go in a groups or defaults file")
+            elif column[0] == "#" and column[1:] in _NAMES:
+                self._problem(line, "the header starts with #: remove the #, or the row")
             elif key != column and (meant := field_like(column)) in ("groups", *FIELDS):
                 self._problem(
                     line,
@@ -104,6 +107,8 @@ class CsvFile:
                 continue  # a title, or the header, which joined files have more than once
             if not name:
                 self._problem(line, f"the row has nothing in its column {columns[name_at]!r}")
+            elif name in _FAILED_FORMULAS:
+                self._problem(line, "the name is a spreadsheet's error")
             elif name.startswith("#"):
                 continue
             elif name in hosts and (first := hosts[name]._written):
@@ -122,12 +127,13 @@ class CsvFile:
             column = columns[at] if at < len(columns) else ""
             if not (value := cell.strip()) or (at == name_at and column != "hostname"):
                 continue
-            if column in FIELDS:
+            if value in _FAILED_FORMULAS and column in ("groups", *FIELDS):
+                self._problem(line, f"{who(host)}: {column} is a spreadsheet's error")
+            elif column in FIELDS:
                 self._set_field(host, line, column, cell)
                 written.fields[column] = line
             elif column == "groups":
-                names = filter(None, re.split(r"[\s,;|]+", value))
-                self._draft.link(host, [(group, line) for group in names], self._file)
+                self._draft.link(host, [(group, line) for group in self._groups(value)], self._file)
             elif column:
                 host.data[key := _data_key(column)] = value
                 written.data[key] = line
@@ -135,6 +141,11 @@ class CsvFile:
                 text = f"column {at + 1} has a value and no header; quote a cell with a separator"
                 self._problem(line, f"{who(host)}: {text}")
         return host
+
+    def _groups(self, cell: str) -> Iterator[str]:
+        """A space separates names too, except in one that the groups file defines."""
+        for part in map(str.strip, re.split(r"[,;|\n]", cell)):
+            yield from [part] if part in self._draft.groups else part.split()
 
     def _set_field(self, host: Host, line: int, field: str, cell: str) -> None:
         value = port_of(cell) if field == "port" else cell.strip()

@@ -17,6 +17,7 @@ from hostloom.inventory.settings import (
     FIELDS,
     ConnectionOptions,
     Defaults,
+    NoDefaults,
     Source,
     Written,
     own_settings,
@@ -25,7 +26,6 @@ from hostloom.inventory.settings import (
 MISSING: Any = object()
 ATTRIBUTES = frozenset(("name", *FIELDS))
 STRUCTURE = frozenset(("data", "connection_options", "connections", "defaults"))
-_SECRET_DEPTH = 3
 
 
 class ParentGroups(list["Group"]):
@@ -98,9 +98,11 @@ class Host(Connecting):
         self._password = password
         self._platform = platform
         self.groups = ParentGroups(groups or ())
+        if groups and isinstance(self.groups[0], str):
+            raise TypeError(f"the groups of {name!r} are Group objects, not their names")
         self.data = data or {}
         self.connection_options = connection_options or {}
-        self.defaults = defaults or Defaults()
+        self.defaults = defaults or NoDefaults()
         self.connections = {}
         self._written: Written | None = None
 
@@ -198,7 +200,7 @@ class Host(Connecting):
     def get_connection_parameters(self, connection: str | None = None) -> ConnectionOptions:
         """What the plugin `connection` is opened with: its options, else the host's fields.
 
-        Each option is inherited on its own, and `extras` as a whole. The result is a copy.
+        Each option is inherited on its own, and `extras` as a whole: it is its owner's dictionary.
         """
         found = [
             layer.connection_options[connection]
@@ -206,7 +208,8 @@ class Host(Connecting):
             if connection and connection in layer.connection_options
         ]
         fields = {field: _first(field, (*found, self)) for field in FIELDS}
-        return ConnectionOptions(**fields, extras=_copied(_first("extras", found) or {}, {}))
+        extras = _first("extras", found)
+        return ConnectionOptions(**fields, extras={} if extras is None else extras)
 
     @property
     def _owner(self) -> str:
@@ -235,14 +238,7 @@ class Host(Connecting):
 
         These are passwords, and what data or a connection's extras keep under a credential's name.
         """
-        found: list[object] = []
-        for layer in self._layers():
-            found.append(layer._own("password"))
-            found += secrets_under(layer.data, 0)
-            for options in layer.connection_options.values():
-                found.append(options.password)
-                found += secrets_under(options.extras or {}, _SECRET_DEPTH)
-        return list(dict.fromkeys(str(secret) for secret in found if secret))
+        return secret_values_of([self])
 
     @classmethod
     def schema(cls) -> builtins.dict[str, Any]:
@@ -275,22 +271,20 @@ class Group(Host):
     """Fields, data and connection options that its hosts and child groups inherit."""
 
 
+def secret_values_of(hosts: Iterable[Host]) -> list[str]:
+    """The `secret_values` of all these hosts. What they share is read once."""
+    layers = dict.fromkeys(layer for host in hosts for layer in host._layers())
+    options = [each for layer in layers for each in layer.connection_options.values()]
+    found = [each._own("password") for each in (*layers, *options)]
+    found += secrets_under(*(layer.data for layer in layers), *(each.extras for each in options))
+    return list(dict.fromkeys(str(secret) for secret in found if secret))
+
+
 def _first(name: str, holders: Iterable[object]) -> Any:
     for holder in holders:
         if (value := getattr(holder, name)) is not None:
             return value
     return None
-
-
-def _copied(value: Any, made: dict[int, Any]) -> Any:
-    """New dictionaries and lists around the same leaves: plugins edit the extras they are given."""
-    if type(value) in (dict, list) and id(value) not in made:
-        made[id(value)] = (
-            {key: _copied(part, made) for key, part in value.items()}
-            if type(value) is dict
-            else [_copied(part, made) for part in value]
-        )
-    return made.get(id(value), value)
 
 
 def _source(layer: Host | Defaults, key: str = "", in_data: bool = False) -> Source:

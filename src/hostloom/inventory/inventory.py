@@ -10,7 +10,7 @@ from typing import Any
 from hostloom.inventory.filters import Filter, as_filter
 from hostloom.inventory.host import MISSING, Group, Host
 from hostloom.inventory.rules import OPERATORS, equal_to
-from hostloom.inventory.settings import Defaults
+from hostloom.inventory.settings import Defaults, NoDefaults
 
 
 class Hosts(dict[str, Host]):
@@ -24,7 +24,8 @@ class Groups(dict[str, Group]):
 class Inventory:
     """`hosts`, with the `groups` and `defaults` that they refer to.
 
-    A `transform_function` is called on each host now, with `transform_function_options`.
+    Hosts and groups that were made without defaults get these. A `transform_function` is called
+    on each host now, with `transform_function_options`.
     """
 
     __slots__ = ("defaults", "groups", "hosts")
@@ -42,6 +43,9 @@ class Inventory:
         self.hosts = hosts
         self.groups = Groups() if groups is None else groups
         self.defaults = defaults or Defaults()
+        for each in (*hosts.values(), *self.groups.values()) if defaults else ():
+            if type(each.defaults) is NoDefaults:
+                each.defaults = self.defaults
         if transform_function is not None:
             for host in hosts.values():
                 transform_function(host, **(transform_function_options or {}))
@@ -71,7 +75,12 @@ class Inventory:
             if key == "has_parent_group" or ("__" in key and key.split("__")[-1] in OPERATORS):
                 raise TypeError(f"filter({key}=...) only compares: write filter(F({key}=...))")
             hosts = equal_to(hosts, key, wanted)
-        return Inventory(Hosts(hosts), self.groups, self.defaults)
+        return self._narrowed(hosts)
+
+    def _narrowed(self, hosts: Mapping[str, Host]) -> Inventory:
+        narrowed = Inventory(Hosts(hosts), self.groups)
+        narrowed.defaults = self.defaults  # not as an argument, which would visit every host
+        return narrowed
 
     def children_of_group(self, group: str | Group) -> set[Host]:
         """The hosts in `group`, directly or through other groups."""

@@ -4,16 +4,22 @@ from __future__ import annotations
 
 import re
 import threading
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
+from typing import Any
 
 MASK = "********"
 
 _SECRET_NAME = re.compile(
-    r"(pass(words?|wd|phrase)|secrets?|token|(api|auth|priv|secret)[_-]?key|snmp.{0,9}community)$",
-    re.I,
+    r"""( pass(words?|wd|phrase) | secrets? | token | psk | snmp.{0,9}community
+        | (access|api|auth|authentication|md5|priv|private|radius|secret|shared|tacacs) [_-]? key
+        | (admin|auth|become|db|enable|priv|root|ssh|sudo|user) [_-]? (pass|pwd) )$""",
+    re.IGNORECASE | re.VERBOSE,
 )
+_QUALIFIED = frozenset(("key", "community"))  # by the key above, as in `tacacs: {key: ...}`
+_NUMBERS = range(1000, 10**100)  # a smaller one under such a name is a setting
 _SWITCHES = frozenset(("yes", "no", "on", "off", "true", "false", "none"))
+_CONTAINERS = (dict, list, tuple)
 _FEW = 64  # up to this many, searching for each in turn beats one pass in Python
 _PREFIX = 4
 
@@ -24,26 +30,36 @@ def is_secret_name(key: object) -> bool:
     return isinstance(key, str) and _SECRET_NAME.search(key) is not None
 
 
-def secrets_under(values: Mapping[str, object], depth: int) -> Iterator[str]:
-    """The text under credentials' names in `values`, and in mappings `depth` levels below it."""
-    for key, value in values.items():
-        if is_secret_name(key):
-            yield from _texts(value, depth)
-        elif depth and isinstance(value, dict | list):
-            for part in value if isinstance(value, list) else [value]:
-                if isinstance(part, dict):
-                    yield from secrets_under(part, depth - 1)
+def secrets_under(*mappings: dict[str, Any] | None) -> Iterator[str]:
+    """The text under credentials' names, at any depth. What is shared is walked once."""
+    waiting: list[tuple[object, Any, bool]] = [("", each, False) for each in mappings if each]
+    seen: set[tuple[int, bool]] = set()
+    while waiting:
+        name, value, is_secret = waiting.pop()
+        if not isinstance(value, _CONTAINERS):
+            yield from _text(value)
+        elif (id(value), is_secret) not in seen:
+            seen.add((id(value), is_secret))
+            if isinstance(value, dict):
+                for key, part in value.items():
+                    hides = is_secret or is_secret_name(
+                        f"{name}_{key}" if key in _QUALIFIED else key
+                    )
+                    if hides or isinstance(part, _CONTAINERS):
+                        waiting.append((key, part, hides))
+            elif is_secret or set(map(type, value)) != {str}:
+                parts = (part for part in value if is_secret or isinstance(part, _CONTAINERS))
+                waiting += ((name, part, is_secret) for part in parts)
 
 
-def _texts(value: object, depth: int) -> Iterator[str]:
-    if isinstance(value, str):
-        if value.lower() not in _SWITCHES:  # as in `ask_password: no`
-            yield value
-    elif reveal := getattr(value, "get_secret_value", None):
-        yield from _texts(reveal(), 0)
-    elif depth and isinstance(value, dict | list):
-        for part in value.values() if isinstance(value, dict) else value:
-            yield from _texts(part, depth - 1)
+def _text(secret: object) -> Iterator[str]:
+    if isinstance(secret, str):
+        if secret.lower() not in _SWITCHES:  # as in `ask_password: no`
+            yield secret
+    elif type(secret) is int and secret in _NUMBERS:
+        yield f"{secret}"
+    elif reveal := getattr(secret, "get_secret_value", None):
+        yield from _text(reveal())
 
 
 class Masker:

@@ -83,4 +83,6 @@ def read_text(path: Path, encoding: str, problems: Problems) -> str | None:
     except UnicodeDecodeError as error:
         line = content.count(b"\n", 0, error.start) + 1
         problems.add(path, line, f"is not {encoding} text: save the file as UTF-8")
-        return None
+    except LookupError:
+        problems.add(path, 0, f"can't be read: there is no encoding {quoted(encoding)}")
+    return None

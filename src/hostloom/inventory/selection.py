@@ -9,7 +9,7 @@ from itertools import islice
 
 from hostloom.inventory.filters import F
 from hostloom.inventory.host import ATTRIBUTES, MISSING, Host
-from hostloom.inventory.inventory import Hosts, Inventory
+from hostloom.inventory.inventory import Inventory
 from hostloom.inventory.masking import is_secret_name
 from hostloom.inventory.yaml_scalars import plain_value
 from hostloom.suggest import did_you_mean
@@ -43,8 +43,7 @@ def select(
         raise ValueError(
             "no host is selected: each condition matches some hosts, and none meets all"
         )
-    hosts = Hosts({name: host for name, host in inventory.hosts.items() if name in names})
-    return Inventory(hosts, inventory.groups, inventory.defaults)
+    return inventory._narrowed({name: h for name, h in inventory.hosts.items() if name in names})
 
 
 def _members(inventory: Inventory, group: str) -> Iterable[str]:

@@ -122,6 +122,12 @@ class Defaults(_Fields):
         return own_settings(self)
 
 
+class NoDefaults(Defaults):
+    """Those of a host that was given none, until an inventory gives it its own."""
+
+    __slots__ = ()
+
+
 def own_settings(layer: Any) -> dict[str, Any]:
     """What a host, a group or the defaults set themselves, as plain data."""
     return {

@@ -7,14 +7,15 @@ from pathlib import Path
 from sys import intern
 from typing import Any
 
-from hostloom.inventory.entries import BAD_PORT, Draft, field_like, port_of, who
+from hostloom.inventory.entries import BAD_PORT, KEYS, Draft, field_like, port_of, who
 from hostloom.inventory.host import Group, Host
-from hostloom.inventory.masking import is_secret_name
 from hostloom.inventory.problems import quoted
 from hostloom.inventory.settings import FIELDS, ConnectionOptions, Defaults, Written
 from hostloom.inventory.yaml_values import Node, Pair, read_nodes
 
 Names = list[tuple[str, int]]
+
+_NO_HOSTS = frozenset(("hosts", "all", "data", "connection_options"))
 
 
 class YamlFile:
@@ -51,8 +52,8 @@ class YamlFile:
         def add(name: str, line: int, node: Node) -> None:
             host = draft.hosts[name] = Host(name, defaults=draft.defaults)
             draft.link(host, self._fill(host, line, node), self._file)
-            if name in ("hosts", "all") and _holds_hosts(host):
-                self._problem(host, line, "this looks like a heading: put hosts at the top level")
+            if name in _NO_HOSTS and (why := _misplaced(name, node)):
+                self._problem(host, line, why)
 
         self._read_entries("host", add)
 
@@ -92,6 +93,9 @@ class YamlFile:
                     )
             elif key == "name" and isinstance(entry, Host) and value[2] == entry.name:
                 continue  # as `Inventory.dict` writes it
+            elif type(value[0]) is dict and "hostname" in value[0]:
+                why = "looks like a host that is indented too far; if not, put it under data"
+                self._problem(entry, at, f"{quoted(text)} {why}")
             elif not self._is_mistyped(entry, text, at):
                 self._set_data(entry, written, key, (text, at, value))
         return groups
@@ -135,7 +139,7 @@ class YamlFile:
         text, line, node = pair
         if key in entry.data:
             self._problem(entry, line, f"{quoted(text)} is given both inside and outside data")
-        entry.data[key] = _as_text(node) if is_secret_name(key) else node[0]
+        entry.data[key] = node[0]
         written.data[key] = line
 
     def _options(
@@ -148,7 +152,7 @@ class YamlFile:
                 setattr(options, key, self._field(entry, key, line, value))
             elif key == "extras":
                 self._pairs(entry, f"extras of {where}", value)
-                options.extras = _extras(value, key, {})
+                options.extras = value[0]
             else:
                 hint = self._draft.problems.suggest(text, (*FIELDS, "extras"))
                 hint = hint or "; a plugin's own options go under extras"
@@ -180,27 +184,13 @@ def _before_colon(key: str) -> str:
     return quoted(key.partition(":")[0])
 
 
-def _holds_hosts(host: Host) -> bool:
-    says_nothing_else = host._written is not None and not host._written.fields
-    values = host.data.values()
-    return says_nothing_else and bool(values) and all(isinstance(v, dict | None) for v in values)
-
-
-def _extras(node: Node, key: object, made: dict[int, Any]) -> Any:
-    """The value with credentials as text at any depth. `made` keeps aliases from multiplying."""
-    value, _, written = node
-    if type(written) is str:
-        return _as_text(node) if key == "username" or is_secret_name(key) else value
-    if id(node) not in made:
-        made[id(node)] = (
-            {name: _extras(pair[2], name, made) for name, pair in written.items()}
-            if type(value) is dict
-            else [_extras(part, key, made) for part in written]
-        )
-    return made[id(node)]
-
-
-def _as_text(node: Node) -> Any:
-    """A credential that reads as a number or a date is the text that was written."""
-    value, _, written = node
-    return value if isinstance(value, bool | bytes | dict | list | None) else written
+def _misplaced(name: str, node: Node) -> str | None:
+    """Why a top-level entry is no host, if it isn't: nobody should connect to `data`."""
+    body = node[0]
+    if type(body) is not dict or not body or not body.keys().isdisjoint(KEYS):
+        return None
+    if name in KEYS:
+        return "this looks like part of the host above: indent it"
+    if all(isinstance(part, dict | None) for part in body.values()):
+        return "this looks like a heading: put hosts at the top level"
+    return None

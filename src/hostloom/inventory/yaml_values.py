@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,7 @@ from yaml import (
 from yaml.cyaml import CParser  # type: ignore[attr-defined]
 from yaml.reader import ReaderError
 
+from hostloom.inventory.masking import is_secret_name
 from hostloom.inventory.problems import Problems, quoted, read_bytes, read_text
 from hostloom.inventory.yaml_scalars import TAG, plain_value, tagged_value
 
@@ -174,6 +176,8 @@ class _Reader:
         while type(event := self._next()) is not MappingEndEvent:
             key, at, text = self._key(event, depth)
             node = self._node(self._next(), depth)
+            if type(node[0]) is not str and _names_credential(key):
+                node = _as_text(node)
             if key == "<<" and _is_bare(event):
                 merged = self._merge(node, at, merged)
             elif key in pairs:
@@ -261,3 +265,17 @@ class _Reader:
 
 def _is_bare(event: Any) -> bool:
     return type(event) is ScalarEvent and not event.style
+
+
+@lru_cache(maxsize=4096)
+def _names_credential(key: object) -> bool:
+    return key == "username" or is_secret_name(key)
+
+
+def _as_text(node: Node) -> Node:
+    """A credential, or each in a list, that reads as a number or a date is the text written."""
+    value, line, written = node
+    if type(value) is list:
+        nodes = [part if type(part[0]) is list else _as_text(part) for part in written]
+        return [part[0] for part in nodes], line, nodes
+    return node if isinstance(value, bool | bytes | dict | None) else (written, line, written)

@@ -24,7 +24,7 @@ _NUMBERS = {"num_workers": int, "per_host_timeout": float, "timeout": float}
 def make_runner(config: RunnerConfig) -> Any:
     """Raises ValueError if the runner refuses its options."""
     plugin = RunnersPluginRegister.get_plugin(config.plugin)
-    check_options(plugin, config.options, "runner.options")
+    check_options(plugin, config.options, "runner.options", config.plugin)
     try:
         return plugin(**{name: _unquoted(name, value) for name, value in config.options.items()})
     except (TypeError, ValueError) as error:

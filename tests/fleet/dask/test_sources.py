@@ -87,6 +87,13 @@ def test_only_what_the_code_reaches_is_sent(project):
     assert "site_bare" not in sys.modules
 
 
+def test_a_package_installed_outside_site_packages_is_not_sent(project):
+    record = "site_lib/__init__.py,,\nsite_one.py,,\n"
+    project({"site_lib/__init__.py": "", "site_one.py": "", "lib-1.dist-info/RECORD": record})
+    project({"site_job.py": "import site_lib, site_one"})
+    assert list(Sources().reached_from(["site_job"])) == ["site_job"]
+
+
 def test_a_local_function_brings_the_modules_that_it_imports(client, project):
     def late(task):
         import site_late

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dis
 import os
+import re
 import site
 import sys
 import sysconfig
@@ -24,6 +25,8 @@ _INSTALLED = tuple(
         site.getusersitepackages(),
     )
 )
+# Even from a checkout: a worker is running on these, and could not survive their replacement.
+_NEVER_SENT = ("", "__main__", "hostloom", "dask", "distributed")
 _COMPILED = (*EXTENSION_SUFFIXES, *BYTECODE_SUFFIXES)
 
 
@@ -58,7 +61,7 @@ class Sources:
 
     def _source(self, name: str) -> Source | None:
         if name not in self._found:
-            self._found[name] = None if name in ("", "__main__", "hostloom") else self._find(name)
+            self._found[name] = None if name in _NEVER_SENT else self._find(name)
         return self._found[name]
 
     def _find(self, name: str) -> Source | None:
@@ -105,10 +108,26 @@ def _read(spec: ModuleSpec | None) -> Source | None:
     locations = spec.submodule_search_locations
     folders = None if locations is None else list(locations)
     if spec.origin is None:
-        is_users = folders and not any(folder.startswith(_INSTALLED) for folder in folders)
+        is_users = folders and not any(map(_is_installed, folders))
         return Source(b"", None, folders) if is_users else None
-    if spec.origin.startswith(_INSTALLED) or spec.origin.endswith(_COMPILED):
-        return None
     if not (spec.has_location and os.path.isfile(spec.origin)):  # built in, or in an archive
         return None
+    if _is_installed(spec.origin) or spec.origin.endswith(_COMPILED):
+        return None
     return Source(Path(spec.origin).read_bytes(), spec.origin, folders)
+
+
+def _is_installed(path: str) -> bool:
+    """Also in a folder of `PYTHONPATH`, as by `pip install --target`, Nix or Spack."""
+    if path.startswith(_INSTALLED):
+        return True
+    steps = (Path(path), *Path(path).parents)
+    return any(
+        step.name in _installed_in(step.parent) for step in steps if str(step.parent) in sys.path
+    )
+
+
+@lru_cache(maxsize=1024)
+def _installed_in(folder: Path) -> frozenset[str]:
+    records = (record.read_text(encoding="utf-8") for record in folder.glob("*.dist-info/RECORD"))
+    return frozenset(re.findall(r"^[^/,\n]+", "\n".join(records), re.MULTILINE))

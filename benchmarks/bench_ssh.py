@@ -113,7 +113,7 @@ def rows():
         for work, count, commands in (
             ("100 hosts, 3 commands", 100, COMMANDS),
             ("10,000 hosts, 1 command", LARGEST, COMMANDS[:1]),
-            ("10 hosts, 600 commands", 10, COMMANDS * 200),
+            ("10 hosts, 600 commands each", 10, COMMANDS * 200),
         ):
             mine, theirs = (
                 scenes.measure(client, count, commands=commands)["cpu"]

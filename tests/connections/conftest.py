@@ -58,9 +58,9 @@ def _connector(make):
     opened = []
 
     def connect(login):
-        opened.append(make())
-        opened[-1].open(**login)
-        return opened[-1]
+        opened.append(ssh := make())
+        ssh.open(**login)
+        return ssh
 
     yield connect
     for ssh in opened:

@@ -55,6 +55,7 @@ class Device:
             f"[127.0.0.1]:{self.port} ssh-rsa {server._ssh_server_key.get_base64()}\n"
         )
         server.start()
+        server._socket.listen()  # its own thread gets to that only later
         try:
             yield self
         finally:

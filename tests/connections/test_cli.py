@@ -254,10 +254,10 @@ def test_a_bad_platform_is_refused_before_connecting(cli, lab, host, platform, m
 
 
 def test_a_missing_extra_is_named(cli, monkeypatch):
-    monkeypatch.delitem(sys.modules, "hostloom.connections.device", raising=False)
     monkeypatch.setitem(sys.modules, "netmiko", None)
-    with pytest.raises(ImportError, match=r"hostloom\[network\]"):
-        cli.open(platform="cisco_ios")
+    for call in (lambda: cli.open(platform="cisco_ios"), lambda: Cli.check_extras(None)):
+        with pytest.raises(ValueError, match="`network` extra"):
+            call()
 
 
 @pytest.mark.parametrize(

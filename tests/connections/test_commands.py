@@ -49,6 +49,7 @@ def test_a_command_gives_both_outputs_and_its_status(ssh):
     result = ssh.run("echo out; echo err >&2; exit 3", check=False)
     assert (result.stdout, result.stderr, result.exit_status) == ("out\n", "err\n", 3)
     assert not result.ok
+    assert not result and ssh.run("true")
 
 
 def test_a_failure_raises_with_the_hosts_words_but_not_the_arguments(ssh):

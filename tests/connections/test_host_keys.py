@@ -6,6 +6,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+import yaml
 
 from hostloom import HostKeyError
 from hostloom.connections import known_hosts
@@ -36,12 +37,15 @@ def others(count):
 
 
 def test_an_unknown_key_stops_before_any_credential(either, lab, host, file):
-    with pytest.raises(HostKeyError, match=r"unknown.*ssh-keyscan.*accept-new") as raised:
+    with pytest.raises(HostKeyError, match=r"(?s)unknown.*ssh-keyscan -p PORT HOST") as raised:
         either({**lab_login(lab, known_hosts=file), "password": "would be counted"})
     assert (host.logins, host.wrong_passwords) == (0, 0)
     assert raised.value.fingerprint.startswith("SHA256:")
     assert (raised.value.hostname, raised.value.port) == ("127.0.0.1", lab.port)
     assert not file.exists()
+    advised = yaml.safe_load(str(raised.value).splitlines()[-1])
+    either(lab_login(lab, known_hosts=file, **advised["connection_options"]["ssh"]["extras"]))
+    assert host.logins == 1
 
 
 @pytest.mark.parametrize("policy", ["strict", "accept-new"])
@@ -52,7 +56,7 @@ def test_a_changed_key_stops_before_any_credential(connect, lab, host, file, pol
     if hide:
         hashed(file)
     before = file.read_text()
-    with pytest.raises(HostKeyError, match=r"has changed.*ssh-keygen -R"):
+    with pytest.raises(HostKeyError, match=r"(?s)has changed.*ssh-keygen -R '\[HOST\]:PORT' -f"):
         connect({**lab_login(lab, known_hosts=file, host_keys=policy), "password": "counted"})
     assert (host.logins, host.wrong_passwords, file.read_text()) == (0, 0, before)
 

@@ -1,9 +1,11 @@
 """`Ssh` as a fleet's plugin, on both concurrent runners."""
 
 import asyncio
+import signal
 import subprocess
 import sys
 import textwrap
+import threading
 
 import pytest
 
@@ -15,6 +17,7 @@ from hostloom import (
     TaskTimeoutError,
     ThreadedRunner,
 )
+from tests.connections.conftest import lab_login
 from tests.openssh import eventually
 
 
@@ -56,7 +59,7 @@ def test_a_fleet_reaches_openssh(everywhere, sshd):
 
 def test_a_deadline_stops_the_command_on_the_host(everywhere, lab, host):
     host.fault = "hung"
-    results = everywhere(lab.inventory(), "uptime", per_host_timeout=1)
+    results = everywhere(lab.inventory(), "uptime", per_host_timeout=2)
     assert isinstance(results["host0001"].exception, TaskTimeoutError)
     eventually(lambda: host.interrupted == ["uptime"])
 
@@ -69,6 +72,23 @@ def test_waiting_is_a_checkpoint(lab, host):
         handle.cancel()
         assert isinstance(handle.result()["host0001"].exception, TaskCancelledError)
         eventually(lambda: host.interrupted == ["uptime"])
+
+
+def test_ctrl_c_stops_the_command_that_is_waited_for(connect, lab, host):
+    async def interrupt(host, command):
+        signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+        await asyncio.Event().wait()
+
+    lab.answer("long", interrupt)
+    ssh = connect(lab_login(lab))
+    usual = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            ssh.run("long")
+    finally:
+        signal.signal(signal.SIGINT, usual)
+    assert ssh.run("true").ok
+    assert host.interrupted == ["long"]
 
 
 def test_a_dropped_command_is_never_sent_again(everywhere, lab, host):

@@ -146,7 +146,9 @@ def test_a_host_that_asks_for_the_password_in_two_ways_gets_a_wrong_one_once(con
             extras = {"known_hosts": tmp_path / "known", "host_keys": "accept-new"}
             with pytest.raises(AuthenticationError):
                 await Ssh().aopen("127.0.0.1", "me", "wrong", server.get_port(), extras=extras)
-            await Ssh().aopen("127.0.0.1", "me", "right", server.get_port(), extras=extras)
+            ssh = Ssh()
+            await ssh.aopen("127.0.0.1", "me", "right", server.get_port(), extras=extras)
+            await ssh.aclose()
 
     asyncio.run(main())
     assert tries == ["wrong", "right"]

@@ -70,8 +70,9 @@ def test_folders_devices_and_text_are_refused(connect, sshd, far):
         ssh.get(far / "pipe")
     with pytest.raises(ValueError, match="encode"):
         ssh.put("server ntp1\n", far / "conf")
-    with pytest.raises(ValueError, match="0o644"):
-        ssh.put(b"", far / "conf", mode=644 * 10)
+    for mode in (400, 600, 644, 755, "644", -1):
+        with pytest.raises(ValueError, match="0o644"):
+            ssh.put(b"", far / "conf", mode=mode)
 
 
 def test_content_past_the_limit_needs_a_local_path(connect, sshd, far):

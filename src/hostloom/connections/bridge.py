@@ -112,6 +112,8 @@ def wait_on(
     try:
         # Only a caller's own loop can end, and seldom without cancelling its tasks.
         patience = -1 if loop is _loops.get(os.getpid()) else 10 * poll_interval()
+        if threading.current_thread() is threading.main_thread():
+            patience = POLL  # a signal that comes just before a wait doesn't end it
         while not errand.over.acquire(timeout=patience) and not loop.is_closed():
             pass
     except BaseException:

@@ -4,6 +4,7 @@ import re
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from hostloom.connections import dialects
@@ -35,6 +36,13 @@ class Cli(Plugin):
         self._device: Device | None = None
         self._turn = threading.Lock()  # a prompt takes one command at a time
 
+    @classmethod
+    def check_extras(cls, extras: Mapping[str, Any] | None) -> None:
+        """Raise the ValueError that opening with these extras would, or without netmiko."""
+        if find_spec("netmiko") is None:
+            raise ValueError("Cli needs netmiko: install hostloom with its `network` extra")
+        super().check_extras(extras)
+
     def open(
         self,
         hostname: str | None = None,
@@ -47,12 +55,8 @@ class Cli(Plugin):
         name: str = "",
     ) -> None:
         """Log in and reach the prompt, or raise a `ConnectError`."""
-        try:
-            from hostloom.connections.device import Device, driver_for
-        except ModuleNotFoundError as error:
-            raise ModuleNotFoundError(
-                f"Cli needs {error.name}: pip install 'hostloom[network]'", name=error.name
-            ) from None
+        self.check_extras(extras)
+        from hostloom.connections.device import Device, driver_for
 
         platform = driver_for(platform)
         login = Login(hostname or name, port, username, password)

@@ -1,6 +1,15 @@
-"""Keeps the methods that alter a host from running in a job's read-only nodes."""
+"""What a job and its host's connections tell each other, such as whether a change is running."""
 
+import asyncio
+import functools
+import inspect
+import os
+import sys
+from collections.abc import Callable, Coroutine
 from contextvars import ContextVar
+from typing import Any, TypeVar, cast
+
+Method = TypeVar("Method", bound=Callable[..., Coroutine[Any, Any, Any]])
 
 
 class OutsideChangeError(RuntimeError):
@@ -11,6 +20,9 @@ class Gate:
     """One host's permission to be altered. A job opens it only while a change or an undo runs."""
 
     open = False
+    unawaited = 0  # calls of an async method whose coroutine has not begun
+    name: str | None = None  # the host's
+    fetched: dict[str, str | None] | None = None  # all hosts': who has written each local file
 
 
 # None outside a job, where nothing is withheld.
@@ -28,3 +40,38 @@ def require_change(method: str, opened_under: Gate | None) -> None:
         raise OutsideChangeError(
             f"{method} alters the host, so in a job it runs only in a node marked @changes"
         )
+
+
+def claim_local_file(path: str, opened_under: Gate | None) -> None:
+    """Raise if another host of the job has fetched a file to `path`."""
+    gate = current_gate.get() or opened_under
+    if gate is None or gate.fetched is None:
+        return
+    if gate.fetched.setdefault(os.path.realpath(path), gate.name) != gate.name:
+        raise FileExistsError(
+            f"another host of this job fetches a file to {path}; put the host's name in the path"
+        )
+
+
+def must_be_awaited(method: Method) -> Method:
+    """Count the calls that nobody has awaited, so that a job can fail the node that made one."""
+
+    async def begin(gate: Gate, *args: Any, **kwargs: Any) -> Any:
+        gate.unawaited -= 1
+        return await method(*args, **kwargs)
+
+    begin.__qualname__ = method.__qualname__  # for Python's own warning
+
+    @functools.wraps(method)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if (gate := current_gate.get()) is None:
+            return method(*args, **kwargs)
+        gate.unawaited += 1
+        return begin(gate, *args, **kwargs)
+
+    # So that a mock made from the class still has an async method here.
+    if sys.version_info >= (3, 12):
+        inspect.markcoroutinefunction(call)
+    else:
+        vars(call)["_is_coroutine"] = vars(asyncio.coroutines)["_is_coroutine"]
+    return cast(Method, call)

@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import os
+import shlex
 from contextlib import suppress
 
 import asyncssh
@@ -68,12 +69,12 @@ class HostKeyCheck:
         trust, presented = self._trust, self._presented
         if presented is None:
             if not self._authorities:
-                raise self._refusal("the host's key can't be verified", "")
+                raise self._refusal("the host's key can't be verified")
             self._authorities = []  # its certificate failed; its plain key may yet be known
             return
         key = _spelled(presented)
         if self._is_revoked(key):
-            raise self._refusal("the host's key is marked @revoked in known_hosts", "")
+            raise self._refusal("the host's key is marked @revoked in known_hosts")
         if not self._searched:
             self._searched = True
             await self._search(trust.name)
@@ -90,14 +91,17 @@ class HostKeyCheck:
             )
             raise self._refusal(
                 f"the host's key has changed: it is not the one in {holder}",
-                " Someone may be intercepting the connection. If the host was rebuilt, confirm its"
-                " new key, remove the old one with `ssh-keygen -R HOST`, and add the new one.",
+                "Someone may be intercepting the connection. If the host was rebuilt, confirm its"
+                " new key.",
+                f"Remove the old one: ssh-keygen -R {self._pattern} -f {shlex.quote(holder)}",
+                f"Add the new one: {self._scan} >> {shlex.quote(holder)}",
             )
         if not trust.accept_new:
             raise self._refusal(
                 f"the host's key is unknown: it is not in {trust.files[0]}",
-                " Confirm the key and add it (`ssh-keyscan HOST` prints the line), or set"
-                " `host_keys: accept-new` in the connection's extras to trust a first sight.",
+                f"Confirm the key and add it: {self._scan} >> {shlex.quote(trust.files[0])}",
+                "Or, to trust a first sight, put this in the inventory's defaults:",
+                f"connection_options: {{{trust.plugin}: {{extras: {{host_keys: accept-new}}}}}}",
             )
         await asyncio.to_thread(self._remember, key)
 
@@ -115,12 +119,20 @@ class HostKeyCheck:
         except OSError as error:
             raise self._refusal(
                 f"the host's key is new, and can't be recorded in {path}: {error.strerror}",
-                " Set `known_hosts` in the connection's extras to a file that can be written.",
+                "Set `known_hosts` in the connection's extras to a file that can be written.",
             ) from None
         self._read()
 
-    def _refusal(self, reason: str, advice: str) -> HostKeyError:
-        error = HostKeyError(f"{reason}. No credential was sent.{advice}")
+    @property
+    def _pattern(self) -> str:
+        return "HOST" if self._trust.name == self._trust.bare_name else "'[HOST]:PORT'"
+
+    @property
+    def _scan(self) -> str:
+        return "ssh-keyscan HOST" if self._pattern == "HOST" else "ssh-keyscan -p PORT HOST"
+
+    def _refusal(self, reason: str, *advice: str) -> HostKeyError:
+        error = HostKeyError("\n".join([f"{reason}. No credential was sent.", *advice]))
         error.fingerprint = self._presented.get_fingerprint() if self._presented else None
         return error
 

@@ -31,6 +31,7 @@ class Login:
 class Options:
     """The SSH config, then a default, fills in what is None."""
 
+    plugin: str
     known_hosts: tuple[str, ...] | None = None
     host_keys: str = "strict"
     client_keys: tuple[str, ...] | None = None
@@ -160,4 +161,4 @@ def read_options(plugin: str, extras: Mapping[str, Any] | None, config: Any = No
                 values[key] = readers[key](value)
         except ValueError as error:
             raise ValueError(f"connection_options.{plugin}.extras.{key} {error}") from None
-    return Options(**values)
+    return Options(plugin, **values)

@@ -5,7 +5,10 @@ from dataclasses import dataclass, field
 
 @dataclass(frozen=True, slots=True)
 class CommandResult:
-    """A finished command. `exit_status` is minus the signal's number if a signal ended it."""
+    """A finished command. `exit_status` is minus the signal's number if a signal ended it.
+
+    As in a shell, it is true if the command succeeded.
+    """
 
     command: str = field(repr=False)  # its arguments may be secret
     stdout: str
@@ -15,3 +18,6 @@ class CommandResult:
     @property
     def ok(self) -> bool:
         return self.exit_status == 0
+
+    def __bool__(self) -> bool:
+        return self.ok

@@ -4,12 +4,13 @@ import asyncio
 import os
 import re
 import shlex
+import stat
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 from typing import Any, TypeVar, overload
 
 from hostloom.connections.bridge import await_on, background_loop, wait_on
 from hostloom.connections.errors import CommandError, SudoError
-from hostloom.connections.gate import require_change
+from hostloom.connections.gate import claim_local_file, must_be_awaited, require_change
 from hostloom.connections.options import Login
 from hostloom.connections.plugin import Plugin, check_timeout
 from hostloom.connections.result import CommandResult
@@ -60,10 +61,12 @@ class Ssh(Plugin):
         configuration: object = None,
         name: str = "",
     ) -> None:
+        """`open`, with the connection on the running loop."""
         login = Login(hostname or name, port, username, password)
         await self._prepare(asyncio.get_running_loop(), login, extras, configuration).link()
 
     async def aclose(self) -> None:
+        """`close`, without blocking the loop."""
         if self._opened is not None:
             await self._await(self._opened.aclose)
 
@@ -83,6 +86,7 @@ class Ssh(Plugin):
         """
         return self._wait(lambda: self._run(command, input, timeout, sudo, check))
 
+    @must_be_awaited
     async def arun(
         self,
         command: Command,
@@ -92,6 +96,7 @@ class Ssh(Plugin):
         sudo: bool | str = False,
         check: bool = True,
     ) -> CommandResult:
+        """`run`, for a coroutine. Cancelling it stops the command."""
         return await self._await(lambda: self._run(command, input, timeout, sudo, check))
 
     @overload
@@ -102,15 +107,21 @@ class Ssh(Plugin):
         self, remote: Path, local: Path | None = None, *, timeout: float | None = None
     ) -> bytes | None:
         """Copy a file from the host to `local`, or return its content if there is no `local`."""
+        if local is not None:
+            claim_local_file(os.fspath(local), self._gate)
         return self._wait(lambda: self._get(remote, local, timeout))
 
     @overload
     async def aget(self, remote: Path, *, timeout: float | None = None) -> bytes: ...
     @overload
     async def aget(self, remote: Path, local: Path, *, timeout: float | None = None) -> None: ...
+    @must_be_awaited
     async def aget(
         self, remote: Path, local: Path | None = None, *, timeout: float | None = None
     ) -> bytes | None:
+        """`get`, for a coroutine."""
+        if local is not None:
+            claim_local_file(os.fspath(local), self._gate)
         return await self._await(lambda: self._get(remote, local, timeout))
 
     def put(
@@ -125,6 +136,7 @@ class Ssh(Plugin):
         require_change("Ssh.put", self._gate)
         self._wait(lambda: self._put(local, remote, mode, timeout))
 
+    @must_be_awaited
     async def aput(
         self,
         local: Path | bytes,
@@ -133,6 +145,7 @@ class Ssh(Plugin):
         mode: int | None = None,
         timeout: float | None = None,
     ) -> None:
+        """`put`, for a coroutine."""
         require_change("Ssh.aput", self._gate)
         await self._await(lambda: self._put(local, remote, mode, timeout))
 
@@ -201,8 +214,8 @@ class Ssh(Plugin):
         from hostloom.connections.transfer import upload
 
         check_timeout(timeout)
-        if mode is not None and not (type(mode) is int and 0 <= mode <= 0o7777):
-            raise ValueError("mode is a number such as 0o644")
+        if mode is not None and not _is_mode(mode):
+            raise ValueError("mode is an octal number: write 0o644, not 644")
         source = os.fspath(local)
         if isinstance(source, str) and "\n" in source:
             raise ValueError("put takes text as a local path; to write content, pass text.encode()")
@@ -224,6 +237,13 @@ def _quoted(command: Command) -> str:
     if "\0" in text:
         raise ValueError("a command can't hold a NUL character; pass such data as input=")
     return text
+
+
+def _is_mode(mode: object) -> bool:
+    if type(mode) is not int or not 0 <= mode <= 0o7777:
+        return False
+    # Without their 0o, the modes from 512 to 777 set the sticky bit, which no file has use for.
+    return not mode & stat.S_ISVTX and mode not in (400, 440, 444)
 
 
 def _sudo(sudo: bool | str) -> str:

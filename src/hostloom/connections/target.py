@@ -22,6 +22,7 @@ class Trust:
     files: tuple[str, ...]  # a new key goes into the first
     accept_new: bool
     hash_new: bool
+    plugin: str  # whose extras these came from
 
 
 @dataclass(frozen=True, slots=True)
@@ -111,7 +112,12 @@ def _trust(settings: Settings, options: Options) -> Trust:
         raise ValueError("the host's hostname is not a host name or an address")
     accept_new = options.host_keys == "accept-new"
     return Trust(
-        name, bare_name, files or (os.devnull,), accept_new, settings.flag("hashknownhosts")
+        name,
+        bare_name,
+        files or (os.devnull,),
+        accept_new,
+        settings.flag("hashknownhosts"),
+        options.plugin,
     )
 
 

@@ -31,6 +31,10 @@ class BaseLab:
         password: str | None = None,
         authorized_keys: Sequence[str] = (),
     ) -> None:
+        """`faults` is by host name. Without a `port` or a `password`, the lab picks one.
+
+        `authorized_keys` are public keys, in OpenSSH's spelling, that every host also accepts.
+        """
         if type(count) is not int or not 1 <= count <= MAX_HOSTS:
             raise ValueError(f"a lab has from 1 to {MAX_HOSTS:,} hosts")
         self.port = port
@@ -78,6 +82,7 @@ class BaseLab:
         return host_key.export_private_key().decode()
 
     def stop(self) -> None:
+        """Cut every connection and free the port. Stopping twice is harmless."""
         running, self._running = self._running, None
         if running is not None:
             running.close()

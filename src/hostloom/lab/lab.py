@@ -15,6 +15,7 @@ class Lab(BaseLab):
 
     @property
     def hosts(self) -> Mapping[str, LabHost]:
+        """Each host's state and what it has seen, by name."""
         return self._hosts
 
     def answer(self, command: str, answer: Answer) -> None:

@@ -1,0 +1,46 @@
+import asyncio
+from contextlib import contextmanager
+from unittest.mock import create_autospec
+
+import pytest
+
+from hostloom import Ssh
+from hostloom.connections.gate import Gate, current_gate
+from tests.connections.conftest import lab_login
+
+
+@contextmanager
+def under(**attributes):
+    gate = Gate()
+    vars(gate).update(attributes)
+    token = current_gate.set(gate)
+    try:
+        yield gate
+    finally:
+        current_gate.reset(token)
+
+
+def test_a_call_counts_until_it_is_awaited(connect, lab):
+    ssh = connect(lab_login(lab))
+    with under(open=True) as gate:
+        calls = [ssh.arun("true"), ssh.aput(b"", "/tmp/file"), ssh.aget("/tmp/file")]
+    for left, call in zip((3, 2, 1), calls, strict=True):
+        assert gate.unawaited == left
+        asyncio.run(call)
+    assert gate.unawaited == 0
+
+
+def test_a_mock_of_ssh_has_async_methods():
+    ssh = create_autospec(Ssh, instance=True)
+    ssh.arun.return_value = "said"
+    assert asyncio.run(ssh.arun("true")) == "said"
+
+
+def test_one_hosts_file_is_not_fetched_over_anothers(connect, lab, tmp_path):
+    fetched, path = {}, tmp_path / "backup"
+    with under(name="host0001", fetched=fetched):
+        for _ in range(2):
+            connect(lab_login(lab)).get("/etc/hostname", path)
+    with under(name="host0002", fetched=fetched), pytest.raises(FileExistsError, match="name"):
+        connect(lab_login(lab, "host0002")).get("/etc/hostname", f"{tmp_path}/./backup")
+    assert path.read_text() == "host0001\n"

@@ -10,7 +10,12 @@ from collections.abc import Iterator
 from types import CodeType
 from typing import Any, Literal, NamedTuple
 
-from hostloom.graph.caching.effects import CONNECTS, effect_of_attribute, effect_of_literal
+from hostloom.graph.caching.effects import (
+    CONNECTS,
+    effect_of_attribute,
+    effect_of_expression,
+    effect_of_literal,
+)
 
 _LOOKS_LIKE_A_FILE = re.compile(r"[^\n%{]*\w\.[A-Za-z]\w{0,9}|\S*\w/\w\S*")
 _PADDING = {"NOP", "EXTENDED_ARG", "NOT_TAKEN"}
@@ -24,6 +29,7 @@ _SPELLINGS = {
     "LOAD_SMALL_INT": "LOAD_CONST",
 }
 _OPERANDS = {"LOAD_CONST", "LOAD_FAST"}
+_AFTER_AN_ARGUMENT = {"PRECALL", "CALL", "KW_NAMES", "LOAD_CONST"}
 
 Op = tuple[str, Any]
 
@@ -81,6 +87,7 @@ class _Scanner:
         self.connects |= not CONNECTS.isdisjoint(code.co_names)
         self._find_imports(ops, imported)
         self._find_uses(ops, cells, imported)
+        self._find_expressions(ops)
         body: object = code.co_code
         constants = code.co_consts
         if ("STORE_NAME", "__firstlineno__") in ops:  # a class body records its line
@@ -125,6 +132,17 @@ class _Scanner:
                 else:
                     self.uses[pending] = None
                 pending = None
+
+    def _find_expressions(self, ops: list[Op]) -> None:
+        """pandas reads the caller's variable in `frame.query("load > @LIMIT")`."""
+        for (name, method), (load, text), (then, _) in zip(ops, ops[1:], ops[2:], strict=False):
+            if name != "LOAD_ATTR" or method not in ("query", "eval"):
+                continue
+            if load == "LOAD_CONST" and isinstance(text, str) and then in _AFTER_AN_ARGUMENT:
+                for variable, *attributes in (n.split(".") for n in re.findall(r"@([\w.]+)", text)):
+                    self.uses[Use("global", variable, tuple(attributes))] = None
+            else:
+                self.effects.append(effect_of_expression(method))
 
     def _find_uses(self, ops: list[Op], cells: set[str], imported: dict[str, list[Use]]) -> None:
         index = 0

@@ -17,21 +17,22 @@ def _by_name(table: dict[str, str]) -> dict[str, str]:
 # Dotted names in installed code. The longest prefix decides, and "" is no effect.
 _PREFIXES = _by_name(
     {
-        _CLOCK: "time timeit sched email.utils.formatdate email.utils.localtime",
+        _CLOCK: "time timeit sched dateutil.parser.parse dateutil.rrule",
         _RANDOM: """random secrets uuid os.urandom os.getrandom numpy.random faker
             builtins.id builtins.hash cryptography Crypto nacl bcrypt argon2 passlib
-            email.utils.make_msgid""",
+            statistics.kde_random""",
         _ENVIRONMENT: """os sys platform getpass pwd grp locale resource sysconfig site
             contextvars dotenv keyring psutil pydantic_settings builtins.input
             decimal.getcontext argparse threading.current_thread threading.get_ident
-            thread.get_ident""",
+            thread.get_ident pandas.get_option pandas.options""",
         _FILES: """builtins.open io.open io.FileIO codecs.open os.path os.listdir os.scandir
             os.stat os.walk glob shutil tempfile fileinput filecmp linecache mmap shelve dbm
             sqlite3 zipfile tarfile netrc mailbox configparser importlib.resources
             importlib.metadata pkgutil fsspec h5py openpyxl xlrd netCDF4 zarr duckdb aiofiles
             jinja2.FileSystemLoader jinja2.PackageLoader jinja2.loaders numpy.genfromtxt
-            numpy.memmap pandas.ExcelFile pandas.ExcelWriter pandas.HDFStore pyarrow.dataset
-            pyarrow.fs pyarrow.parquet gzip.GzipFile bz2.BZ2File lzma.LZMAFile""",
+            numpy.memmap numpy.fromregex pandas.ExcelFile pandas.ExcelWriter pandas.HDFStore
+            pandas.io gzip.GzipFile bz2.BZ2File lzma.LZMAFile logging.FileHandler
+            logging.handlers textfsm.clitable""",
         _PROCESSES: """subprocess multiprocessing signal pty ctypes cffi webbrowser os.system
             os.popen concurrent.futures.ProcessPoolExecutor concurrent.futures.process
             asyncio.subprocess asyncio.create_subprocess_exec asyncio.create_subprocess_shell
@@ -46,15 +47,37 @@ _PREFIXES = _by_name(
             elasticsearch kafka confluent_kafka pika pyspark distributed mlflow openai anthropic
             huggingface_hub hostloom.connections hostloom.fleet hostloom.lab""",
         _UNNAMED: """builtins.eval builtins.exec builtins.globals builtins.__import__ importlib
-            runpy sys.modules inspect.stack inspect.currentframe""",
+            runpy sys.modules inspect.stack inspect.currentframe typing.get_type_hints
+            pandas.eval pandas.core.computation polars.sql polars.SQLContext""",
         "": """time.sleep time.strptime time.struct_time uuid.UUID uuid.uuid3 uuid.uuid5
             uuid.SafeUUID uuid.NAMESPACE_DNS uuid.NAMESPACE_URL uuid.NAMESPACE_OID
             uuid.NAMESPACE_X500 os.sep os.linesep os.fspath os.PathLike os.path.join
             os.path.basename os.path.dirname os.path.split os.path.splitext os.path.normpath
             os.path.isabs os.path.commonpath os.path.sep sys.maxsize sys.float_info sys.stdout
             sys.stderr sys.intern sys.exit sys.version_info urllib.parse socket.inet_aton
-            socket.inet_ntoa socket.inet_pton socket.inet_ntop socket.AF_INET socket.AF_INET6""",
+            socket.inet_ntoa socket.inet_pton socket.inet_ntop socket.AF_INET socket.AF_INET6
+            argparse.Namespace pandas.io.json._normalize""",
     }
+)
+
+# Installed code that only computes, but for the names above and below. Any other is in doubt.
+_COMPUTES = frozenset(
+    """abc array ast base64 binascii bisect blake2 builtins bz2 calendar cmath codecs collections
+    colorsys contextlib copy copyreg csv dataclasses datetime decimal difflib enum errno fnmatch
+    fractions functools graphlib gzip hashlib heapq hmac html http.HTTPStatus io
+    ipaddress itertools json keyword logging lzma math numbers operator pathlib pickle pprint queue
+    re reprlib shlex statistics string struct textwrap thread threading tomllib traceback types
+    typing unicodedata warnings weakref zlib zoneinfo annotationlib concurrent.futures
+    asyncio.sleep asyncio.gather asyncio.wait asyncio.wait_for asyncio.timeout asyncio.to_thread
+    asyncio.create_task asyncio.TaskGroup asyncio.Event asyncio.Lock asyncio.Semaphore
+    asyncio.CancelledError asyncio.exceptions asyncio.locks asyncio.taskgroups asyncio.tasks
+    asyncio.threads asyncio.timeouts xml.etree.ElementTree.fromstring xml.etree.ElementTree.XML
+    xml.etree.ElementTree.tostring xml.etree.ElementTree.Element xml.etree.ElementTree.SubElement
+    hostloom.graph hostloom.inventory
+    annotated_types attr attrs dateutil netaddr numpy packaging.version pandas polars
+    pydantic pydantic_core pytz scipy.fft scipy.integrate scipy.interpolate scipy.linalg
+    scipy.ndimage scipy.signal scipy.special textfsm toolz tqdm typing_extensions yaml
+    """.split()  # noqa: SIM905
 )
 
 # Where a standard function says it lives, for the name that people import it by.
@@ -70,16 +93,18 @@ _HOMES = {
 _ATTRIBUTES = _by_name(
     {
         _CLOCK: "now utcnow today",
-        _RANDOM: """random rand randn randint randperm rvs sample shuffle permutation
+        _RANDOM: """random rand randn randint randperm rvs sample samples shuffle permutation
             train_test_split""",
         _ENVIRONMENT: "environ getenv cwd home expanduser absolute",
         _FILES: """open read_text read_bytes write_text write_bytes exists is_file is_dir
             is_symlink iterdir glob rglob stat lstat resolve readlink mkdir rmdir touch unlink
             chmod symlink_to tofile savefig to_csv to_parquet to_excel to_feather to_pickle
-            to_hdf to_sql write_csv write_parquet write_ipc write_excel write_database
-            sink_csv sink_parquet get_template walk samefile""",
+            to_hdf to_sql to_json to_html to_xml to_latex to_markdown to_stata to_orc to_clipboard
+            write_csv write_parquet write_ipc write_excel write_database write_json write_ndjson
+            write_avro write_delta sink_csv sink_parquet sink_ipc sink_ndjson get_template walk
+            samefile is_fifo is_socket is_mount is_block_device is_char_device hardlink_to""",
         _NETWORK: "urlopen getaddrinfo create_connection",
-        _UNNAMED: "__subclasses__",
+        _UNNAMED: "__subclasses__ __annotations__",
     }
 )
 
@@ -91,25 +116,36 @@ _READS_OR_WRITES = re.compile(
     r"(read|scan|write|load(?!s$)|save|fetch|download|upload|open|connect|imread|imwrite"
     r"|from_?file|from_pretrained).*"
 )
-_WORKS_ON_TEXT = {"json", "yaml", "tomllib", "csv", "pickle", "io", "builtins"}
+_WORKS_ON_TEXT = {"json", "yaml", "tomllib", "csv", "pickle", "io", "builtins", "hashlib"}
 
 
 @lru_cache(maxsize=4096)
 def effect_of_name(dotted: str) -> str:
     """What a dotted name in installed code reaches, as in "the clock (time.time)", or ""."""
-    top, dot, rest = dotted.partition(".")
-    parts = (_HOMES.get(top, top.lstrip("_")) + dot + rest).split(".")
-    name = ".".join(parts)
-    for length in range(len(parts), 0, -1):
-        effect = _PREFIXES.get(".".join(parts[:length]))
+    prefixes = _prefixes(dotted)
+    name, parts = prefixes[0], prefixes[0].split(".")
+    for effect in map(_PREFIXES.get, prefixes):
         if effect is not None:
             return effect and f"{effect} ({name.removeprefix('builtins.')})"
     for part in parts[1:]:
         if part in _ATTRIBUTES:
             return f"{_ATTRIBUTES[part]} ({name})"
-    if rest and parts[0] not in _WORKS_ON_TEXT and _READS_OR_WRITES.fullmatch(parts[-1]):
+    if parts[1:] and parts[0] not in _WORKS_ON_TEXT and _READS_OR_WRITES.fullmatch(parts[-1]):
         return f"{_FILES} ({name})"
     return ""
+
+
+@lru_cache(maxsize=4096)
+def is_known(dotted: str) -> bool:
+    """Whether `effect_of_name` tells all that this name reaches."""
+    return any(prefix in _COMPUTES or prefix in _PREFIXES for prefix in _prefixes(dotted))
+
+
+def _prefixes(dotted: str) -> list[str]:
+    """The name as people import it, then each shorter start of it."""
+    top, *rest = dotted.split(".")
+    parts = [*_HOMES.get(top, top.lstrip("_")).split("."), *rest]
+    return [".".join(parts[:length]) for length in range(len(parts), 0, -1)]
 
 
 def effect_of_attribute(name: str) -> str:
@@ -120,3 +156,8 @@ def effect_of_attribute(name: str) -> str:
 def effect_of_literal(text: str) -> str:
     """pandas and numpy read the clock when they parse these."""
     return f"{_CLOCK} ({text!r})" if text in ("now", "today") else ""
+
+
+def effect_of_expression(method: str) -> str:
+    """A text given to a frame's `query` or `eval` can name any variable of its caller's."""
+    return f"{_UNNAMED} (.{method})"

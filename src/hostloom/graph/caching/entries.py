@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 from hostloom.graph.caching.store import Store
 
-_FORMAT = 1
+_FORMAT = 2
 _LARGE = 16_384
 
 
@@ -29,7 +29,8 @@ class Entry(NamedTuple):
     key: str
     summary: Summary
     files: bytes  # the digest of what its paths named when it was stored
-    pickled: bytes  # empty if it stands apart
+    pickled: bytes  # empty if it stands apart, or is an argument
+    argument: int | None = None  # the place of the argument that the node returned as it was
 
 
 def find(store: Store, key: str) -> Entry | str | None:
@@ -38,15 +39,16 @@ def find(store: Store, key: str) -> Entry | str | None:
     if not data:
         return None
     try:
-        version, own_key, refusal, summary, files, pickled = pickle.loads(data)
+        version, own_key, refusal, summary, *rest = pickle.loads(data)
         if version != _FORMAT or own_key != key:
             return None
         if refusal:
             return str(refusal)
-        entry = Entry(key, Summary(*summary), files, pickled)
+        entry = Entry(key, Summary(*summary), *rest)
     except Exception:  # unpickling what is torn or foreign can raise anything
         return None
-    if not pickled and hasattr(store, "touch") and not store.touch(_apart(key, entry.summary)):
+    is_apart = not entry.pickled and entry.argument is None
+    if is_apart and hasattr(store, "touch") and not store.touch(_apart(key, entry.summary)):
         return None
     return entry
 
@@ -57,16 +59,16 @@ def load(store: Store, entry: Entry) -> object:
 
 
 def save(store: Store, entry: Entry) -> None:
-    key, summary, files, pickled = entry
+    key, summary, files, pickled, argument = entry
     if len(pickled) > _LARGE:
         _set(store, _apart(key, summary), pickled)
         pickled = b""
-    _set(store, key, pickle.dumps((_FORMAT, key, "", tuple(summary), files, pickled), 5))
+    _set(store, key, pickle.dumps((_FORMAT, key, "", tuple(summary), files, pickled, argument), 5))
 
 
 def refuse(store: Store, key: str, reason: str) -> None:
     """Leave the reason in place of a result, for `explain_cache`."""
-    _set(store, key, pickle.dumps((_FORMAT, key, reason, (), b"", b""), 5))
+    _set(store, key, pickle.dumps((_FORMAT, key, reason, ()), 5))
 
 
 def forget(store: Store, key: str) -> None:

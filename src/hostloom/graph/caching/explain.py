@@ -29,12 +29,13 @@ def explain(request: Request, values: Mapping[str, object]) -> dict[str, CacheSt
         name = subject.step.node.name
         pairs = list(zip(subject.step.names, subject.step.reads, strict=True))
         counted = [read for param, read in pairs if param not in subject.ignored]
-        look = session.look(subject, [known.get(read) or Held(None) for _, read in pairs])
+        args = [known.get(read) or Held(None) for _, read in pairs]
+        look = session.look(subject, args)
         if look.reason:
             answers[name] = CacheStatus("uncacheable", look.reason)
         elif pending := [read for read in counted if read not in known]:
             answers[name] = CacheStatus("unknown", f"it depends on what {pending[0]!r} returns")
-        elif isinstance(found := session.find(look), Held):
+        elif isinstance(found := session.find(look, args), Held):
             known[name] = found
             answers[name] = CacheStatus("hit", "its result is stored")
         elif found is None:

@@ -13,7 +13,7 @@ from hostloom.graph.caching.disk import SUFFIX
 
 MOST_FILES_IN_A_FOLDER = 10_000
 _LONGEST_PATH = 4096
-_FEW_TEXTS = 32
+FEW_TEXTS = 32
 _KERNEL = ("/proc/", "/sys/")
 _SMALL_FILE = 65_536
 _SETTLED_NS = 2_000_000_000  # a file changed more recently may change again with the same stamps
@@ -25,7 +25,7 @@ class UncacheableError(Exception):
 
 def paths_among(texts: Collection[str]) -> list[str]:
     """The texts to watch as paths: all of a few, and of many those that name something now."""
-    if len(texts) > _FEW_TEXTS:
+    if len(texts) > FEW_TEXTS:
         # One listing rules out nearly every text, where a stat for each would take seconds.
         try:
             here = {"", ".", "..", "~", *map(str.lower, os.listdir())}

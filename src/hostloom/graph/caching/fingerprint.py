@@ -10,8 +10,9 @@ from pathlib import PurePath
 from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
-from hostloom.graph.caching.effects import effect_of_name
-from hostloom.graph.caching.files import UncacheableError, paths_among
+from hostloom.graph.caching.effects import effect_of_literal, effect_of_name
+from hostloom.graph.caching.files import FEW_TEXTS, UncacheableError, paths_among
+from hostloom.graph.caching.libraries import effect_of_installed
 from hostloom.graph.caching.reach import Findings, Installed, Reach, lone_code
 from hostloom.graph.caching.tables import ATOMS
 from hostloom.graph.caching.values import attributes_of, texts_of_tree, value_parts
@@ -129,6 +130,9 @@ class _Walk:
     def settle(self) -> None:
         if self.texts:
             self.findings.paths.update(paths_among(self.texts))
+        if len(self.texts) <= FEW_TEXTS:  # many are data, not settings
+            for text in self.texts:
+                self.findings.reach(effect_of_literal(text))
 
     def digest(self, root: object) -> bytes:
         """Bytes that stand for `root`, and that no other value's bytes start with."""
@@ -185,7 +189,7 @@ class _Walk:
         else:
             name = None
         if name:
-            findings.effect = findings.effect or effect_of_name(name.name)
+            findings.reach(effect_of_installed(name.name))
             return b"I%a" % (tuple(name),)
         if isinstance(value, FunctionType | type | ModuleType):
             return b"U%d" % self.position(value)
@@ -199,10 +203,11 @@ class _Walk:
         if parts is None and installed and self._in_code:
             # A session or a random generator is what it reaches, whatever state it is in.
             effect = effect_of_name(installed.name)
-            findings.effect = findings.effect or effect
             parts = () if effect or installed.name in _LOCKS else None
         if parts is None:
             return None
+        if installed and not hasattr(kind, "__cache_key__"):
+            findings.reach(effect_of_installed(installed.name))  # through its methods
         return chain((b"%a" % (tuple(installed),) if installed else kind,), parts)
 
     def _container(self, value: Any, kind: type) -> bytes | Iterable[object]:

@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 
 from hostloom.graph.caching.bytecode import Use, scan
 from hostloom.graph.caching.effects import effect_of_attribute
+from hostloom.graph.caching.libraries import effect_of_installed
 from hostloom.graph.caching.packages import release_of
 from hostloom.graph.caching.values import native_base
 
@@ -60,9 +61,12 @@ class Findings:
     def refuse(self, part: str) -> None:
         self.refusal = self.refusal or part
 
+    def reach(self, effect: str) -> None:
+        self.effect = self.effect or effect
+
     def absorb(self, other: Findings) -> None:
-        self.refusal = self.refusal or other.refusal
-        self.effect = self.effect or other.effect
+        self.refuse(other.refusal)
+        self.reach(other.effect)
         self.mutable |= other.mutable
         self.paths |= other.paths
         self.reads |= other.reads
@@ -119,12 +123,13 @@ class Reach:
         if (cells or scanned.uses) and (release := self.release(names.get("__name__"), names)):
             # A library's decorator made this: the user's part is in its closure.
             yield "release", release.encode()
+            findings.reach(effect_of_installed(f"{names['__name__']}.{code.co_qualname}"))
             if names["__name__"] == "functools" and hasattr(function, "registry"):
                 yield "registry", function.registry  # a singledispatch closure holds its memo
             else:
                 yield from ((name, _content(cell)) for name, cell in cells.items())
             return
-        findings.effect = findings.effect or scanned.effect
+        findings.reach(scanned.effect)
         findings.paths.update(scanned.paths)
         if scanned.connects:
             findings.refuse(f"a call that opens a connection (in {function.__qualname__})")
@@ -170,7 +175,7 @@ class Reach:
             return None
         findings.reads.update((variable, id(value)))
         for name in attributes:
-            findings.effect = findings.effect or effect_of_attribute(name)
+            findings.reach(effect_of_attribute(name))
         return value
 
 

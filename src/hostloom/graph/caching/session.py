@@ -13,6 +13,7 @@ from hostloom.graph.caching import entries
 from hostloom.graph.caching.entries import Entry, Summary
 from hostloom.graph.caching.files import UncacheableError, files_digest
 from hostloom.graph.caching.fingerprint import Fingerprint, Reader
+from hostloom.graph.caching.settings import settings
 from hostloom.graph.caching.store import Store
 from hostloom.graph.caching.subject import Subject
 from hostloom.graph.node import Node
@@ -47,6 +48,7 @@ class Look(NamedTuple):
     code: Fingerprint
     summaries: list[Summary | str]
     given: bytes  # the digest of the arguments that count, and of the files that are named
+    settings: bytes
 
 
 class Session:
@@ -58,6 +60,7 @@ class Session:
         self._own = own
         self._reader = Reader(own)
         self._files: dict[tuple[str, ...], bytes] = {}  # as good as the reader: until a node runs
+        self._settings: Fingerprint | None = None  # likewise
         self._named: dict[str, Held] = {}
         self._epoch = 0  # rises when a node may have changed values in place
         self._lock = threading.Lock()
@@ -75,7 +78,10 @@ class Session:
     def look(self, subject: Subject, args: Sequence[Held]) -> Look:
         code = self._reader.fingerprint(subject.code, in_code=True)
         summaries = [self._summary(arg) for arg in args]
+        ambient = self._settings = self._settings or self._reader.fingerprint(settings())
         reason = self._objection(subject, code)
+        if ambient.findings.refusal:
+            reason = reason or f"a library's settings hold {ambient.findings.refusal}"
         given, paths = [], sorted(code.findings.paths)
         for name, arg, summary in zip(subject.step.names, args, summaries, strict=True):
             if name in subject.ignored:
@@ -85,7 +91,7 @@ class Session:
             elif isinstance(summary, str):
                 reason = reason or f"{name!r} holds {summary}"
             elif summary.effect and not subject.behavior:
-                reason = reason or f"{name!r} holds code that reaches {summary.effect}"
+                reason = reason or f"{name!r} holds something that reaches {summary.effect}"
             else:
                 given.append(summary.digest)
                 paths += summary.paths
@@ -95,8 +101,9 @@ class Session:
             except UncacheableError as error:
                 reason = f"it is given {error}"
         digests = b"".join(given)
-        key = "" if reason else sha256(subject.salt + code.digest + digests).hexdigest()
-        return Look(key, reason, code, summaries, digests)
+        whole = subject.salt + ambient.digest + code.digest + digests
+        key = "" if reason else sha256(whole).hexdigest()
+        return Look(key, reason, code, summaries, digests, ambient.digest)
 
     def look_again(self, subject: Subject, args: Sequence[Held], then: Look) -> Look:
         """For a hit that has to be computed after all. It was found with the look `then`."""
@@ -118,7 +125,7 @@ class Session:
         effect = "" if subject.behavior else self._effect(code)
         return effect and f"its code reaches {effect}"
 
-    def find(self, look: Look) -> Held | str | None:
+    def find(self, look: Look, args: Sequence[Held]) -> Held | str | None:
         """The stored result, or the reason that it could not be stored, or None."""
         entry = entries.find(self.store, look.key)
         if not isinstance(entry, Entry):
@@ -129,7 +136,7 @@ class Session:
                 return None
         except UncacheableError:
             return None
-        return Held(entry=entry)
+        return Held(entry=entry) if entry.argument is None else args[entry.argument]
 
     def load(self, held: Held) -> bool:
         """Whether `held` now has its value."""
@@ -157,14 +164,15 @@ class Session:
             try:
                 if changed:
                     raise UncacheableError(changed)
-                entries.save(self.store, self._entry(before.key, held))
+                entry = _passed_on(subject, args, before, held) or self._entry(before.key, held)
+                entries.save(self.store, entry)
             except UncacheableError as error:
                 entries.refuse(self.store, before.key, str(error))
         return held
 
     def _changed_by_call(self, subject: Subject, args: Sequence[Held], before: Look) -> str:
         """What a call did that a hit would not do, or "". What it may have altered is read anew."""
-        self._reader, self._files = Reader(self._own), {}
+        self._reader, self._files, self._settings = Reader(self._own), {}, None
         for arg in args:
             arg.epoch = -1
         after = self.look(subject, args)
@@ -179,6 +187,8 @@ class Session:
                 return f"its argument {name!r} changed as it ran"
         if before.given != after.given:
             return "a file that it is given changed as it ran"
+        if before.settings != after.settings:
+            return "a library's settings changed as it ran"
         if recoded and not subject.behavior:
             return "a value that its code reaches changed as it ran"
         return ""
@@ -250,6 +260,16 @@ class Session:
         """The variables that the graph's nodes read. A hit would skip a write to one."""
         codes = (self._reader.fingerprint(node.function, in_code=True) for node in self._nodes)
         return set().union(*(code.findings.reads for code in codes))
+
+
+def _passed_on(subject: Subject, args: Sequence[Held], look: Look, held: Held) -> Entry | None:
+    """The entry for a node that returned an argument. A hit is then that object, not a copy."""
+    for place, (name, summary) in enumerate(zip(subject.step.names, look.summaries, strict=True)):
+        if isinstance(summary, str) or not summary.mutable or name in subject.ignored:
+            continue
+        if args[place].value is held.value:
+            return Entry(look.key, summary._replace(paths=()), b"", b"", place)
+    return None
 
 
 def sessions(recipe: Recipe, nodes: Collection[Node]) -> Callable[[], Session]:

@@ -69,9 +69,10 @@ def _script(
     step = subject.step
     args = list(map(session.hold, step.reads, given))
     look = session.look(subject, args)
-    found = session.find(look) if look.key else None
+    found = session.find(look, args) if look.key else None
     if isinstance(found, Held) and not is_output and not hooks:
-        found.redo = subject, args, look
+        if found not in args:
+            found.redo = subject, args, look
         return found
     if isinstance(found, Held) and session.load(found):
         held = found

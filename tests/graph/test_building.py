@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from hostloom import Builder, Hook, InputView, build, exclude, value
+from hostloom import Builder, Driver, Hook, InputView, build, exclude, value
 from hostloom.graph.assemble import assemble, conditions
 from tests.graph import links
 from tests.graph.making import builder, every_way, looped, module, of, refusal
@@ -294,3 +294,8 @@ def test_a_plain_wrapper_that_hides_an_async_def_never_passes_a_coroutine_on():
     assert looped(of(running), ["n"]) == {"n": 1}
     hiding = functools.wraps(n)(lambda: n())
     assert "returned a coroutine" in refusal(looped, of(hiding), ["n"], kind=TypeError)[0]
+
+
+def test_a_driver_made_from_a_config_is_shown_the_builder():
+    with pytest.raises(TypeError, match=r"Builder\(\)"):
+        Driver({}, links)

@@ -153,3 +153,10 @@ def test_what_a_wrapper_returns_is_type_checked(run):
 def test_an_async_node_cannot_be_wrapped():
     made = builder("async def n() -> int: ...").with_node_wrappers(lambda *_: 1)
     assert "'n' is async" in refusal(made.build_async)[0]
+
+
+@pytest.mark.parametrize("method", ["after_nodes", "run_before_node_execution"])
+def test_a_hook_whose_only_method_is_misnamed_is_refused(method):
+    with pytest.raises(TypeError, match=f"Deaf.{method} would never be called"):
+        LINKS.with_hooks(type("Deaf", (Hook,), {method: print})())
+    LINKS.with_hooks(Hook(), type("Helped", (Hook,), {method: print, "after_run": print})())

@@ -331,3 +331,9 @@ def test_keyword_only_parameters_keep_their_closure_and_metadata_is_ignored(run)
         return offset + a - b
 
     assert run(of(n), ["n"], inputs={"a": 3, "b": 1}) == {"n": 102}
+
+
+@every_way
+def test_an_override_wins_over_an_input_that_names_the_same_node(run):
+    given = {"inputs": {"bits": 1, "rate": 2.0}, "overrides": {"bits": 8, "rate": 4.0}}
+    assert run(LINKS.with_config({"rate": 1.0}), ["seconds"], **given) == {"seconds": 2.0}

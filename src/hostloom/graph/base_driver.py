@@ -60,6 +60,8 @@ P = TypeVar("P", bound=BasePlan)
 
 class BaseDriver(Generic[P]):
     def __init__(self, graph: Graph, recipe: Recipe | None = None) -> None:
+        if not isinstance(graph, Graph):
+            raise TypeError("make a driver with Builder().with_modules(...).build()")
         self._graph = graph
         self._has_builder = recipe is not None
         self._recipe = recipe or Recipe()

@@ -11,7 +11,7 @@ from hostloom.graph.assemble import assemble
 from hostloom.graph.async_driver import AsyncDriver, SyncNodes
 from hostloom.graph.decorators.bindings import Source, Value
 from hostloom.graph.driver import Driver
-from hostloom.graph.hooks import EVENTS, Hook
+from hostloom.graph.hooks import EVENTS, Hook, listeners
 from hostloom.graph.recipe import Part, Recipe, Wrapper
 from hostloom.graph.request import as_mapping
 
@@ -118,13 +118,7 @@ class Builder(Generic[R]):
     def with_hooks(self, *hooks: Hook) -> Builder[R]:
         """Add hooks. They get each event in the order given."""
         for hook in hooks:
-            if not isinstance(hook, Hook):
-                given = (
-                    f"the class {hook.__name__}" if isinstance(hook, type) else type(hook).__name__
-                )
-                raise TypeError(f"with_hooks takes instances of Hook's subclasses, not {given}")
-            for event in EVENTS:
-                _require_plain(f"{type(hook).__name__}.{event}", getattr(hook, event))
+            _require_hook(hook)
         return self._with(hooks=(*self._recipe.hooks, *hooks))
 
     def with_node_wrappers(self, *wrappers: Wrapper) -> Builder[R]:
@@ -179,6 +173,22 @@ def build(
     """The driver of these modules' functions, with no other setting."""
     builder = Builder().with_modules(*modules)
     return (builder if config is None else builder.with_config(config)).build()
+
+
+def _require_hook(hook: Hook) -> None:
+    if not isinstance(hook, Hook):
+        given = f"the class {hook.__name__}" if isinstance(hook, type) else type(hook).__name__
+        raise TypeError(f"with_hooks takes instances of Hook's subclasses, not {given}")
+    kind = type(hook)
+    for event in EVENTS:
+        _require_plain(f"{kind.__name__}.{event}", getattr(hook, event))
+    if not any(listeners([hook], event) for event in EVENTS):
+        for name in dir(kind):
+            if name not in EVENTS and {"before", "after"}.intersection(name.split("_")):
+                raise TypeError(
+                    f"{kind.__name__}.{name} would never be called: "
+                    f"a hook's methods are {', '.join(EVENTS)}"
+                )
 
 
 def _require_plain(what: str, function: object) -> None:

@@ -73,10 +73,10 @@ class Driver(BaseDriver[PreparedPlan[R]]):
     """A built graph. `Builder.build` makes one, and any number of threads may share it."""
 
     def __init__(self, graph: Graph, recipe: Recipe | None = None) -> None:
+        super().__init__(graph, recipe)
         if waiting := [node for node in graph.nodes.values() if node.is_async]:
             fix = "is async, so use build_async()"
             refuse([f"node {node.name!r} {fix}: {defined_at(node.origin)}" for node in waiting])
-        super().__init__(graph, recipe)
 
     def execute(self, final_vars: Outputs, *, inputs: Given = None, overrides: Given = None) -> R:
         """The values of `final_vars`, names or functions, as a dict or through the result builder.

@@ -94,7 +94,7 @@ class Request:
 
     def _refuse_strangers(self) -> None:
         graph, problems = self.graph, self.problems
-        for name in self.inputs:
+        for name in set(self.inputs).difference(self.overrides):  # an override wins in any case
             if name in graph.nodes:
                 problems.append(f"{name!r} is a node, not an input: give it in overrides=")
             elif name in self.recipe.config and name in graph.inputs:

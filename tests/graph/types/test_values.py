@@ -232,3 +232,9 @@ def test_a_typed_dict_may_hold_itself():
 def test_text_is_not_read_for_ever_as_a_sequence_of_itself():
     kind = declared("from collections.abc import Sequence\nNest = int | Sequence['Nest']", "Nest")
     assert value_matches(kind, ["\u4e2d\u6587"], deep=True)
+
+
+def test_an_array_of_no_dimensions_is_no_iterable():
+    numpy = pytest.importorskip("numpy")
+    assert not value_matches(Iterable[float], numpy.array(1.0))
+    assert value_matches(Iterable[float], numpy.array([1.0]))

@@ -175,6 +175,8 @@ class Rules:
                 return False
             elif isinstance(value, abc.Iterator) or not isinstance(value, abc.Collection):
                 return True  # to read an item might use it up
+            elif actual not in _STANDARD and getattr(value, "ndim", None) == 0:
+                return False  # an array of no dimensions has the methods, but no items
             whole = deep and actual in _STANDARD
             further = []
             sides = (value, value.values()) if is_mapping else (value,)

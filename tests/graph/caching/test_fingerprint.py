@@ -228,3 +228,14 @@ def test_pydantic_models_count_with_their_private_state_and_secrets_are_refused(
     assert digest(Site()) == before
     assert len({before, digest(touched), digest(Site(name="b")), digest(Site(name="a"))}) == 4
     assert "SecretStr" in refusal(pydantic.SecretStr("hunter2"))
+
+
+def test_a_set_that_is_held_in_many_places_is_read_once():
+    def nested(leaf):
+        value = frozenset([leaf])
+        for _ in range(60):
+            value = frozenset([(value, 1), (value, 2)])
+        return Reader().fingerprint(value)
+
+    assert not nested(1).findings.refusal
+    assert nested(1).digest == nested(1).digest != nested(2).digest

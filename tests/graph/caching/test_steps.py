@@ -30,6 +30,7 @@ from hostloom import (
     step,
     value,
 )
+from hostloom.graph.caching.fingerprint import Reader
 
 from .rig import Calls, Shelf, cached, statuses
 
@@ -372,3 +373,21 @@ def test_another_process_hits_what_this_one_stored(write, tmp_path):
         [sys.executable, "-c", script], input=pickle.dumps((driver, NETS)), cwd=write.folder
     )
     assert printed.split() == [b"hit"] * 3
+
+
+def test_a_result_is_not_read_again_for_each_of_its_fields(monkeypatch):
+    names = [f"port{number}" for number in range(50)]
+
+    @extract_fields(dict.fromkeys(names, int))
+    def speeds() -> dict:
+        return dict.fromkeys(names, 10)
+
+    read, fingerprint = [], Reader.fingerprint
+
+    def noting(reader, value, **options):
+        read.append(type(value))
+        return fingerprint(reader, value, **options)
+
+    monkeypatch.setattr(Reader, "fingerprint", noting)
+    assert cached(speeds).build().execute(names) == speeds()
+    assert read.count(dict) == 1

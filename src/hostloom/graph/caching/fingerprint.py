@@ -108,7 +108,16 @@ class Reader:
 class _Walk:
     """One pass through a value, of any depth, down to the functions and classes in it."""
 
-    __slots__ = ("_in_code", "_positions", "_reader", "_seen", "findings", "texts", "units")
+    __slots__ = (
+        "_in_code",
+        "_positions",
+        "_reader",
+        "_seen",
+        "_sets",
+        "findings",
+        "texts",
+        "units",
+    )
 
     def __init__(self, reader: Reader, in_code: bool) -> None:
         self.findings = Findings()
@@ -120,6 +129,8 @@ class _Walk:
         # By identity: the object, so that its id stays its own, and what stands for it if it is
         # met again. That is None while the walk is inside it.
         self._seen: dict[int, tuple[object, bytes | None]] = {}
+        # By identity: a set, and each member's digest and units. The members' own walks share it.
+        self._sets: dict[int, tuple[object, list[tuple[bytes, list[Any]]]]] = {}
 
     def position(self, unit: object) -> int:
         position = self._positions.setdefault(id(unit), len(self.units))
@@ -230,14 +241,16 @@ class _Walk:
 
     def _members(self, members: Iterable[object]) -> bytes:
         """A set's members in an order of their own, as a set's order varies by process."""
-        walks = []
-        for member in members:
-            walk = _Walk(self._reader, self._in_code)
-            walk.findings, walk.texts = self.findings, self.texts
-            digest = walk.digest(member)
-            walks.append((digest, [unit.__name__ for unit in walk.units], walk))  # type: ignore[attr-defined]
-        walks.sort(key=lambda each: each[:2])
-        return b"%a" % [(digest, list(map(self.position, walk.units))) for digest, _, walk in walks]
+        if id(members) not in self._sets:
+            read: list[tuple[bytes, list[Any]]] = []
+            for member in members:
+                walk = _Walk(self._reader, self._in_code)
+                walk.findings, walk.texts, walk._sets = self.findings, self.texts, self._sets
+                read.append((walk.digest(member), walk.units))
+            read.sort(key=lambda each: (each[0], [unit.__name__ for unit in each[1]]))
+            self._sets[id(members)] = members, read
+        _, read = self._sets[id(members)]
+        return b"%a" % [(digest, list(map(self.position, units))) for digest, units in read]
 
 
 def _cause(error: Exception) -> str:

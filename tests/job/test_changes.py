@@ -1,8 +1,10 @@
 """Dry runs, guards, waves, the budget and undo."""
 
+import errno
 import threading
 from typing import Annotated
 
+import asyncssh
 import pytest
 
 from hostloom import (
@@ -19,10 +21,14 @@ from hostloom import (
     WaveStarted,
     cache,
     changes,
+    config,
+    parameterize,
+    read_journal,
     retry,
+    value,
     verdict,
 )
-from tests.job.rig import WAIT, counting_plugin, fleet_of, job_of, statuses
+from tests.job.rig import RUNNERS, WAIT, counting_plugin, fleet_of, job_of, statuses
 
 
 class World:
@@ -301,3 +307,118 @@ def test_a_misspelled_one_per_is_refused():
 def test_senseless_options_are_refused(options):
     with pytest.raises((ValueError, TypeError)):
         Apply(**options)
+
+
+def test_a_change_waits_for_the_check_of_the_one_before_whatever_their_names(runner):
+    world = World(healthy={"h0"})
+
+    @changes
+    def commit(name: str, push: int) -> None:
+        world.log.append(("commit", name))
+
+    job_of(fleet_of(1, runner()), *world.functions, commit).execute(changes=Apply())
+    assert world.log == [("push", "h0"), ("undo", "h0")]
+
+
+def test_each_variant_of_a_verdict_guards_or_checks_as_it_reads(runner):
+    world = World()
+
+    @config.when(os="x")
+    @verdict
+    def safe__x(push: int) -> bool:
+        return False
+
+    @config.when(os="y")
+    @verdict
+    def safe__y(name: str) -> bool:
+        return False
+
+    fleet = fleet_of({"a": {"os": "x"}, "b": {"os": "y"}}, runner())
+    result = job_of(fleet, *world.functions[:2], safe__x, safe__y).execute(changes=Apply((2,), 2))
+    assert result.changes["push"] == {"a": "rolled_back", "b": "skipped"}
+
+
+def test_a_parameterized_change_binds_its_undo_and_is_journalled(tmp_path):
+    undone = []
+
+    def remove(name: str, vlan: int) -> None:
+        undone.append(vlan)
+
+    @parameterize(data={"vlan": value(10)}, voice={"vlan": value(20)})
+    @changes(undo=remove)
+    def add(name: str, vlan: int) -> None:
+        assert vlan == 10
+
+    job_of(fleet_of(1), add).execute(changes=Apply(journal=tmp_path / "journal"))
+    assert undone == [20, 10]
+
+
+def test_a_host_is_not_changed_while_its_partner_is_already_down(runner):
+    world = World()
+
+    def before(name: str) -> str:
+        return f"old {name}" if name != "a2" else 1 / 0
+
+    pairs = {"a1": 1, "a2": "1 ", "b1": "b", "b2": "b"}
+    fleet = fleet_of({name: {"pair": pair} for name, pair in pairs.items()}, runner())
+    result = job_of(fleet, before, *world.functions[1:]).execute(changes=Apply(one_per="pair"))
+    assert statuses(result) == {"a1": "not_started", "a2": "failed"}
+    assert world.did("push") == ["b1", "b2"]
+
+
+def test_a_host_caught_between_two_changes_by_the_budget_is_rolled_back(concurrent):
+    world, pushed, spent = World(healthy={"h0"}), threading.Event(), threading.Event()
+
+    def meanwhile(name: str, push: int) -> None:
+        (pushed.set(), spent.wait(WAIT))
+
+    def before(name: str) -> str:
+        name == "h1" or pushed.wait(WAIT)
+        return f"old {name}"
+
+    @changes
+    def second(name: str, meanwhile: None) -> None:
+        raise AssertionError
+
+    class Listener:
+        def task_instance_completed(self, task, host, result):
+            spent.set()
+
+    fleet = fleet_of(2, concurrent()).with_processors([Listener()])
+    job = job_of(fleet, before, *world.functions[1:], meanwhile, second)
+    assert statuses(job.execute(changes=Apply((2,)))) == {"h0": "rolled_back", "h1": "rolled_back"}
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        OSError(errno.EHOSTUNREACH, "no route"),
+        ExceptionGroup("tasks", [EOFError()]),
+        asyncssh.ConnectionLost("gone"),
+    ],
+)
+def test_another_librarys_lost_connection_is_unknown_too(error):
+    @changes
+    def push(name: str) -> None:
+        raise RuntimeError("wrapped") from error
+
+    assert statuses(job_of(fleet_of(1), push).execute(changes=Apply())) == {"h0": "unknown"}
+
+
+def test_a_change_that_a_deadline_leaves_standing_is_named(concurrent):
+    world, release = World(), threading.Event()
+
+    def hangs(push: int) -> None:
+        release.wait(WAIT)
+
+    job = job_of(fleet_of(1, concurrent()), *world.functions, hangs)
+    result = job.execute(changes=Apply(), run_options=RunOptions(per_host_timeout=1))
+    release.set()
+    assert result.failures["h0"].message.endswith("; not undone: 'push'")
+
+
+@pytest.mark.parametrize(("kind", "form"), [("serial", "stream"), ("asyncio", "astream")])
+def test_a_stream_that_is_dropped_unread_releases_its_journal(tmp_path, kind, form):
+    job = job_of(fleet_of(1, RUNNERS[kind]()), *World().functions)
+    getattr(job, form)(changes=Apply(journal=tmp_path / "journal"))
+    assert read_journal(tmp_path / "journal").changes == {"push": {"h0": "skipped"}}

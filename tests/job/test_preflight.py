@@ -1,6 +1,8 @@
 """What a job converts, and what it refuses before it touches a host."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
+from datetime import date, datetime
 from enum import Enum
 from ipaddress import IPv4Address, ip_address
 from pathlib import Path
@@ -62,6 +64,9 @@ def reader_of(declared):
         (list[Peer], [{"address": "192.0.2.1"}], [Peer(ip_address("192.0.2.1"))]),
         (Site, {"racks": "3"}, Site(racks=3)),
         (Limits, {"most": 3}, {"most": 3}),
+        (Iterable[str], ["a"], ["a"]),
+        (dict[int, bool], {"10": "yes"}, {10: True}),
+        (date, "2024-01-31", date(2024, 1, 31)),
     ],
 )
 def test_host_data_arrives_as_the_annotated_type(declared, given, converted):
@@ -83,6 +88,14 @@ def test_host_data_arrives_as_the_annotated_type(declared, given, converted):
         (Peer, {"asn": 1}, "field 'address' is missing"),
         (Annotated[int, Field(gt=0)], -151, "greater than 0"),
         (Limits, {"most": "hunter2"}, "item"),
+        (datetime, "20240151", "got a number"),
+        (set[IPv4Address], [10], "got a number"),
+        (dict[IPv4Address, int], {10: 1}, "got a number"),
+        (dict[int, int], {"10": True}, "got true or false"),
+        (dict[int, int], {"1": 1, "01": 2}, "two of its keys mean the same"),
+        (Path, "", "got empty text"),
+        (Iterable[str], "hunter2", "expected"),
+        (dict[str, Iterable[str]], {"a": ["b"]}, "annotate it as a list"),
         (str, None, "item: expected str, got None"),
     ],
 )
@@ -158,6 +171,26 @@ def test_a_connection_needs_hosts():
     assert "needs hosts" in job_of(None, uptime).validate()[0]
 
 
+def test_an_optional_connection_is_still_the_hosts():
+    def uptime(ssh: Ssh | None = None) -> str: ...
+
+    assert job_of(fleet_of(1), uptime).drawing().boxes[0].per_host
+
+
+def test_the_usual_slips_in_annotations_and_names_get_a_hint():
+    def hidden(link: "NotImported.Ssh") -> str: ...  # noqa: F821
+    def every(limited: dict[str, int]) -> int: ...
+    def misspelled(limitd: int) -> int: ...
+
+    for function, words in (
+        (hidden, "import it outside TYPE_CHECKING"),
+        (every, "annotate it ByHost[int]"),
+        (misspelled, "did you mean 'limited'?"),
+    ):
+        (line,) = job_of(fleet_of({"a": {"mtu": 1}}), limited, function).validate()
+        assert words in line
+
+
 def test_a_misspelled_connection_option_is_refused():
     def uptime(ssh: Ssh) -> str: ...
 
@@ -224,3 +257,14 @@ def test_credentials_and_secrets_are_masked_in_failures_and_findings():
     shown = f"{failure.message} {failure.traceback} {failure!r} {result!r}"
     assert "OSError" in shown
     assert not any(secret in shown for secret in ("hunter2", "desserts", "stressed"))
+
+
+def test_secrets_are_found_by_an_inputs_name_in_a_default_and_in_an_untyped_value():
+    def vault(name: str) -> dict:
+        return {"key": SecretStr("buried")}
+
+    def leak(vault: dict, db_password: str, spare: SecretStr = SecretStr("default")) -> None:  # noqa: B008
+        raise KeyError(db_password, vault["key"].get_secret_value(), spare.get_secret_value())
+
+    result = job_of(fleet_of(1), vault, leak).execute(inputs={"db_password": "hunter2"})
+    assert result.failures["h0"].message == "KeyError: ('********', '********', '********')"

@@ -3,6 +3,7 @@
 import asyncio
 import random
 import threading
+from dataclasses import dataclass
 from typing import Annotated
 
 import pytest
@@ -249,6 +250,20 @@ def test_a_node_that_alters_inventory_data_alters_only_its_own_copy(runner):
     fleet = fleet_of({"x": {"servers": servers}, "y": {"servers": servers}}, runner())
     assert job_of(fleet, grown).execute()["grown"] == {"x": ["a", "x"], "y": ["a", "y"]}
     assert servers == ["a"]
+
+
+def test_a_frozen_record_that_holds_a_list_is_copied_too(runner):
+    @dataclass(frozen=True)
+    class Pool:
+        servers: list[str]
+
+    def grown(pool: Pool, name: str) -> list[str]:
+        pool.servers.append(name)
+        return pool.servers
+
+    shared = {"pool": {"servers": []}}
+    fleet = fleet_of({"x": shared, "y": shared}, runner())
+    assert job_of(fleet, grown).execute()["grown"] == {"x": ["x"], "y": ["y"]}
 
 
 def test_each_host_gets_its_own_variant(runner):

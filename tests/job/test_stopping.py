@@ -3,12 +3,14 @@
 import asyncio
 import threading
 import time
+from typing import Annotated
 
 import pytest
 
 from hostloom import (
     AsyncioRunner,
     ByHost,
+    Connection,
     HostCompleted,
     HostProgress,
     HostStarted,
@@ -18,7 +20,8 @@ from hostloom import (
     ThreadedRunner,
     retry,
 )
-from tests.job.rig import WAIT, fleet_of, job_of, statuses
+from tests.job.rig import WAIT, counting_plugin, fleet_of, job_of, statuses
+from tests.openssh import eventually
 
 
 def first(number: int) -> int:
@@ -132,6 +135,17 @@ def test_a_stuck_host_times_out_in_its_node_and_the_others_go_on(concurrent):
     release.set()
     assert (statuses(result), result.failures["h0"].node) == ({"h0": "timed_out"}, "first")
     assert result["last"] == {"h1": 3, "h2": 4}
+
+
+def test_the_connection_of_a_host_whose_thread_is_stuck_is_closed(concurrent):
+    release, (plugin, log) = threading.Event(), counting_plugin()
+
+    def stuck(link: Annotated[object, Connection(plugin)]) -> None:
+        release.wait(2 * WAIT)
+
+    job_of(fleet_of(1, concurrent()), stuck).execute(run_options=RunOptions(per_host_timeout=1))
+    eventually(lambda: log == ["open", "close"])
+    release.set()
 
 
 def test_a_hosts_time_is_summed_over_the_stages(concurrent):

@@ -5,20 +5,21 @@ from __future__ import annotations
 import functools
 import threading
 from collections.abc import Callable
+from types import AsyncGeneratorType, GeneratorType
 
 from hostloom.fleet import TaskCancelledError
 from hostloom.graph.node import Node
 from hostloom.job.errors import EarlierRunError, JournalError, UndoError
 from hostloom.job.frames import error_text
+from hostloom.job.interruptions import is_interruption
 from hostloom.job.journal.recorder import Recorder
 from hostloom.job.journal.values import NotRecordedError
 from hostloom.job.result import ChangeState
 from hostloom.job.roles import UNDO, change_of, value_name
 from hostloom.job.scripts import Script, aplay, play
-from hostloom.job.visit import Visit, current_visit
+from hostloom.job.visit import Visit, current_visit, require_done
 
-# After these, nobody knows how much of the change happened.
-_INTERRUPTIONS = (ConnectionError, TimeoutError, EOFError)
+_BUDGET_SPENT = "the failure budget is spent"
 
 LOST = object()  # stands for the value of a finished change that the journal can't give back
 
@@ -33,7 +34,15 @@ class Applier:
         self._budget = budget
         self._stop = stop
         self._halted: str | None = None  # once set, no change starts
+        # A call that is in the journal and not yet made. Whoever pops it makes or withdraws it.
+        self._announced: dict[Visit, tuple[str, str]] = {}
         self._lock = threading.Lock()
+
+    def close(self, finished: bool) -> None:
+        """Close the journal. A thread that has outlived its host must not leave it `unknown`."""
+        for visit in list(self._announced):
+            self._withdraw(visit)
+        self.recorder.close(finished)
 
     def spend(self, host: str | None) -> None:
         """Count a host's failure or finding, if it came in or after a change."""
@@ -43,7 +52,7 @@ class Applier:
             self.spent.add(host)
             over = len(self.spent) > self._budget
         if over:
-            self.halt("the failure budget is spent")
+            self.halt(_BUDGET_SPENT)
 
     def halt(self, reason: str) -> None:
         self._halted = self._halted or reason
@@ -54,12 +63,9 @@ class Applier:
 
         False if the journal can't give its value back.
         """
-        if (change := change_of(node)) and change.undo:
-            # Read afresh, the undo's nodes would show the host after the change, not before it.
-            undo, earlier = None, self.recorder.undo_arguments(visit, node)
-            if earlier is not None:
-                undo = functools.partial(change.undo, **_undo_arguments(visit, node) | earlier)
-            visit.undos += ((node.name, undo),)
+        change = change_of(node)
+        if change and change.undo and not self.recorder.is_built_on(visit.name, node.name):
+            visit.undos += ((node.name, self._earlier_undo(visit, node, change.undo)),)
         try:
             visit.outcomes += ((node.name, self.recorder.value(visit, node), None),)
         except NotRecordedError:
@@ -84,10 +90,12 @@ class Applier:
 
     def roll_back(self, visit: Visit) -> Script:
         """After a node's failure: spend the budget, then undo this stage's changes, last first."""
-        self.spend(visit.name)
         failure = visit.error
         assert failure is not None
-        if "unknown" in dict(visit.states).values() or isinstance(failure, EarlierRunError):
+        if isinstance(failure, EarlierRunError):  # the journal's shortcoming, not the host's
+            return None
+        self.spend(visit.name)
+        if "unknown" in dict(visit.states).values():
             return None
         while visit.undos:
             name, undo = visit.undos[-1]
@@ -104,7 +112,7 @@ class Applier:
                 return None
             visit.undos = visit.undos[:-1]
             visit.set_state(name, "rolled_back")
-            yield from self._conclude(visit, name, "undone", error=error_text(failure))
+            yield from self._conclude(visit, name, "undone", error=failure)
         return None
 
     def _once(self, visit: Visit, node: Node, call: Callable[[], object]) -> Script:
@@ -125,38 +133,60 @@ class Applier:
     def _change(self, visit: Visit, node: Node, call: Callable[[], object]) -> Script:
         name, change, recorder = node.name, change_of(node), self.recorder
         assert change is not None
-        arguments = _undo_arguments(visit, node)
-        stored = recorder.store_undo(visit, node, arguments) if change.undo else None
+        undo, stored = None, recorder.standing_undo(visit.name, name)
+        if change.undo and stored is not None:  # a redo, on a host that the first try has altered
+            undo = self._earlier_undo(visit, node, change.undo)
+        elif change.undo:
+            arguments = _undo_arguments(visit, node)
+            undo = functools.partial(change.undo, **arguments)
+            stored = recorder.store_undo(visit, node, arguments)
         yield from self._announce(visit, name, "began", undo=stored)
         if change.undo:
-            visit.undos += ((name, functools.partial(change.undo, **arguments)),)
+            visit.undos += ((name, undo),)
         value = yield from self._call(visit, name, call, "failed", "failed")
         visit.set_state(name, "changed")
         yield from self._conclude(visit, name, "changed", value=recorder.store(visit, node, value))
         return value
 
+    def _earlier_undo(
+        self, visit: Visit, node: Node, undo: Callable[..., object]
+    ) -> Callable[[], object] | None:
+        """Read afresh, an undo's nodes would show the host after the change, not before it."""
+        if (earlier := self.recorder.undo_arguments(visit, node)) is None:
+            return None
+        return functools.partial(undo, **_undo_arguments(visit, node) | earlier)
+
     def _announce(self, visit: Visit, name: str, event: str, **data: object) -> Script:
         """Record that a call is about to be made, and return only if it may be."""
         before = dict(visit.states).get(name) or self.recorder.state(visit.name, name)
         self._permit(visit, event)
+        self._announced[visit] = name, event
         try:
             if written := self.recorder.write(visit, name, event, **data):
                 yield written
             # Set before the last checkpoint: whoever records the host after it sees the state.
             visit.set_state(name, "unknown")
             self._permit(visit, event)
+            if self._announced.pop(visit, None) is None:
+                raise TaskCancelledError("the job has ended", started=True)
         except BaseException as error:
             visit.set_state(name, before)
-            self.recorder.write(visit, name, "withdrawn")
+            self._withdraw(visit)
             if isinstance(error, JournalError):
                 self.halt("the journal can't be written")
             raise
         self.touched.add(visit.name)
         return None
 
+    def _withdraw(self, visit: Visit) -> None:
+        if announced := self._announced.pop(visit, None):
+            self.recorder.write(visit, announced[0], "withdrawn", of=announced[1])
+
     def _permit(self, visit: Visit, event: str) -> None:
         visit.task.checkpoint()
         if self._halted and event == "began":
+            if visit.undos and self._halted == _BUDGET_SPENT:  # or it would be left half changed
+                raise RuntimeError(f"the host's next change was not started: {self._halted}")
             raise TaskCancelledError(f"the change was not started: {self._halted}", started=True)
 
     def _call(
@@ -165,17 +195,21 @@ class Applier:
         """Make the call with the gate open. If it raises, record `event` and leave `state`."""
         visit.open = True
         try:
-            return (yield call)
+            value = yield call
+            require_done(visit, value)
+            if isinstance(value, GeneratorType | AsyncGeneratorType):
+                raise TypeError("it returned a generator, whose work nothing would ever do")
+            return value
         except Exception as error:
             visit.open = False
             self.spend(visit.name)
-            if isinstance(error, _INTERRUPTIONS):
+            if is_interruption(error):
                 event, state = "interrupted", "unknown"
             visit.set_state(name, state)
-            yield from self._conclude(visit, name, event, error=error_text(error))
+            yield from self._conclude(visit, name, event, error=error)
             raise
         except BaseException as error:  # a cancellation or a deadline, which must not be delayed
-            self.recorder.write(visit, name, "interrupted", error=error_text(error))
+            self.recorder.write(visit, name, "interrupted", error=error)
             raise
         finally:
             visit.open = False

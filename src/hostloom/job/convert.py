@@ -4,20 +4,29 @@ from __future__ import annotations
 
 import dataclasses
 import json
-from collections.abc import Callable, Mapping
-from datetime import date, time
+import re
+from collections.abc import Callable, Collection, Iterable, Mapping, Set
+from datetime import date, time, timedelta
 from enum import Enum
 from numbers import Number
-from typing import TYPE_CHECKING, Any, get_args
+from pathlib import PurePath
+from types import GenericAlias
+from typing import TYPE_CHECKING, Any, get_args, get_origin
 
 from hostloom.graph import value_matches
+from hostloom.graph.types.annotations import Unresolved
 from hostloom.graph.types.forms import type_name
 from hostloom.suggest import did_you_mean
 
 if TYPE_CHECKING:
     from pydantic_core import ErrorDetails
 
+UNRESOLVED = (
+    "its annotation {} names what doesn't exist at run time: import it outside TYPE_CHECKING"
+)
+
 _SCALARS = (str, int, float, bool)
+_NUMERAL = re.compile(r"\s*[-+]?\d+(\.\d*)?\s*")
 
 
 def convert_text(declared: object, text: str) -> object:
@@ -26,6 +35,15 @@ def convert_text(declared: object, text: str) -> object:
     Raises a ValueError that names the cause and never the value.
     """
     return Converter(declared)(text)
+
+
+def is_immutable(value: object) -> bool:
+    """Whether hosts may share it. A frozen dataclass that holds a list is not."""
+    try:
+        hash(value)
+    except TypeError:
+        return False
+    return True
 
 
 class Converter:
@@ -49,6 +67,8 @@ class Converter:
     def _convert(self, value: object) -> object:
         from pydantic import ValidationError
 
+        if isinstance(self.declared, Unresolved):
+            raise ValueError(UNRESOLVED.format(self.declared))
         if self._validate is None:
             self._validate = _validator(self.declared)
         try:
@@ -92,6 +112,11 @@ def _validator(declared: Any) -> Callable[[Any], Any]:
             raise ValueError(f"expected {type_name(declared)}, got {type_name(type(value))}")
         return value
 
+    if get_origin(declared) in (
+        Iterable,
+        Collection,
+    ):  # pydantic would check these lazily, or never
+        declared = GenericAlias(list, get_args(declared))
     # pydantic takes no config for a bare dataclass, but passes a tuple's on to the one inside.
     config = ConfigDict(extra="forbid", arbitrary_types_allowed=True)
     try:
@@ -110,19 +135,40 @@ def _as_json(text: str) -> object:
 
 def _misreading(given: object, got: object) -> str | None:
     """Catch what pydantic allows but nobody means: `true` as 1, or 10 as the address 0.0.0.10."""
-    if isinstance(given, Mapping):
-        fields = got if isinstance(got, Mapping) else {k: getattr(got, str(k), None) for k in given}
-        pairs = [(item, fields.get(key)) for key, item in given.items()]
-    elif isinstance(given, list | tuple) and isinstance(got, list | tuple):
+    pairs: list[tuple[object, object]]
+    if type(got).__name__ == "ValidatorIterator":  # the first host to read it would use it up
+        return "an Iterable inside another type can't be checked: annotate it as a list"
+    if isinstance(given, Mapping) and isinstance(got, Mapping):
+        if len(got) < len(given):
+            return "two of its keys mean the same"
+        # A TypedDict keeps the keys, but not their order; any other mapping keeps the order.
+        keys = given if given.keys() <= got.keys() else got
+        pairs = [
+            *zip(given, keys, strict=False),
+            *zip(given.values(), map(got.get, keys), strict=False),
+        ]
+    elif isinstance(given, Mapping):
+        pairs = [(item, getattr(got, str(key), None)) for key, item in given.items()]
+    elif isinstance(given, list | tuple) and isinstance(got, Set):
+        kinds = {type(item): item for item in got}.values()
+        pairs = [(item, kind) for item in given for kind in kinds] if len(kinds) == 1 else []
+    elif isinstance(given, list | tuple) and isinstance(got, Collection):
         pairs = list(zip(given, got, strict=False))
-    elif isinstance(given, bool) and isinstance(got, Number) and not isinstance(got, bool):
-        return "expected a number, got true or false"
-    elif isinstance(given, Number) and not isinstance(got, Enum):
-        is_text = isinstance(got, date | time) or type(got).__module__ == "ipaddress"
-        return f"expected {type(got).__name__}, got a number" if is_text else None
     else:
-        return None
+        return _misread_scalar(given, got)
     return next(filter(None, (_misreading(*pair) for pair in pairs)), None)
+
+
+def _misread_scalar(given: object, got: object) -> str | None:
+    wanted = f"expected {type(got).__name__}"
+    if isinstance(got, bool | Enum):
+        return None
+    if isinstance(given, bool) and isinstance(got, Number | timedelta):
+        return f"{wanted}, got true or false"
+    is_numeral = isinstance(given, Number) or (isinstance(given, str) and _NUMERAL.fullmatch(given))
+    if is_numeral and (isinstance(got, date | time) or type(got).__module__ == "ipaddress"):
+        return f"{wanted}, got a number"
+    return f"{wanted}, got empty text" if given == "" and isinstance(got, PurePath) else None
 
 
 def _leaves(value: object) -> list[object]:

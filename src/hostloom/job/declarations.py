@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from types import MappingProxyType
+from types import FunctionType, MappingProxyType
 from typing import Any, TypeVar, overload
 
 from hostloom.graph import exclude
@@ -23,9 +23,13 @@ class Change:
     undo: Callable[..., object] | None
 
 
-def verdict(function: F) -> F:
+@overload
+def verdict(function: F, /) -> F: ...
+@overload
+def verdict() -> Callable[[F], F]: ...
+def verdict(function: F | None = None, /) -> F | Callable[[F], F]:
     """Mark a check. It returns True to pass, and False or a reason to report a finding."""
-    return mark(function, "verdict", True)
+    return verdict if function is None else mark(function, "verdict", True)
 
 
 @overload
@@ -43,6 +47,8 @@ def changes(
     stage fails on that host. `undo` is no node itself; its parameters are read as a node's are.
     """
     if undo is not None:
+        if not isinstance(undo, FunctionType):
+            raise TypeError(f"undo must be a function, not a {type(undo).__name__}")
         exclude(undo)
 
     def record(function: F) -> F:

@@ -22,6 +22,12 @@ def error_text(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}".removesuffix(": ")
 
 
+def users_locals(error: BaseException) -> list[object]:
+    """What the user's functions held when the error passed through them."""
+    frames = (frame for frame, _ in traceback.walk_tb(error.__traceback__))
+    return [held for f in frames if is_users(f.f_code.co_filename) for held in f.f_locals.values()]
+
+
 def user_traceback(error: BaseException) -> str:
     """The error as Python prints it, with the user's frames only, and causes that have some."""
     whole = traceback.TracebackException.from_exception(error, lookup_lines=False, compact=True)

@@ -11,7 +11,7 @@ from hostloom.graph.graph import Graph
 from hostloom.graph.node import Node
 from hostloom.graph.types.forms import type_name
 from hostloom.inventory import Host
-from hostloom.job.convert import Converter
+from hostloom.job.convert import Converter, is_immutable
 from hostloom.job.problems import Problems
 from hostloom.job.roles import gathers, resource_of
 from hostloom.job.secrets import secrets_in
@@ -69,7 +69,7 @@ class _Input:
         return self._converted[id(value)]
 
     def missing(self) -> str:
-        readers = ", ".join(map(repr, sorted(self.readers)))
+        readers = ", ".join(map(repr, sorted(self.readers)[:5])) + ", ..." * (len(self.readers) > 5)
         return f"missing input {self.name!r}" + (f" (needed by {readers})" if readers else "")
 
 
@@ -88,6 +88,7 @@ class InputReader:
         self._overrides = overrides
         self._read = read  # every key that the job could read, needed now or not
         self._problems = problems
+        self._node_names = cache(lambda variant: frozenset(variant.graph.nodes))
 
     def read(
         self, variant: Variant, nodes: Sequence[Node], wanted: Iterable[str], keys: Sequence[str]
@@ -150,7 +151,7 @@ class InputReader:
             self._problems.about_host(host, f"{needed.name}: {reason}", needed.name)
         if secrets:
             self.found.secrets.setdefault(host.name, []).extend(secrets)
-        if type(converted).__hash__ is None:
+        if not is_immutable(converted):
             self.found.mutable.add(needed.name)
         return converted
 
@@ -158,7 +159,10 @@ class InputReader:
         if needed.name in variant.graph.unselected:
             return variant.graph.why_unselected(needed.name)
         unread = frozenset(key for key in keys if isinstance(key, str)) - self._read
-        return needed.missing() + _suggestion(needed.name, unread)
+        nodes = self._node_names(variant)
+        return needed.missing() + (
+            _suggestion(needed.name, unread) or _suggestion(needed.name, nodes)
+        )
 
     def _refuse_twice_given(self, needed: _Input, hosts: Sequence[Host]) -> None:
         text = (

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import asyncio
+import weakref
 from collections.abc import Callable, Mapping, Sequence
 from types import ModuleType
-from typing import Any, TypedDict, Unpack
+from typing import Any, TypedDict, TypeVar, Unpack
 
 from hostloom.fleet import AsyncioRunner, Fleet, RunOptions, ThreadedRunner, driving
 from hostloom.fleet.handles import AsyncRunHandle, AsyncRunStream, RunHandle, RunStream
@@ -20,10 +21,11 @@ from hostloom.job.result import JobResult
 from hostloom.job.roles import awaits
 from hostloom.job.rollout import Apply, DryRun
 from hostloom.job.run import JobRun
-from hostloom.job.secrets import Secrets, secrets_in
+from hostloom.job.secrets import Secrets, given_secrets, secrets_in
 from hostloom.job.variants import Variants
 from hostloom.suggest import did_you_mean
 
+S = TypeVar("S")
 Outputs = Sequence[str | Callable[..., Any]] | None
 
 
@@ -90,7 +92,7 @@ class Job:
         """The job's events as they happen. Leaving the loop cancels it."""
         fleet = self._fleet_for("run")
         run = self._start(fleet, "stream", outputs, request)
-        return RunStream(run, on_caller=driving.runs_on_caller(fleet.runner))
+        return _releasing(RunStream(run, on_caller=driving.runs_on_caller(fleet.runner)), run)
 
     async def asubmit(
         self, outputs: Outputs = None, **request: Unpack[Request]
@@ -102,7 +104,8 @@ class Job:
         self, outputs: Outputs = None, **request: Unpack[Request]
     ) -> AsyncRunStream[JobResult]:
         """`stream`, on the running event loop."""
-        return AsyncRunStream(self._start(self._fleet_for("arun"), "astream", outputs, request))
+        run = self._start(self._fleet_for("arun"), "astream", outputs, request)
+        return _releasing(AsyncRunStream(run), run)
 
     @property
     def is_async(self) -> bool:
@@ -165,7 +168,10 @@ class Job:
         plan = make_plan(self._variants, hosts, outputs, inputs, overrides, problems)
         mask = Secrets(hosts)
         if plan is not None:
-            mask.add(secrets_in(plan.given))
+            mask.add(given_secrets(plan.given))
+            origins = {node.origin for nodes in plan.needs.nodes.values() for node in nodes}
+            defaults = ("__defaults__", "__kwdefaults__")
+            mask.add(secrets_in([getattr(one, kind, None) for one in origins for kind in defaults]))
             mask.add({text for texts in plan.host_inputs.secrets.values() for text in texts})
             check_runner(plan, runner, _on_loop(runner), problems)
             check_connections(plan, _on_loop(runner), problems)
@@ -182,6 +188,12 @@ class Job:
         if plan is None or problems:
             raise JobRefusedError(problems.lines())
         return plan, mask
+
+
+def _releasing(stream: S, run: JobRun) -> S:
+    """A stream that is dropped unread never runs, and so would keep its journal locked."""
+    weakref.finalize(stream, run.release_if_unbegun)
+    return stream
 
 
 def _on_loop(runner: object) -> bool:

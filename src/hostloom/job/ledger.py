@@ -12,7 +12,7 @@ from hostloom.fleet import TaskCancelledError, TaskLostError, TaskTimeoutError
 from hostloom.inventory import Host
 from hostloom.job.applying import LOST, Applier
 from hostloom.job.declarations import ByHost
-from hostloom.job.errors import EarlierRunError
+from hostloom.job.errors import EarlierRunError, UndoError
 from hostloom.job.events import HostOutcome
 from hostloom.job.frames import error_text
 from hostloom.job.ops import reason_of
@@ -68,25 +68,39 @@ class Ledger:
             if status == "not_started" and self._has_started(name):  # in an earlier stage
                 status = "cancelled"
             error = trace.error or stop
-            self.fail(name, status, trace.node, error, trace.traceback)
-            if self._applier is not None and status not in ("cancelled", "not_started"):
+            standing = ", ".join(repr(change) for change, _ in trace.undos)
+            remark = f"; not undone: {standing}" if standing and status != "unknown" else ""
+            self.fail(name, status, trace.node, error, trace.traceback, remark)
+            is_blameless = status in ("cancelled", "not_started") or type(error) is EarlierRunError
+            if self._applier is not None and not is_blameless:
                 self._applier.spend(name)
 
     def fail(
-        self, name: str | None, status: Status, node: str | None, error: BaseException, frames: str
+        self,
+        name: str | None,
+        status: Status,
+        node: str | None,
+        error: BaseException,
+        frames: str = "",
+        remark: str = "",
     ) -> None:
         mask = self._mask
-        self.failures[name] = Failure(status, node, error, mask(error_text(error)), mask(frames))
+        self.failures[name] = Failure(
+            status, node, error, mask(error_text(error)) + remark, mask(frames)
+        )
 
     def leave_undone(self, name: str, reason: str) -> None:
         """Fail a host whose remaining work never began."""
         started = self._has_started(name)
         error = TaskCancelledError(reason, started=started)
-        self.fail(name, "cancelled" if started else "not_started", None, error, "")
+        self.fail(name, "cancelled" if started else "not_started", None, error)
 
     def gather(self, source: str) -> ByHost[Any]:
         values, failures = dict(self._values_of(source)), {}
         for name in self._names() if len(values) < len(self.values) else ():
+            if self.values[name].get(source) is LOST and name not in self.failures:
+                lost = EarlierRunError(f"the journal doesn't hold what {source!r} returned")
+                self.fail(name, "failed", source, lost)
             if name not in values:
                 error = TaskCancelledError(f"{source!r} has no value on this host", started=False)
                 unchanged = Failure("not_started", source, error, error_text(error))
@@ -191,12 +205,12 @@ class Ledger:
                 status, change = unsettled
                 cause = history.records[name][change].error or "it ended during the change"
                 error = EarlierRunError(f"left alone, as an earlier run left it: {cause}")
-                self.fail(name, status, change, error, "")
+                self.fail(name, status, change, error)
 
 
 def _status(stop: BaseException, trace: Trace) -> Status:
     states = dict(trace.states).values()
-    if "unknown" in states or isinstance(stop, TaskLostError):
+    if "unknown" in states or isinstance(stop, TaskLostError) or type(trace.error) is UndoError:
         return "unknown"
     if "rolled_back" in states:
         return "unknown" if trace.undos else "rolled_back"

@@ -37,7 +37,7 @@ class Leg:
         self._ledger = ledger
         self._starts: dict[str, float] = {}
         self._limit = options.per_host_timeout
-        self.processors = Processors(() if stage.is_shared else fleet.processors)
+        self.processors = Processors(() if stage.is_shared or stage.is_scout else fleet.processors)
         own = Processors([self, *self.processors])
         self.task = Task(stage, fleet, fleet.data.dry_run, own, f"stage {number}")
         allowance: Callable[[Host], float] | None = self._allowance
@@ -57,6 +57,10 @@ class Leg:
             return
         stage, ledger = self._stage, self._ledger
         trace, keep = stage.traces.pop(name, None), stage.routes[name].keep
+        if error is not None:
+            stage.leave(trace)
+        elif stage.is_scout:
+            return
         ledger.settle(None if stage.is_shared else name, trace, keep, error)
         if not stage.is_shared and (error is None or getattr(error, "started", True)):
             span = Span(self._number, start - ledger.began, monotonic() - ledger.began)

@@ -3,78 +3,94 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from hostloom.graph.node import Node
 from hostloom.job.roles import change_of, gathers, is_verdict
 from hostloom.job.variants import Variant
+
+# A change, or a node that depends on some -> those changes.
+Behind = dict[str, frozenset[str]]
+_NONE: frozenset[str] = frozenset()
 
 
 @dataclass
 class Needs:
     nodes: dict[Variant, list[Node]]  # in the order they run
     gathered: set[str]  # what a ByHost parameter reads, which every host must then give
-    behind: dict[str, frozenset[str]]  # a change, or a node that depends on some -> those changes
+    behind: dict[Variant, Behind] = field(default_factory=dict)  # empty if no change is needed
+
+    def follows_change(self, name: str) -> bool:
+        """Whether the node is a change, or depends on one, on some host."""
+        return any(name in behind for behind in self.behind.values())
 
 
 def find_needs(
     variants: Sequence[Variant], outputs: Sequence[str], overrides: Mapping[str, object]
 ) -> Needs:
-    needs = _closure(variants, set(outputs), overrides)
+    targets = {variant: set(outputs) for variant in variants}
+    needs = _closure(targets, overrides)
     wanted = {node.name for nodes in needs.nodes.values() for node in nodes if change_of(node)}
     if not wanted:
         return needs
     behind = _changes_behind(variants, overrides)
-    verdicts = {
-        name
-        for variant in variants
-        for name, node in variant.graph.nodes.items()
-        if is_verdict(node) and behind.get(name, frozenset()) <= wanted
-    }
-    needs = _closure(variants, {*outputs, *verdicts}, overrides)
-    needs.behind = behind
-    needs.nodes = {variant: _guards_first(nodes, behind) for variant, nodes in needs.nodes.items()}
-    return needs
+    for variant in variants:
+        targets[variant].update(
+            name
+            for name, node in variant.graph.nodes.items()
+            if is_verdict(node) and behind[variant].get(name, _NONE) <= wanted
+        )
+    needs = _closure(targets, overrides)
+    ordered = {one: _verdicts_first(nodes, behind[one]) for one, nodes in needs.nodes.items()}
+    return Needs(ordered, needs.gathered, behind)
 
 
-def _closure(
-    variants: Sequence[Variant], targets: set[str], overrides: Mapping[str, object]
-) -> Needs:
+def _closure(targets: Mapping[Variant, set[str]], overrides: Mapping[str, object]) -> Needs:
     gathered: set[str] = set()
     while True:
-        wanted = targets | gathered
         nodes = {
-            variant: variant.graph.order(sorted(wanted & variant.graph.nodes.keys()), overrides)
-            for variant in variants
+            variant: variant.graph.order(own | gathered, overrides)
+            for variant, own in targets.items()
         }
         params = (param for some in nodes.values() for node in some for param in node.params)
-        gathered = {param.source for param in params if gathers(param)}
-        if gathered <= wanted or len(variants) == 1:
-            return Needs(nodes, gathered, {})
+        known, gathered = gathered, {param.source for param in params if gathers(param)}
+        if gathered <= known or len(targets) == 1:
+            return Needs(nodes, gathered)
 
 
 def _changes_behind(
     variants: Sequence[Variant], overrides: Mapping[str, object]
-) -> dict[str, frozenset[str]]:
-    """By name, over all variants: a gather carries one variant's change into the others."""
-    orders = [variant.graph.order(list(variant.graph.nodes), overrides) for variant in variants]
-    behind: dict[str, frozenset[str]] = {}
-    none: frozenset[str] = frozenset()
-    while True:
-        before = dict(behind)
-        for node in (node for order in orders for node in order):
-            found = behind.get(node.name, none).union(
-                [node.name] if change_of(node) else [],
-                *(behind.get(param.source, none) for param in node.params),
-            )
-            if found:
-                behind[node.name] = found
-        if behind == before:
-            return behind
+) -> dict[Variant, Behind]:
+    """A gather carries one variant's changes into the others, so this goes round until it rests."""
+    orders = {one: one.graph.order(one.graph.nodes, overrides) for one in variants}
+    behind: dict[Variant, Behind] = {variant: {} for variant in variants}
+    grew = True
+    while grew:
+        grew = False
+        for variant, own in behind.items():
+            for node in orders[variant]:
+                found = frozenset([node.name] if change_of(node) else []).union(
+                    *(
+                        each.get(param.source, _NONE)
+                        for param in node.params
+                        for each in (behind.values() if gathers(param) else [own])
+                    )
+                )
+                if found != own.get(node.name, _NONE):
+                    own[node.name], grew = found, True
+    return behind
 
 
-def _guards_first(nodes: list[Node], behind: Mapping[str, frozenset[str]]) -> list[Node]:
-    """Hold back changes, and what reads them, until the last verdict that depends on none."""
-    guards = [at for at, node in enumerate(nodes) if is_verdict(node) and node.name not in behind]
-    end = guards[-1] if guards else 0
-    return sorted(nodes[: end + 1], key=lambda node: node.name in behind) + nodes[end + 1 :]
+def _verdicts_first(nodes: list[Node], behind: Behind) -> list[Node]:
+    """Hold back each change until every verdict that doesn't depend on it has run."""
+    ordered: list[Node] = []
+    pending = {node.name for node in nodes if change_of(node)}
+    while pending:
+        free = [node for node in nodes if pending.isdisjoint(behind.get(node.name, _NONE))]
+        change = next(node for node in nodes if node.name in pending)
+        last = max((at for at, node in enumerate(free) if is_verdict(node)), default=-1)
+        taken = dict.fromkeys([*free[: max(last + 1, nodes.index(change))], change])
+        ordered += taken
+        nodes = [node for node in nodes if node not in taken]
+        pending.remove(change.name)
+    return ordered + nodes

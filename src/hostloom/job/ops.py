@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+from hostloom.connections import CommandResult
 from hostloom.graph.graph import Graph
 from hostloom.graph.node import Node
 from hostloom.graph.recipe import Recipe
@@ -16,7 +17,7 @@ from hostloom.job.applying import LOST, Applier
 from hostloom.job.errors import EarlierRunError, VerdictError
 from hostloom.job.roles import HOST, UNDO, change_of, is_verdict, resource_of, value_name
 from hostloom.job.secrets import may_hold_secret, secrets_in
-from hostloom.job.visit import Visit, current_visit
+from hostloom.job.visit import Visit, current_visit, require_done
 
 
 @dataclass(slots=True)
@@ -46,6 +47,7 @@ class OpMaker:
     after_change: Container[str]
     applier: Applier | None
     on_loop: bool
+    scouting: bool  # a change only opens its connections
 
     def ops(self, nodes: Sequence[Node], done: int, total: int, keep: Container[str]) -> list[Op]:
         """`done` of the host's `total` nodes lie in earlier stages; later ones read `keep`."""
@@ -75,7 +77,8 @@ class OpMaker:
             if param.source not in self.absent and (resource := resource_of(param)) is not None
         }
         admit = self._admit(node, resources) if node.name in self.after_change else None
-        if self.applier is None and change_of(node):
+        is_withheld = self.applier is None and change_of(node)
+        if is_withheld and not self.scouting:
             yield Op(node.name, "", object, admit=self._withhold(node, resources))
             return
         for name, resource in resources.items():
@@ -83,13 +86,16 @@ class OpMaker:
                 yield self._open(node.name, name, resource, admit)
             if admit is None:
                 bound[name] = resource
+        if is_withheld:
+            yield Op(node.name, "", object)
+            return
         cached = (
             self.recipe.cache is not None
             and "cache" in node.marks
             and not (is_verdict(node) or change_of(node) or set(resources.values()) - {HOST})
         )
         step = make_step(self._callable(node), self.recipe, self.absent, cached=cached)
-        finish = self._finish(node)
+        finish = self._finish(node, connects=bool(resources))
         if self.applier is not None and admit is not None and change_of(node):
             admit = partial(_admit_change, self.applier, node, admit)
         yield Op(node.name, node.name, step.call, step.reads, step.is_async, None, admit, finish)
@@ -165,12 +171,12 @@ class OpMaker:
 
         return withhold
 
-    def _finish(self, node: Node) -> Callable[[Visit], None] | None:
+    def _finish(self, node: Node, connects: bool) -> Callable[[Visit], None] | None:
         name = node.name
         applier = self.applier if name in self.after_change else None
 
         def judge(visit: Visit) -> None:
-            answer = visit.values[name]
+            require_done(visit, answer := visit.values[name])
             visit.values[name] = answer is True
             if answer is not True:
                 reason = reason_of(answer)
@@ -184,6 +190,16 @@ class OpMaker:
         def keep_secrets(visit: Visit) -> None:
             visit.secrets += tuple(secrets_in(visit.values[name]))
 
+        def inspect(visit: Visit) -> None:
+            require_done(visit, value := visit.values[name])
+            if type(value) is CommandResult and node.type in (str, bytes, int, bool):
+                raise TypeError(
+                    f"{name} is annotated {node.type.__name__}, but returned the command's whole "
+                    "result: take its .stdout, .exit_status or .ok"
+                )
+            if is_secret:
+                keep_secrets(visit)
+
         def uncover(visit: Visit) -> None:
             """A wrapper that swallowed the change's error must not make the host look well."""
             for change, _, error in visit.outcomes:
@@ -194,7 +210,8 @@ class OpMaker:
 
         if is_verdict(node):
             return judge
-        return uncover if change_of(node) else keep_secrets if may_hold_secret(node.type) else None
+        is_secret = may_hold_secret(node.type)
+        return uncover if change_of(node) else inspect if connects or is_secret else None
 
 
 def _admit_change(

@@ -4,13 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache, partial
 from typing import Any
 
 from hostloom.graph.graph import Graph
+from hostloom.graph.types.annotations import Unresolved
 from hostloom.graph.types.forms import type_name
 from hostloom.inventory import Host, PluginNotRegistered
 from hostloom.inventory.plugins import connection_plugin
+from hostloom.job.convert import UNRESOLVED
 from hostloom.job.inputs import HostInputs, InputReader
+from hostloom.job.misuse import check_misuse
 from hostloom.job.needs import Needs, find_needs
 from hostloom.job.problems import Problems
 from hostloom.job.roles import awaits, change_of, is_verdict, resource_of
@@ -42,11 +46,11 @@ class Plan:
     @property
     def verdicts(self) -> list[str]:
         """Those that run, and those that are overridden and would have run or been read."""
-        graph = next(iter(self.needs.nodes)).graph
+        graphs = [variant.graph for variant in self.needs.nodes]
         forced = [
             name
             for name in self.overrides
-            if name in graph.nodes and is_verdict(graph.nodes[name])
+            if any(name in graph.nodes and is_verdict(graph.nodes[name]) for graph in graphs)
             if self.needs.behind or name in self.outputs
         ]
         return [name for name, node in self.stages.nodes.items() if is_verdict(node)] + forced
@@ -86,6 +90,7 @@ def make_plan(
         problems.add("there is nothing to run: no outputs, or no public function to make one")
     _check_given(variants, graphs, inputs, overrides, problems)
     needs = find_needs(sorted_hosts, names, overrides)
+    check_misuse(needs, problems)
     read = {*variants.keys, *(name for graph in graphs for name in graph.inputs)}
     reader = InputReader(inputs, {**variants.recipe.config, **overrides}, read, problems)
     for variant, nodes in needs.nodes.items():
@@ -152,20 +157,22 @@ def check_changes(plan: Plan, changes: DryRun | Apply | None, problems: Problems
     for name in set(changes.redo) - known:
         problems.add(f"redo: {name!r} is not a selected host{did_you_mean(name, known)}")
     key, unset = changes.one_per, object()
+    hint_among = cache(partial(did_you_mean, str(key)))
     for host in plan.hosts if key is not None else ():
         value = host.value_of(str(key), unset)
         if value is unset:
-            text = f"one_per: {key!r} is not set (set it to null on a host that stands alone)"
-            problems.about_host(host, text)
+            hint = hint_among(frozenset(map(str, host))) or " (null, on a host that stands alone)"
+            problems.about_host(host, f"one_per: {key!r} is not set{hint}")
         elif isinstance(value, Mapping | list | set | tuple):
             problems.about_host(host, f"one_per: {key!r} must be one value, not several", key)
 
 
 def _ends(graphs: Sequence[Graph]) -> list[str]:
-    """The nodes that no variant reads, chosen or not."""
+    """The nodes that no variant reads, chosen or not, and the changes that some variant doesn't."""
     ends = {name for graph in graphs for name in graph.ends()}
     for graph in graphs:
         ends -= graph.read_by_unselected | (graph.nodes.keys() - set(graph.ends()))
+    ends.update(name for graph in graphs for name in graph.ends() if change_of(graph.nodes[name]))
     unselected = {name for graph in graphs for name in graph.unselected}
     read = {name for graph in graphs for name in (*graph.inputs, *graph.read_by_unselected)}
     return sorted(ends or unselected - read)
@@ -205,6 +212,8 @@ def _check_given(
                 problems.add(f"{name!r} is a node, not an input: give it as an override")
             elif name not in types:
                 problems.add(f"unknown {kind}: {name!r}{did_you_mean(name, types)}")
+            elif isinstance(types[name], Unresolved):
+                problems.add(f"{name}: {UNRESOLVED.format(types[name])}")
             elif not variants.recipe.check_value(types[name], value):
                 expected, got = type_name(types[name]), type(value).__name__
                 problems.add(f"{name}: expected {expected}, got {got}")

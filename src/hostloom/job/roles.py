@@ -3,28 +3,53 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Mapping
+import re
 from dataclasses import replace
-from typing import Annotated, Any, cast, get_args, get_origin
+from functools import partial
+from types import NoneType, UnionType
+from typing import Annotated, Any, Union, cast, get_args, get_origin
 
 from hostloom.connections import Cli, Ssh
-from hostloom.graph.node import Node, Param
+from hostloom.graph.graph import Graph
+from hostloom.graph.node import Node, Param, defined_at
+from hostloom.graph.types.annotations import Unresolved
 from hostloom.inventory import Host
+from hostloom.job.convert import UNRESOLVED
 from hostloom.job.declarations import ByHost, Change, Connection
 
 HOST = ""  # the resource that is the host itself; any other is a connection plugin's name
 UNDO = "undo."  # starts the name of a parameter that a change has on behalf of its undo
 
 _GATHERED = object()
+_OURS = re.compile(r"\b(ByHost|Cli|Connection|Host|Ssh)\b")
 
 
-def adapt(node: Node, undo_params: Mapping[str, tuple[Param, ...]]) -> Node:
+def adapt(node: Node, unadapted: Graph | None = None) -> Node:
     """The node as the graph should see it, so that the graph's own checks and order cover a job.
 
     A `ByHost[T]` parameter reads a `T`, a verdict gives a `bool`, and a change also depends on
-    what its undo reads.
+    what its undo reads, which takes the graph as it was first made.
     """
-    undo = [replace(param, name=UNDO + param.name) for param in undo_params.get(node.name, ())]
+    for param in node.params:
+        if isinstance(param.type, Unresolved) and _OURS.search(str(param.type)):
+            where = defined_at(node.origin)
+            raise ValueError(
+                f"{node.name}.{param.name}: {UNRESOLVED.format(param.type)}; see {where}"
+            )
+    undo: list[Param] = []
+    if unadapted is not None and (change := change_of(node)) and change.undo:
+        # Where @parameterize binds a parameter of the change, it binds the undo's of that name.
+        constants = node.function.keywords if isinstance(node.function, partial) else {}
+        sources = {param.name: param.source for param in node.params}
+        params = unadapted.params_of(change.undo, node.name)
+        undo = [
+            replace(param, name=UNDO + param.name, source=sources.get(param.name, param.source))
+            for param in params
+            if param.name not in constants
+        ]
+        if bound := {p.name: constants[p.name] for p in params if p.name in constants}:
+            change = replace(change, undo=partial(change.undo, **bound))
+            node = replace(node, marks={**node.marks, "changes": change})
     if undo or any(_is_by_host(param.type) for param in node.params):
         node = replace(node, params=tuple(map(_as_gathered, (*node.params, *undo))))
     if is_verdict(node):
@@ -63,6 +88,10 @@ def value_name(param: Param) -> str:
 def resource_of(param: Param) -> str | None:
     """`HOST` or a plugin's name, if the annotation asks for one. A node of its name wins."""
     declared = param.type
+    if get_origin(declared) in (Union, UnionType):  # `Ssh | None = None` must not be left at None
+        declared, *others = (each for each in get_args(declared) if each is not NoneType)
+        if others:
+            return None
     if get_origin(declared) is Annotated:
         declared, *extras = get_args(declared)
         for extra in extras:

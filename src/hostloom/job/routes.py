@@ -64,6 +64,7 @@ def _routes(
     by_stage: dict[int, list[Node]] = {}
     for node in nodes:
         by_stage.setdefault(plan.stages.stage[node.name], []).append(node)
+    behind = plan.needs.behind.get(variant, {})
     routes, done, per_host = {}, len(nodes), plan.stages.per_host
     for stage, own in sorted(by_stage.items(), reverse=True):
         params = [param for node in own for param in node.params]
@@ -80,7 +81,7 @@ def _routes(
             keep=tuple(name for name in wanted if (name in per_host) != is_shared),
             mutable=tuple(reads & plan.host_inputs.mutable - absent - variant.graph.nodes.keys()),
             changes=tuple(node.name for node in own if change_of(node)),
-            after_change=frozenset(node.name for node in own if node.name in plan.needs.behind),
+            after_change=frozenset(node.name for node in own if node.name in behind),
         )
         wanted = wanted | (reads & (variant.graph.nodes.keys() | plan.host_inputs.converted))
     return routes

@@ -62,10 +62,11 @@ class JobRun:
         self._fleet = fleet
         self._on_loop = on_loop
         self._options = options
-        self._mask = mask
+        self.mask = mask
         self._hosts = {host.name: host for host in plan.hosts}
         self._routes = [(shape, host_routes(plan, shape)) for shape in plan.host_inputs.shapes]
         self._threads = Threads()
+        self._fetched: dict[Any, Any] = {}
         self._lock = threading.RLock()  # a signal handler may drain or cancel
         self._stopped: str | None = None  # once set, no leg starts
         self._leg: Leg | None = None
@@ -73,13 +74,20 @@ class JobRun:
         self._is_lazy = False
         self._stage_routes: Mapping[str, Route] = {}  # the current leg's
         self._announcer: Announcer | None = None
+        self._has_begun = False
         self._applier = self._waves = None
-        if isinstance(changes, Apply):
-            budget, recorder = changes.budget(len(plan.hosts)), Recorder(plan, changes, mask)
-            self._applier = Applier(budget, recorder, self._stop)
+        if not isinstance(changes, Apply):
+            self._ledger = Ledger(plan, mask, None)
+            return
+        budget, recorder = changes.budget(len(plan.hosts)), Recorder(plan, changes, mask)
+        self._applier = Applier(budget, recorder, self._stop)
         self._ledger = Ledger(plan, mask, self._applier)
-        if isinstance(changes, Apply) and self._applier is not None:
-            self._waves = Waves(changes, self._hosts, self._ledger, self._applier)
+        self._waves = Waves(changes, self._hosts, self._ledger, self._applier)
+
+    def release_if_unbegun(self) -> None:
+        if not self._has_begun and self._applier is not None:
+            self.cancel()
+            self._applier.close(finished=False)
 
     def drain(self) -> None:
         self._stop("the job was drained")
@@ -147,7 +155,7 @@ class JobRun:
     @contextmanager
     def _running(self, emit: Emit | None) -> Iterator[None]:
         plan, ledger = self._plan, self._ledger
-        ledger.began = monotonic()
+        self._has_begun, ledger.began = True, monotonic()
         if emit is not None:
             self._announcer = Announcer(emit, ledger, lambda name: self._stage_routes[name])
         hooks = plan.variants.recipe.hooks
@@ -202,6 +210,8 @@ class JobRun:
             yield from self._leg_of(stage, number, [self._hosts[name] for name in stage.routes])
             return
         assert self._applier is not None
+        if partners := self._waves.partners(stage.routes):
+            yield from self._leg_of(stage.scout(), number, [self._hosts[name] for name in partners])
         for names in self._waves.of(stage.routes):
             if not self._may_go_on():
                 return
@@ -225,7 +235,7 @@ class JobRun:
             hosts,
             self._ledger,
             RunOptions(per_host, None if left == inf else left),
-            None if stage.is_shared else self._announcer,
+            None if stage.is_shared or stage.is_scout else self._announcer,
         )
         with self._lock:
             self._leg, self._stage_routes = leg, stage.routes
@@ -279,7 +289,7 @@ class JobRun:
         for source in set[str]().union(*(route.gathers for route in distinct)):
             values = ledger.gather(source)
             # Of changes that were withheld everywhere there is nothing to gather.
-            if source not in plan.needs.behind or (self._applier is not None and values):
+            if not plan.needs.follows_change(source) or (self._applier is not None and values):
                 common[gathered_name(source)] = values
         if plan.needs.behind and ledger.findings:
             blocked = cache(lambda route: replace(route, blocked=True))
@@ -295,10 +305,11 @@ class JobRun:
             {"": {}} if is_shared else ledger.values,
             common,
             plan.host_inputs.secrets,
-            self._mask,
+            self.mask,
             is_shared,
             self._applier,
             self._threads,
+            self._fetched,
             is_lazy=self._is_lazy and not is_shared,
         )
 
@@ -316,7 +327,7 @@ class JobRun:
         self._threads.close()
         stopped = self._stopped if self._cut_short or ledger.failures else None
         if self._applier is not None:
-            self._applier.recorder.close(finished=not stopped)
+            self._applier.close(finished=not stopped)
         self.result = ledger.result(stopped)
         if self._announcer is not None:
             self._announcer.complete(self._plan.hosts)

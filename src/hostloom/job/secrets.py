@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import get_args
 
 from hostloom.inventory import Host, Masker
+from hostloom.inventory.host import secret_values_of
 
 
 class Secrets:
@@ -26,7 +27,7 @@ class Secrets:
     def __call__(self, text: str) -> str:
         if self._hosts:
             with self._lock:
-                self.add({secret for host in self._hosts for secret in host.secret_values()})
+                self.add(secret_values_of(self._hosts))
                 self._hosts = ()
         return self._masker(text)
 
@@ -50,6 +51,11 @@ def secrets_in(value: object) -> Iterator[str]:
             waiting += part
         else:
             waiting += [getattr(part, name, None) for name in _fields(type(part))]
+
+
+def given_secrets(given: Mapping[str, object]) -> list[str]:
+    """Those of a job's inputs: each `SecretStr`, and the text under a credential's name."""
+    return [*secrets_in(given), *Host("", data=dict(given)).secret_values()]
 
 
 def may_hold_secret(declared: object) -> bool:

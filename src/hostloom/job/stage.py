@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import threading
 from collections.abc import Callable, Generator, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -16,11 +17,12 @@ from hostloom.fleet import Result, Task
 from hostloom.fleet.tracebacks import release_frames
 from hostloom.inventory import Masker
 from hostloom.job.applying import Applier
+from hostloom.job.convert import is_immutable
 from hostloom.job.frames import error_text
 from hostloom.job.ops import OpMaker
 from hostloom.job.routes import Route
 from hostloom.job.scripts import aplay, play
-from hostloom.job.secrets import secrets_in
+from hostloom.job.secrets import given_secrets, secrets_in
 from hostloom.job.store import GuardedStore
 from hostloom.job.threads import Threads
 from hostloom.job.variants import Variants
@@ -43,7 +45,9 @@ class Stage:
     is_shared: bool  # it runs the shared nodes, on a stand-in for a host
     applier: Applier | None
     threads: Threads | None
+    fetched: dict[Any, Any]  # the job's `Gate.fetched`
     traces: dict[str, Trace] = field(default_factory=dict)
+    is_scout: bool = False  # it only finds out which hosts fail before their changes
     is_lazy: bool = False  # its stream moves only when it yields
     _walks: dict[Route, list[tuple[bool, Walk]]] = field(default_factory=dict)
     # In a copy, so that a runner sees what to send with it: a recipe pickles only their names.
@@ -68,12 +72,20 @@ class Stage:
             routes=routes,
             values=values,
             secrets=secrets,
-            mask=Masker(chain(*secrets.values(), secrets_in([self.common, values]))),
+            mask=Masker(chain(*secrets.values(), given_secrets(self.common), secrets_in(values))),
             threads=None,
             traces={},
             _walks={},
             _modules=[module for part in self.variants.recipe.parts for module in part.modules],
         )
+
+    def scout(self) -> Self:
+        return replace(self, applier=None, is_scout=True, traces={}, _walks={})
+
+    def leave(self, trace: Trace | None) -> None:
+        """Hang up for a host that was recorded while its thread is stuck in a call."""
+        if isinstance(trace, Visit) and trace.threads is None and trace.task.host.connections:
+            threading.Thread(target=_hang_up, args=(trace,), daemon=True).start()
 
     def parts(self) -> dict[str, object]:
         """What travels with a copy, by the words for it in an error."""
@@ -123,10 +135,11 @@ class Stage:
     def _enter(self, task: Task) -> tuple[Visit, list[tuple[bool, Walk]]]:
         name = task.host.name
         route = self.routes[name]
-        values = self.common | self.values[name]
+        visit = Visit(task, None if self.is_shared else name, self.common, self.values[name])
+        visit.fetched = self.fetched
+        self.traces[name] = visit
         for mutable in route.mutable:  # the host's own, though its group's hosts share the data
-            values[mutable] = _own_copy(values[mutable])
-        self.traces[name] = visit = Visit(task, None if self.is_shared else name, values)
+            visit.values[mutable] = _own_copy(visit.values[mutable])
         if route.blocked:
             visit.blocked = True
         if route not in self._walks:
@@ -146,6 +159,7 @@ class Stage:
             route.after_change,
             self.applier,
             on_loop=isinstance(self, AsyncStage),
+            scouting=self.is_scout,
         )
         nodes = [graph.nodes[name] for name in route.nodes]
         ops = maker.ops(nodes, route.done, route.total, set(route.keep))
@@ -211,4 +225,4 @@ def _own_copy(value: Any) -> Any:
         return [item if type(item) in _IMMUTABLE else _own_copy(item) for item in value]
     if kind is dict:
         return {key: _own_copy(item) for key, item in value.items()}
-    return copy.deepcopy(value) if kind.__hash__ is None else value
+    return value if is_immutable(value) else copy.deepcopy(value)

@@ -19,7 +19,7 @@ from hostloom.job.roles import change_of, gathers, is_verdict
 class Stages:
     per_host: set[str]  # inputs too
     stage: dict[str, int]
-    nodes: dict[str, Node]  # by name; any one variant's
+    nodes: dict[str, Node]  # by name: any one variant's, as all must have the same marks
 
     @property
     def count(self) -> int:
@@ -47,9 +47,12 @@ def find_stages(
     by_name = {node.name: node for nodes in needs.nodes.values() for node in nodes}
     stages = Stages(per_host, _number(needs, per_host, 0, 0, problems), by_name)
     guards = [
-        name for name, node in by_name.items() if is_verdict(node) and name not in needs.behind
+        node.name
+        for variant, behind in needs.behind.items()
+        for node in needs.nodes[variant]
+        if is_verdict(node) and node.name not in behind
     ]
-    if needs.behind and guards:
+    if guards:
         hosts_from = max(stages.stage[name] for name in guards)
         shared_from = max(stages.stage[name] + (name in per_host) for name in guards)
         stages.stage = _number(needs, per_host, hosts_from, shared_from, problems)
@@ -60,17 +63,20 @@ def find_stages(
 
 def check_canaries(needs: Needs, stages: Stages, problems: Problems) -> None:
     """Refuse a verdict that would judge a change only after every wave had made it."""
-    for name, node in stages.nodes.items():
-        if not is_verdict(node) or name not in stages.per_host:
-            continue
-        judged = [change for change in needs.behind.get(name, ()) if change in stages.per_host]
-        last = max(judged, key=lambda change: (stages.stage[change], change), default=None)
-        if last is not None and stages.stage[last] != stages.stage[name]:
-            problems.about_node(
-                node,
-                f"verdict {name!r} reads a gather, so it would judge {last!r} only after every "
-                "wave, and no canary would be checked: drop the gather, or use one batch",
-            )
+    stage, per_host = stages.stage, stages.per_host
+    for variant, behind in needs.behind.items():
+        verdicts = [n for n in needs.nodes[variant] if is_verdict(n) and n.name in per_host]
+        judged = {node: per_host & behind.get(node.name, frozenset()) for node in verdicts}
+        checked = {c for node in verdicts for c in judged[node] if stage[c] == stage[node.name]}
+        for node, changes in judged.items():
+            is_late = stage[node.name] not in map(stage.get, changes)
+            for change in changes if is_late else changes - checked:
+                problems.about_node(
+                    node,
+                    f"verdict {node.name!r} waits for a gather, so it would judge {change!r} only "
+                    "after every wave, and no canary would be checked: drop the gather, or use one "
+                    "batch",
+                )
 
 
 def _number(

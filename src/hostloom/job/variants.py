@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
@@ -14,6 +15,9 @@ from hostloom.graph.recipe import Recipe
 from hostloom.inventory import Host
 from hostloom.job.problems import Problems
 from hostloom.job.roles import adapt, change_of
+
+_FORGOT_BY_HOST = re.compile(r" requires (?:dict|Mapping)\[str, (.+)\] but \S+ returns \1$", re.M)
+_BY_HOST_HINT = r"\g<0>: for every host's value, annotate it ByHost[\1]"
 
 
 @dataclass(eq=False)
@@ -41,15 +45,13 @@ class Variants:
     def graph(self, select: Mapping[str, object]) -> Graph:
         choice = self._choice(select)
         if choice not in self._graphs:
-            graph = assemble(self.recipe, select=select, adapt=partial(adapt, undo_params={}))
-            undo_params = {
-                name: graph.params_of(change.undo, name)
-                for name, node in graph.nodes.items()
-                if (change := change_of(node)) and change.undo
-            }
-            if undo_params:
-                with_undo = partial(adapt, undo_params=undo_params)
-                graph = assemble(self.recipe, select=select, adapt=with_undo)
+            try:
+                graph = assemble(self.recipe, select=select, adapt=adapt)
+                if any(change.undo for change in map(change_of, graph.nodes.values()) if change):
+                    with_undos = partial(adapt, unadapted=graph)
+                    graph = assemble(self.recipe, select=select, adapt=with_undos)
+            except ValueError as error:
+                raise ValueError(_FORGOT_BY_HOST.sub(_BY_HOST_HINT, str(error))) from None
             self._graphs[choice] = graph
         return self._graphs[choice]
 

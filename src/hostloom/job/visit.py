@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from time import monotonic, sleep
+from types import CoroutineType
 from typing import TYPE_CHECKING, Any, cast
 
 from hostloom.connections.bridge import poll_interval
 from hostloom.connections.gate import Gate, current_gate
 from hostloom.graph.steps import note_failure
 from hostloom.inventory import Masker
-from hostloom.job.frames import user_traceback
+from hostloom.job.frames import user_traceback, users_locals
 from hostloom.job.result import ChangeState
+from hostloom.job.secrets import secrets_in
 
 if TYPE_CHECKING:
     from hostloom.fleet import Task
@@ -53,15 +55,26 @@ class Visit(Trace, Gate):
     threads: Threads | None = None
     outcomes: tuple[tuple[str, object, BaseException | None], ...] = ()  # of each change called
 
-    def __init__(self, task: Task, name: str | None, values: dict[str, Any]) -> None:
+    def __init__(
+        self, task: Task, name: str | None, common: dict[str, Any], own: dict[str, Any]
+    ) -> None:
         self.task = task
         self.name = name  # None when the nodes are the shared ones
-        self.values = values
+        self.values = common | own
+        self._common = common
 
     def fail(self, error: BaseException) -> None:
+        self.note_secrets(*users_locals(error))
         self.traceback = user_traceback(error)
         note_failure(error, str(self.node))
         self.error = error
+
+    def note_secrets(self, *more: object) -> None:
+        """Find those that no annotation announced. It reads every value, so call it rarely."""
+        # Not those that all hosts share: to read a gather for each would be quadratic.
+        shared = set(map(id, self._common.values()))
+        own = [value for value in (*self.values.copy().values(), *more) if id(value) not in shared]
+        self.secrets = tuple({*self.secrets, *secrets_in(own)})
 
     def mask(self, text: str) -> str:
         """Hide this host's credentials, and the secrets that the job has yet to hear of."""
@@ -77,6 +90,17 @@ class Visit(Trace, Gate):
 
     def set_state(self, change: str, state: ChangeState) -> None:
         self.states += ((change, state),)
+
+
+def require_done(visit: Visit, value: object) -> None:
+    """Raise if the call that gave `value` left work that nothing will ever do."""
+    if isinstance(value, CoroutineType):
+        value.close()
+    if isinstance(value, CoroutineType) or visit.unawaited:
+        raise TypeError(
+            "an async call was never awaited, so it never ran: "
+            "write `await` before it, in an `async def` function"
+        )
 
 
 def current_visit() -> Visit:

@@ -19,27 +19,29 @@ class Waves:
         self._key = apply.one_per
         self._ledger = ledger
         self._applier = applier
-        # As text, so that the pair 1 in one file and "1" in another are one pair.
+        # As text, so that the pair 1 in one file and "1 " in another are one pair.
         self._values = {
-            name: str(value)
+            name: str(value).strip().lower().removesuffix(".0")
             for name, host in hosts.items()
             if apply.one_per is not None and (value := host.value_of(apply.one_per)) is not None
         }
         self._held: dict[str, str] = {}  # a value -> the failed host that holds it
 
+    def partners(self, routes: Mapping[str, Route]) -> list[str]:
+        """The hosts that would come after another of their value. One of them may be down already,
+        which must be known before that other is changed."""
+        firsts: dict[str, str] = {}
+        waiting = (name for name in self._sorted(routes)[1] if name in self._values)
+        return [name for name in waiting if firsts.setdefault(self._values[name], name) != name]
+
     def of(self, routes: Mapping[str, Route]) -> Iterator[list[str]]:
         """Each wave, once the last has run. Hosts that a failure holds back are left undone."""
-        ledger, finished = self._ledger, self._applier.recorder.finished
+        ledger = self._ledger
         self._hold([*ledger.failures, *self._applier.spent])
-        # Hosts with nothing left to change go first and together: they would be no canaries.
-        settled = {
-            name: None
-            for name, route in routes.items()
-            if all(route.blocked or finished(name, change) for change in route.changes)
-        }
-        rest = [name for name in routes if name not in settled]
+        routes = {name: route for name, route in routes.items() if name not in ledger.failures}
+        settled, rest = self._sorted(routes)
         taken: set[str] = set()
-        for names, sizes in ((list(settled), [len(settled)]), (rest, self._sizes)):
+        for names, sizes in ((settled, [len(settled)]), (rest, self._sizes)):
             waiting, batch = WaitingHosts(names, self._values), 0
             while wave := waiting.take(sizes[batch], self._held):
                 yield wave
@@ -52,6 +54,17 @@ class Waves:
             if name not in taken:
                 holder = self._held[self._values[name]]
                 ledger.leave_undone(name, f"{holder} has failed, and has the same {self._key}")
+
+    def _sorted(self, routes: Mapping[str, Route]) -> tuple[list[str], list[str]]:
+        """Hosts with nothing left to change, which go first and together as they would be no
+        canaries; then the others, led by those to redo, which may be down."""
+        recorder = self._applier.recorder
+        settled: list[str] = []
+        rest: list[str] = []
+        for name, route in routes.items():
+            is_done = all(recorder.finished(name, change) for change in route.changes)
+            (settled if is_done or route.blocked else rest).append(name)
+        return settled, sorted(rest, key=lambda name: name not in recorder.redo)
 
     def _hold(self, names: list[str | None] | list[str]) -> None:
         for name in names:

@@ -14,6 +14,7 @@ from pathlib import Path
 import pytest
 
 from hostloom import Apply, Job, JobRefusedError, JournalError, read_journal
+from hostloom.job.journal import file
 from tests.job.rig import fleet_of, statuses
 
 FIXTURE = Path(__file__).with_name("format-1.journal")
@@ -58,23 +59,25 @@ class Bench:
 
     def __init__(self, folder):
         self.folder, self.journal = folder, folder / "job.journal"
-        self.log, self.fails = [], {}
+        self.log, self.fails, self.spy = [], {}, None
         self.source, self.password = SOURCE, "hunter2"
         self.hosts = {f"h{number}": {"rack": number} for number in range(4)}
 
     def world(self, step, name, *more):
         self.log.append((step, name, *more))
+        if self.spy:
+            self.spy(step, name)
         if error := self.fails.get((step, name)):
             raise error
         return self.log.count((step, name))
 
     def run(self, runner=None, inputs=None, **options):
-        file = self.folder / "resumable.py"
-        file.write_text(self.source)
-        spec = importlib.util.spec_from_file_location("resumable", file)
+        path = self.folder / "resumable.py"
+        path.write_text(self.source)
+        spec = importlib.util.spec_from_file_location("resumable", path)
         module = importlib.util.module_from_spec(spec)
         module._world = self.world
-        exec(compile(self.source, file, "exec"), vars(module))
+        exec(compile(self.source, path, "exec"), vars(module))
         job = Job(module, fleet_of(self.hosts, runner, password=self.password))
         changes = Apply(**{"batches": (1,), "journal": self.journal, **options})
         return job.execute(["push"], inputs=inputs, changes=changes)
@@ -132,6 +135,58 @@ def test_an_undo_after_a_resume_gets_what_was_read_before_the_change(stopped):
     assert stopped.log[-1] == ("undo", "h0", "h0 with hunter2, read 1")
 
 
+def test_a_redos_undo_gets_what_was_read_before_the_first_try(stopped):
+    stopped.fails = {("check", "h2"): OSError()}
+    stopped.run(resume=True, redo=["h2"])
+    assert stopped.log[-1] == ("undo", "h2", "h2 with hunter2, read 1")
+
+
+def test_a_host_to_redo_goes_before_its_partner_and_none_that_changed_is_left_out(bench):
+    bench.hosts = {"a": {"pair": 1}, "b": {"pair": 1}, "c": {"pair": 2}}
+    bench.fails = {("read", "a"): OSError(), ("push", "b"): ConnectionError()}
+    bench.run()
+    bench.fails = {}
+    bench.run(resume=True, redo=["b"], one_per="pair")
+    assert bench.did("push") == ["b", "b", "a", "c"]
+    del bench.hosts["b"]
+    with pytest.raises(JobRefusedError, match="select b too"):
+        bench.run(resume=True, one_per="pair")
+
+
+def test_a_resume_of_some_hosts_does_not_finish_the_journal(stopped):
+    stopped.hosts = {"h0": stopped.hosts["h0"]}
+    assert stopped.run(resume=True).ok
+    assert not read_journal(stopped.journal).finished
+
+
+def test_a_value_that_json_cannot_hold_fails_its_readers_and_stops_no_resume(bench):
+    bench.source = SOURCE.replace("@dataclass\n", "").replace(
+        "(IPv4Address(GATEWAY), before)", "()"
+    )
+    bench.fails = {("push", "h1"): OSError()}
+    bench.run()
+    result = bench.run(resume=True)
+    assert "doesn't hold what 'push' returned" in result.failures["h0"].message
+    assert bench.did("push") == ["h0", "h1", "h2", "h3"]
+
+
+def test_a_disk_that_fails_for_a_moment_does_not_make_a_change_run_twice(bench, monkeypatch):
+    append = file._append
+
+    def flaky(db, tail, entries):
+        entries = list(entries)
+        if any(entry.event in ("changed", "undo_began") for entry in entries):
+            raise sqlite3.OperationalError("disk full")
+        return append(db, tail, entries)
+
+    bench.fails = {("check", "h0"): OSError()}
+    with monkeypatch.context() as patch:
+        patch.setattr(file, "_append", flaky)
+        bench.run()
+    assert statuses(bench.run(resume=True)) == {"h0": "unknown"}
+    assert bench.did("push") == ["h0", "h1", "h2", "h3"]
+
+
 def test_comments_credentials_rollout_options_and_a_subset_may_differ(stopped):
     stopped.source = f"# A note.\n\n{SOURCE}".replace("return True", "return not False")
     stopped.password = "another"
@@ -145,7 +200,7 @@ def test_comments_credentials_rollout_options_and_a_subset_may_differ(stopped):
     [
         (lambda bench: {"resume": False}, "exists"),
         (lambda bench: {"journal": bench.folder / "other"}, "there is no journal"),
-        (lambda bench: {"inputs": {"mtu": 9000}}, "the inputs"),
+        (lambda bench: {"inputs": {"mtu": 9000}}, "differ in mtu"),
         (lambda bench: {"redo": ["h9"]}, "not a selected host"),
         (lambda bench: bench.hosts["h3"].update(rack=9), "data differs; host h3"),
         (lambda bench: bench.hosts.update(h9={}), "doesn't have this host"),
@@ -173,7 +228,7 @@ def test_a_journal_in_use_is_refused_here_and_in_another_process(bench):
                 [str(caught.value), subprocess.run(command, capture_output=True).stderr]
             )
 
-    bench.world = intrude
+    bench.spy = intrude
     assert bench.run().ok
     assert ["in use" in str(refusal) for refusal in refusals] == [True, True]
 
@@ -225,20 +280,19 @@ def test_no_change_starts_if_the_journal_cannot_be_made(bench):
 
 
 def test_no_change_starts_once_the_disk_is_full(bench, runner):
-    limits, act = resource.getrlimit(resource.RLIMIT_FSIZE), bench.world
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     assert signal.getsignal(signal.SIGXFSZ) is signal.SIG_IGN
 
-    def fill(step, name, *more):
+    def fill(step, name):
         if (step, name) == ("read", "h2"):
             resource.setrlimit(resource.RLIMIT_FSIZE, (0, limits[1]))
-        return act(step, name, *more)
 
-    bench.world = fill
+    bench.spy = fill
     try:
         result = bench.run(runner(), max_failures="100%")
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert (bench.did("push"), result.stopped) == (["h0", "h1"], "the journal can't be written")
-    bench.world = act
+    bench.spy = None
     assert bench.run(resume=True).ok
     assert bench.did("push") == ["h0", "h1", "h2", "h3"]

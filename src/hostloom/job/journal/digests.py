@@ -9,13 +9,27 @@ import hashlib
 import json
 import re
 from collections.abc import Mapping, Set
+from datetime import datetime, time
 from enum import Enum
 
 
-def data_digest(salt: str, values: Mapping[str, object]) -> str:
-    """A digest of named values, in any order."""
-    parts = sorted([str(name), canonical(value)] for name, value in values.items())
-    return hashlib.sha256(json.dumps([salt, parts]).encode()).hexdigest()
+class Digester:
+    """Gives a digest of named values, in any order. What a group's hosts share is read once."""
+
+    def __init__(self, salt: str) -> None:
+        self._salt = salt
+        self._known: dict[int, tuple[object, str]] = {}  # holding the value keeps its id unique
+
+    def __call__(self, values: Mapping[str, object]) -> str:
+        parts = sorted([str(name), self._text(value)] for name, value in values.items())
+        return hashlib.sha256(json.dumps([self._salt, parts]).encode()).hexdigest()
+
+    def _text(self, value: object) -> str:
+        if not isinstance(value, dict | list):
+            return canonical(value)
+        if id(value) not in self._known:
+            self._known[id(value)] = value, hashlib.sha256(canonical(value).encode()).hexdigest()
+        return self._known[id(value)][1]
 
 
 def canonical(value: object) -> str:
@@ -39,6 +53,12 @@ def canonical(value: object) -> str:
         items = [canonical(reveal())]
     elif isinstance(value, str):
         return ascii(str(value))
+    elif isinstance(value, datetime | time):  # its repr names the class of its time zone
+        items = [value.isoformat()]
+    elif type(value).__repr__ is object.__repr__:
+        # A client or a lock in it is no data, and would differ in each process.
+        fields = getattr(value, "__dict__", {})
+        items = [f"{k}: {v!a}" for k, v in fields.items() if type(v) in (str, int, float, bool)]
     else:
         items = [re.sub(r" at 0x[0-9a-fA-F]+", "", ascii(value))]
     return f"{kind}({', '.join(items)})"

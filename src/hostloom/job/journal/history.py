@@ -41,9 +41,9 @@ class History:
     def __init__(self, entries: Iterable[Entry]) -> None:
         self.job: dict[str, Any] = {}
         self.finished = False  # the last run was neither stopped nor killed
-        self.digests: dict[str | None, str] = {}
+        self.digests: dict[str | None, Any] = {}  # a host has one, and the job one an input
         self.records: dict[str | None, dict[str, Record]] = {}
-        before: dict[tuple[str | None, str], Record] = {}
+        before: dict[tuple[str | None, str], tuple[str, Record]] = {}  # by the last event
         for event, change, host, data in entries:
             if event == "created":
                 self.job = data
@@ -55,12 +55,12 @@ class History:
                 before.clear()
             else:
                 records = self.records[host]
-                earlier = before.pop((host, change), records[change])
+                last, earlier = before.pop((host, change), ("", records[change]))
                 if event == "withdrawn":  # announced, but stopped before it was called
-                    records[change] = earlier
+                    if data["of"] == last:  # or else the announcement never reached the disk
+                        records[change] = earlier
                     continue
-                if event in ("began", "undo_began"):
-                    before[host, change] = records[change]
+                before[host, change] = event, records[change]
                 start = Record(records[change].code) if event == "began" else records[change]
                 records[change] = replace(start, state=_STATE_AFTER[event], **data)
 

@@ -11,9 +11,10 @@ from typing import Any
 
 from hostloom.graph.node import Node
 from hostloom.job.errors import JobRefusedError, JournalError
-from hostloom.job.journal.digests import data_digest
+from hostloom.job.frames import error_text, users_locals
+from hostloom.job.journal.digests import Digester
 from hostloom.job.journal.file import Entry, JournalFile
-from hostloom.job.journal.history import History
+from hostloom.job.journal.history import History, Record
 from hostloom.job.journal.source import Sources
 from hostloom.job.journal.values import Codec, NotRecordedError
 from hostloom.job.preflight import Plan
@@ -21,7 +22,7 @@ from hostloom.job.problems import Problems
 from hostloom.job.result import ChangeState
 from hostloom.job.roles import UNDO, change_of, gathers
 from hostloom.job.rollout import Apply
-from hostloom.job.secrets import Secrets, secrets_in
+from hostloom.job.secrets import Secrets, given_secrets
 from hostloom.job.visit import Visit
 
 
@@ -34,16 +35,23 @@ class Recorder:
         self.redo = frozenset(apply.redo)
         self._plan = plan
         self._mask = mask
-        self._secrets = list(secrets_in(plan.given))
+        self._secrets = given_secrets(plan.given)
         self._file: JournalFile | None = None
         try:
-            if self.path is not None:
-                self._file = (self._resume if apply.resume else self._create)(self.path, apply)
+            if self.path is not None and apply.resume:
+                self._file = self._resume(self.path, apply)
+            elif self.path is not None:
+                self._file = self._create(self.path)
         except JournalError as error:
             raise JobRefusedError([str(error)]) from None
 
     def close(self, finished: bool) -> None:
         if self._file is not None:
+            finished &= all(
+                record.state == "changed"
+                for records in self._left_out().values()
+                for record in records.values()
+            )
             self._file.write(Entry("ended", None, None, {"finished": finished}))
             self._file.close()
 
@@ -60,12 +68,24 @@ class Recorder:
     def finished(self, host: str | None, change: str) -> bool:
         return self.state(host, change) == "resumed"
 
+    def is_built_on(self, host: str | None, change: str) -> bool:
+        """Whether a change of a later stage has begun, so that this one may not be undone."""
+        stage = self._plan.stages.stage
+        later = (name for name in self.history.records[host] if stage[name] > stage[change])
+        return any(self.state(host, name) != "skipped" for name in later)
+
+    def standing_undo(self, host: str | None, change: str) -> object:
+        """The stored arguments for undoing an earlier try that was never undone, or None."""
+        is_standing = self.state(host, change) in ("unknown", "failed")
+        return self.history.records[host][change].undo if is_standing else None
+
     def write(self, visit: Visit, change: str, event: str, **data: Any) -> Future[None] | None:
         if self._file is None:
             return None
         if "error" in data:
+            visit.note_secrets(*users_locals(data["error"]))
             self._mask.add(visit.secrets)
-            data["error"] = self._mask(data["error"])
+            data["error"] = self._mask(error_text(data["error"]))
         return self._file.write(Entry(event, change, visit.name, data))
 
     def store(self, visit: Visit, node: Node, value: object) -> object:
@@ -85,7 +105,7 @@ class Recorder:
         }
 
     def undo_arguments(self, visit: Visit, node: Node) -> dict[str, object] | None:
-        """The nodes that a finished change's undo reads, as they were before it."""
+        """The nodes that an earlier run's change's undo reads, as they were before it."""
         stored = self.history.records[visit.name][node.name].undo
         codec, types = self._codec(visit), self._computed_for_undo(node)
         try:
@@ -103,12 +123,13 @@ class Recorder:
         }
 
     def _codec(self, visit: Visit, value: object = None) -> Codec:
-        self._mask.add([*visit.secrets, *secrets_in(value)])
+        visit.note_secrets(value)
+        self._mask.add(visit.secrets)
         own = self._plan.host_inputs.secrets.get(visit.name or "", ())
         secrets = [*visit.task.host.secret_values(), *own, *self._secrets]
         return Codec(self.history.job["salt"], secrets, self._mask)
 
-    def _create(self, path: Path, apply: Apply) -> JournalFile:
+    def _create(self, path: Path) -> JournalFile:
         if os.path.lexists(path):
             raise JournalError(f"the journal {path} exists: resume from it, or name a new one")
         job = {"started": datetime.now(UTC).isoformat(), "salt": os.urandom(16).hex()}
@@ -139,7 +160,12 @@ class Recorder:
             if name is not None and history.digests[name] != now["digest"]:
                 problems.about_host(hosts[name], "the host's data differs")
             elif history.digests[name] != now["digest"]:
-                problems.add("the inputs, overrides or config differ")
+                differing = {
+                    key for key, _ in history.digests[name].items() ^ now["digest"].items()
+                }
+                problems.add(
+                    f"the inputs, overrides or config differ in {', '.join(sorted(differing))}"
+                )
             elif then.keys() != now["changes"].keys():
                 problems.add(f"it is for other changes: {', '.join(sorted(then)) or 'none'}")
             else:
@@ -148,26 +174,39 @@ class Recorder:
         for change, record in history.records[None].items():
             if record.state not in ("skipped", "changed") and change not in apply.redo:
                 problems.add(f"{change!r} is {record.state}: check it, then name it in redo")
-        left_out = sorted(filter(None, history.digests.keys() - hosts.keys()))
-        if apply.one_per and (unsettled := [name for name in left_out if history.unsettled(name)]):
+        begun = [
+            name
+            for name, records in self._left_out().items()
+            if any(record.state != "skipped" for record in records.values())
+        ]
+        if apply.one_per and begun:
             problems.add(
-                f"one_per needs the hosts that failed selected too: {', '.join(unsettled)}"
+                f"one_per must see every host that was changed, in case it is down: select "
+                f"{', '.join(begun[:20])}{', ...' * (len(begun) > 20)} too"
             )
         return problems
 
+    def _left_out(self) -> dict[str, dict[str, Record]]:
+        """The records of the journal's hosts that this run doesn't select."""
+        selected = self._plan.host_inputs.values
+        records = self.history.records
+        return {
+            name: records[name] for name in records if name is not None and name not in selected
+        }
+
     def _selection(self, salt: str) -> Iterator[Entry]:
         """An entry for the job and one for each host, with what may not differ on resuming."""
-        plan, sources = self._plan, Sources()
+        plan, sources, digest = self._plan, Sources(), Digester(salt)
         shared: dict[str, str] = {}
         for variant, nodes in plan.needs.nodes.items():
             own: dict[str, str] = {}
             for node in filter(change_of, nodes):
-                code = sources.digest(node.function, node.origin)
+                code = sources.digest(node)
                 (own if node.name in plan.stages.per_host else shared)[node.name] = code
             for host in variant.hosts:
                 # Credentials may differ: a wrong password is a usual reason to stop and resume.
                 data = {**dict(host.items()), "": (host.hostname, host.port, host.platform)}
-                digest = data_digest(salt, data)
-                yield Entry("selected", None, host.name, {"digest": digest, "changes": own})
-        digest = data_digest(salt, {**plan.variants.recipe.config, **plan.given})
-        yield Entry("selected", None, None, {"digest": digest, "changes": shared})
+                yield Entry("selected", None, host.name, {"digest": digest(data), "changes": own})
+        given = {**plan.variants.recipe.config, **plan.given}
+        each = {name: digest({name: value}) for name, value in given.items()}
+        yield Entry("selected", None, None, {"digest": each, "changes": shared})

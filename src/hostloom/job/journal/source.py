@@ -12,15 +12,16 @@ import inspect
 import json
 import linecache
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from functools import cache, partial
 from importlib.util import resolve_name
-from types import ModuleType
-from typing import Any
 
+from hostloom.graph.node import Node
 from hostloom.job.frames import is_users
 from hostloom.job.journal.digests import canonical
+from hostloom.job.reach import Scope, is_users_module, reach
+from hostloom.job.roles import change_of
 
-_Scope = dict[str, Any]
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
 
@@ -28,57 +29,71 @@ class Sources:
     """The user's source files, each parsed once."""
 
     def __init__(self) -> None:
-        self._trees: dict[str, ast.Module] = {}
+        self._tree = cache(self._parse)
+        self._definitions = cache(self._index)
         self._bindings: dict[str, dict[str, list[ast.stmt]]] = {}
 
-    def digest(self, *functions: Callable[..., object]) -> str:
-        """Covers the functions, their decorators, and the definitions and constants that those
-        name, in any of the user's modules. Comments, layout and line numbers play no part."""
-        texts = set()
-        statements: list[tuple[ast.stmt, _Scope]] = []
-        for function in map(inspect.unwrap, functions):
+    def digest(self, node: Node) -> str:
+        """Covers a change, its undo, their decorators, and the definitions and constants that those
+        name, in any of the user's modules. Comments, docstrings and layout play no part."""
+        change = change_of(node)
+        texts = {canonical(node.function.keywords)} if isinstance(node.function, partial) else set()
+        statements: list[tuple[ast.stmt, Scope]] = []
+        names: list[tuple[str, Scope]] = []
+        for function, references in reach(node.origin, change and change.undo).items():
             code = function.__code__
-            found = [
-                (part, function.__globals__)
-                for part in ast.walk(self._tree(code.co_filename))
-                if isinstance(part, _DEFINITIONS)
-                and code.co_firstlineno == (*part.decorator_list, part)[0].lineno
-            ]
-            statements += found
-            if not found:  # no source, as in an interactive session
+            if definition := self._definitions(code.co_filename).get(code.co_firstlineno):
+                statements.append((definition, function.__globals__))
+            elif not linecache.getlines(code.co_filename):  # as in an interactive session
                 constants = [item for item in code.co_consts if not inspect.iscode(item)]
                 texts.add(canonical([code.co_code, code.co_names, constants]))
+            for scope, name, value in references:
+                if scope is not None and is_users(scope.get("__file__") or ""):
+                    names.append((name, scope))
+                elif scope is None and isinstance(value, str | int | float | tuple | frozenset):
+                    texts.add(f"{name} = {canonical(value)}")
         seen = set()
-        while statements:
-            statement, scope = statements.pop()
-            texts.add(ast.unparse(statement))
-            names = list(_names_read(statement, scope))
-            while names:
-                name, home = names.pop()
-                if (name, id(home)) in seen:
-                    continue
-                seen.add((name, id(home)))
-                for binding in self._bound(home).get(name, ()):
+        while statements or names:
+            if statements:
+                statement, scope = statements.pop()
+                texts.add(ast.unparse(statement))
+                names += _names_read(statement, scope)
+                continue
+            name, scope = names.pop()
+            if (name, id(scope)) not in seen:
+                seen.add((name, id(scope)))
+                bound = self._bound(scope)
+                for binding in (*bound.get(name, ()), *bound.get("*", ())):
                     if isinstance(binding, ast.ImportFrom):
-                        names += _imported(binding, name, home)
+                        names += _imported(binding, name, scope)
                     else:
-                        statements.append((binding, home))
+                        statements.append((binding, scope))
         return hashlib.sha256(json.dumps(sorted(texts)).encode()).hexdigest()
 
-    def _tree(self, file: str) -> ast.Module:
-        if file not in self._trees:
-            linecache.checkcache(file)
-            self._trees[file] = ast.parse("".join(linecache.getlines(file)))
-        return self._trees[file]
+    def _parse(self, file: str) -> ast.Module:
+        linecache.checkcache(file)
+        tree = ast.parse("".join(linecache.getlines(file)))
+        for part in ast.walk(tree):
+            if isinstance(part, _DEFINITIONS) and ast.get_docstring(part) is not None:
+                del part.body[0]
+        return tree
 
-    def _bound(self, scope: _Scope) -> dict[str, list[ast.stmt]]:
+    def _index(self, file: str) -> dict[int, ast.stmt]:
+        """A file's definitions, by the line that their code begins on."""
+        found = (part for part in ast.walk(self._tree(file)) if isinstance(part, _DEFINITIONS))
+        return {(*part.decorator_list, part)[0].lineno: part for part in found}
+
+    def _bound(self, scope: Scope) -> dict[str, list[ast.stmt]]:
         """A module's top-level statements, by each name that they define or alter."""
         file = scope.get("__file__") or ""
         if file not in self._bindings:
             bindings = self._bindings[file] = {}
             for statement in self._tree(file).body if file.endswith(".py") else ():
-                for name in _names_bound(statement):
-                    bindings.setdefault(name, []).append(statement)
+                inner = () if isinstance(statement, _DEFINITIONS) else ast.walk(statement)
+                imports = [part for part in inner if isinstance(part, ast.ImportFrom)]
+                for binding in dict.fromkeys([statement, *imports]):
+                    for name in _names_bound(binding):
+                        bindings.setdefault(name, []).append(binding)
         return self._bindings[file]
 
 
@@ -93,13 +108,15 @@ def _names_bound(statement: ast.stmt) -> Iterator[str]:
                 yield part.name
             elif isinstance(part, ast.Name) and isinstance(part.ctx, ast.Store):
                 yield part.id
-            elif isinstance(part, ast.Subscript) and isinstance(part.ctx, ast.Store):
+            elif isinstance(part, ast.Subscript | ast.Attribute) and isinstance(
+                part.ctx, ast.Store
+            ):
                 yield ast.unparse(part.value)  # SERVERS[0] = ...
             elif isinstance(part, ast.Expr) and isinstance(part.value, ast.Call):
                 yield ast.unparse(part.value.func).partition(".")[0]  # SERVERS.append(...)
 
 
-def _names_read(statement: ast.stmt, scope: _Scope) -> Iterator[tuple[str, _Scope]]:
+def _names_read(statement: ast.stmt, scope: Scope) -> Iterator[tuple[str, Scope]]:
     """Each name that a statement reads from outside itself, with the module that has it."""
     parts = list(ast.walk(statement))
     own = {part.arg for part in parts if isinstance(part, ast.arg)}
@@ -111,13 +128,12 @@ def _names_read(statement: ast.stmt, scope: _Scope) -> Iterator[tuple[str, _Scop
             yield from _in_module(scope.get(part.value.id), part.attr)
 
 
-def _imported(statement: ast.ImportFrom, name: str, scope: _Scope) -> list[tuple[str, _Scope]]:
+def _imported(statement: ast.ImportFrom, name: str, scope: Scope) -> list[tuple[str, Scope]]:
     origin = "." * statement.level + (statement.module or "")
     module = sys.modules.get(resolve_name(origin, scope.get("__package__")))
     originals = [alias.name for alias in statement.names if name in (alias.asname, alias.name)]
-    return _in_module(module, originals[0])
+    return _in_module(module, originals[0] if originals else name)
 
 
-def _in_module(module: object, name: str) -> list[tuple[str, _Scope]]:
-    file = getattr(module, "__file__", None) if isinstance(module, ModuleType) else None
-    return [(name, vars(module))] if file and is_users(file) else []
+def _in_module(module: object, name: str) -> list[tuple[str, Scope]]:
+    return [(name, vars(module))] if is_users_module(module) else []

@@ -1,0 +1,125 @@
+"""Slips that would otherwise change a host in a dry run, or report work that was never done."""
+
+import functools
+
+import pytest
+
+from hostloom import Apply, AsyncioRunner, Fleet, Lab, Ssh, changes, config, verdict
+from tests.job.rig import fleet_of, job_of
+
+
+def put_back(name: str) -> None: ...
+
+
+def restart(name: str) -> None: ...
+
+
+@changes(undo=put_back)
+def push(name: str) -> None:
+    restart(name)
+
+
+def _indirectly(name):
+    push(name)
+
+
+def main(name: str) -> None:
+    _indirectly(name)
+
+
+def tidy(name: str) -> None:
+    put_back(name)
+
+
+@changes
+def lazy(name: str) -> object:
+    yield
+
+
+@pytest.mark.parametrize(
+    ("function", "words"),
+    [
+        (main, "'main' calls 'push' itself"),
+        (tidy, "'tidy' calls 'put_back' itself"),
+        (restart, "rename it _restart"),
+        (put_back, "is an undo"),
+        (lazy, "has a `yield`"),
+    ],
+)
+def test_a_way_round_the_dry_run_is_refused(function, words):
+    (line,) = job_of(fleet_of(1), push, function).validate()
+    assert words in line
+
+
+def test_a_change_may_call_a_node_that_others_read():
+    def after(restart: None) -> None: ...
+
+    assert job_of(fleet_of(1), push, restart, after).validate() == []
+
+
+def test_variants_must_agree_on_being_a_change():
+    @config.when(os="x")
+    @changes
+    def save__x(name: str) -> None: ...
+
+    @config.when(os="y")
+    def save__y(name: str) -> None: ...
+
+    job = job_of(fleet_of({"a": {"os": "x"}, "b": {"os": "y"}}), save__x, save__y)
+    assert "must all have @changes" in job.validate()[0]
+
+
+async def forgets(ssh: Ssh) -> None:
+    ssh.arun("id")
+
+
+@changes
+async def forgets_in_a_change(ssh: Ssh) -> None:
+    ssh.arun("id")
+
+
+def returns_it(ssh: Ssh) -> str:
+    return ssh.arun("id")
+
+
+def whole(ssh: Ssh) -> str:
+    return ssh.run("id")
+
+
+@pytest.mark.filterwarnings("ignore:coroutine")
+@pytest.mark.parametrize(
+    ("function", "words"),
+    [
+        (forgets, "never awaited"),
+        (forgets_in_a_change, "never awaited"),
+        (returns_it, "never awaited"),
+        (whole, "take its .stdout"),
+    ],
+)
+def test_a_forgotten_await_or_stdout_fails_the_host(function, words):
+    with Lab(1) as lab:
+        result = job_of(Fleet(lab.inventory(), AsyncioRunner()), function).execute(changes=Apply())
+    assert words in result.failures["host0001"].message
+    assert all(states == {"host0001": "failed"} for states in result.changes.values())
+
+
+def test_an_async_undo_that_a_decorator_hides_does_not_count_as_done():
+    async def undo(name: str) -> None: ...
+
+    @changes(undo=functools.wraps(undo)(lambda name: undo(name)))
+    def change(name: str) -> None: ...
+
+    @verdict()
+    def never(change: None) -> bool:
+        return False
+
+    result = job_of(fleet_of(1), change, never).execute(changes=Apply())
+    assert result.failures["h0"].status == "unknown"
+
+
+def test_two_hosts_cannot_fetch_to_one_file(tmp_path):
+    def copy(ssh: Ssh) -> None:
+        ssh.get("/etc/hostname", tmp_path / "copy")
+
+    with Lab(2) as lab:
+        assert len(job_of(Fleet(lab.inventory()), copy).execute().failures) == 1

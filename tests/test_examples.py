@@ -2,6 +2,7 @@
 
 import json
 import platform
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -17,7 +18,8 @@ EXAMPLES = Path(__file__).parent.parent / "examples"
 @pytest.fixture
 def run(tmp_path):
     def run(example, *words):
-        command = [sys.executable, "-m", "hostloom", "run", EXAMPLES / example, *words]
+        shutil.copy(EXAMPLES / example, tmp_path)  # its journals go beside it
+        command = [sys.executable, "-m", "hostloom", "run", example, *words]
         done = subprocess.run([*command, "--format=json"], cwd=tmp_path, capture_output=True)
         assert done.returncode in (0, 1), done.stderr
         return json.loads(done.stdout)

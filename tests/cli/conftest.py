@@ -16,6 +16,7 @@ class Desk:
         self.folder = folder
 
     def write(self, name, text):
+        (self.folder / name).parent.mkdir(parents=True, exist_ok=True)
         (self.folder / name).write_text(dedent(text).lstrip("\n"))
 
     def hosts(self, count):
@@ -23,12 +24,12 @@ class Desk:
         self.write("hosts.yaml", "".join(entries))
 
     @contextmanager
-    def start(self, *words):
-        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    def start(self, *words, stdin=subprocess.PIPE, cwd="."):
+        pipes = {"stdin": stdin, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
         command = [self.program, *map(str, words)]
         # A session of its own has no terminal, so a password is read from standard input.
         process = subprocess.Popen(
-            command, cwd=self.folder, text=True, start_new_session=True, **pipes
+            command, cwd=self.folder / cwd, text=True, start_new_session=True, **pipes
         )
         with process:
             try:
@@ -37,8 +38,8 @@ class Desk:
             finally:
                 process.kill()
 
-    def __call__(self, *words, status=0, input=""):
-        with self.start(*words) as process:
+    def __call__(self, *words, status=0, input=None, **how):
+        with self.start(*words, **how) as process:
             self.out, self.err = process.communicate(input)
         assert process.returncode == status, self.out + self.err
         return self.err if status == 2 else self.out

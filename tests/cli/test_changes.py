@@ -59,9 +59,10 @@ def test_after_a_stop_the_printed_command_resumes(hostloom, hosts, names):
     states = json.loads(hostloom("journal", journal, "--format", "json"))["changes"]["push"]
     assert (program, list(states.values())) == ("hostloom", ["changed", "failed", "skipped"])
     hostloom(*resume, status=1)
+    assert "To resume" not in hostloom.err  # only the failed host is left
     assert pushed(hostloom) == names
     (hostloom.folder / f"fail-{names[1]}").unlink()
-    hostloom(*resume, "--redo", names[1])
+    hostloom(*after("To try again", hostloom.err)[1:])
     assert pushed(hostloom) == [*names, names[1]]
 
 
@@ -78,5 +79,71 @@ def test_typing_the_same_command_after_a_crash_repeats_nothing(hostloom):
     assert len(pushed(hostloom)) == 9
 
 
+def test_the_guard_holds_from_another_folder(hostloom):
+    hostloom.write("crash-h1", "")
+    hostloom.write("elsewhere/pushed", "")
+    hostloom(*RUN, "--apply", status=-9)
+    words = ("run", "../job.py", "-i", "../hosts.yaml", "--apply")
+    assert "is unfinished" in hostloom(*words, cwd="elsewhere", status=2)
+    assert [path.name for path in (hostloom.folder / "elsewhere").iterdir()] == ["pushed"]
+
+
+def test_the_guard_lets_other_hosts_pass_and_their_journal_hides_nothing(hostloom):
+    hostloom.write("crash-h1", "")
+    hostloom(*RUN, "--apply", "--batches", "1", status=-9)
+    hostloom(*RUN, "--apply", "--limit", "h2")
+    hostloom("run", "job.py", "--lab", "1", "--apply")
+    assert "(h0, h1)" in hostloom(*RUN, "--apply", status=2)
+    assert "(h1)" in hostloom(*RUN, "--apply", "--limit", "h1,h2", status=2)
+    assert pushed(hostloom) == ["h0", "h1", "h2", "host0001"]
+
+
+def test_the_guard_covers_a_run_that_failed_within_its_budget(hostloom):
+    hostloom.write("fail-h1", "")
+    hostloom(*RUN, "--apply", "--max-failures", "1", status=1)
+    assert "(h0, h2)" in hostloom(*RUN, "--apply", status=2)
+
+
+def test_a_shared_change_is_guarded_on_any_hosts_and_must_be_redone(hostloom):
+    shared = "\n@changes(once=True)\ndef announce() -> None:\n    raise ConnectionError\n"
+    hostloom.write("job.py", JOB + shared)
+    hostloom(*RUN, "--apply", "--limit", "h0", status=1)
+    assert "To resume" not in hostloom.err
+    assert after("To try again", hostloom.err)[-2:] == ["--redo", "announce"]
+    assert "(announce)" in hostloom(*RUN, "--apply", "--limit", "h1", status=2)
+
+
+def test_resume_and_journal_take_the_newest_and_redo_takes_a_list(hostloom):
+    assert "has no journal" in hostloom(*RUN, "--apply", "--resume", status=2)
+    assert "has no journal" in hostloom("journal", "job.py", status=2)
+    hostloom(*RUN, "--apply", "--limit", "h0")
+    for name in ("fail-h1", "fail-h2"):
+        hostloom.write(name, "")
+    hostloom(*RUN, "--apply", "--max-failures", "2", status=1)
+    assert after("To try again", hostloom.err)[-2:] == ["--redo", "h1,h2"]
+    assert re.search("2 failed .*: h1, h2", hostloom("journal", "job.py"))
+    for name in ("fail-h1", "fail-h2"):
+        (hostloom.folder / name).unlink()
+    hostloom(*RUN, "--apply", "--resume", "--redo", "h1,h2")
+    assert sorted(pushed(hostloom)) == ["h0", "h0", "h1", "h1", "h2", "h2"]
+
+
+def test_a_hidden_input_of_the_printed_command_must_be_typed_again(hostloom):
+    hostloom.write("fail-h0", "")
+    hostloom(*RUN, "--apply", "--input=note=use hunter2", "--where=name=h0", status=1)
+    assert "hunter2" not in hostloom.err
+    assert "Type the value of note again" in hostloom.err
+    _, *again = after("To try again", hostloom.err)
+    assert {"note=********", "name=h0"} <= set(again)
+    assert "--input note: type its value again" in hostloom(*again, status=2)
+
+
+@pytest.mark.parametrize("flag", ["--apply", "--dry-run"])
+def test_a_request_without_a_marked_change_is_refused(hostloom, flag):
+    hostloom.write("job.py", JOB.replace("@changes", ""))
+    assert "marked @changes" in hostloom(*RUN, flag, status=2)
+    assert pushed(hostloom) == []
+
+
 def test_a_file_that_is_no_journal_is_refused(hostloom):
-    assert "no journal" in hostloom("journal", "job.py", status=2)
+    assert "no journal" in hostloom("journal", "hosts.yaml", status=2)

@@ -95,6 +95,63 @@ def test_without_hosts_it_runs_a_plain_graph_beside_its_helpers(hostloom):
     assert result["outputs"] == {"fence": "12.0 m on a Friday"}
 
 
+def test_set_gives_an_input_and_refuses_a_misspelled_config_key(hostloom):
+    hostloom(*RUN, "--limit", "h[12]", "--set", "least=0.5")
+    variant = "@config.when(role='web')\ndef port__web() -> int:\n    return 80"
+    hostloom.write("job.py", f"from hostloom import config\n{variant}")
+    assert "(did you mean 'role'?)" in hostloom(*RUN, "--set", "rol=web", status=2)
+
+
+@pytest.mark.parametrize("flags", [(), ("--processes", "1")])
+def test_a_file_in_a_package_loads_as_part_of_it(hostloom, flags):
+    hostloom.write("site/ops/__init__.py", "BASE = 10")
+    hostloom.write("site/ops/audits/__init__.py", "")
+    hostloom.write("site/ops/audits/steps.py", "STEP = 2")
+    hostloom.write(
+        "site/ops/audits/job.py",
+        """
+        from .. import BASE
+
+        def label(number: int) -> str:
+            from .steps import STEP
+            return f"{__name__} {BASE + STEP * number}"
+        """,
+    )
+    result = hostloom("run", "site/ops/audits/job.py", *RUN[2:], "--format=json", *flags)
+    assert json.loads(result)["outputs"]["label"]["h2"] == "ops.audits.job 14"
+
+
+def test_a_package_named_as_one_of_pythons_still_runs_its_file(hostloom):
+    hostloom.write("json/__init__.py", "")
+    hostloom.write("json/job.py", "def answer() -> int:\n    return 42")
+    assert "answer  42" in hostloom("run", "json/job.py")
+
+
+def test_a_job_that_needs_hosts_says_how_to_give_them(hostloom):
+    hostloom.write("job.py", "from hostloom import Ssh\ndef up(ssh: Ssh) -> None: ...")
+    for command in ("run", "validate"):
+        assert "give -i PATH, -c FILE or --lab N" in hostloom(command, "job.py", status=2)
+
+
+@pytest.mark.parametrize("given", [RUN[2:], ("--input", "password=hunter2")])
+def test_what_nodes_print_or_log_is_masked(hostloom, given):
+    hostloom.write(
+        "job.py",
+        """
+        import logging, sys
+        logging.basicConfig()
+
+        def chatty(password: str) -> None:
+            print(f"printed {password}")
+            sys.stderr.writelines(["written ", password])
+            logging.warning("logged %s", password)
+        """,
+    )
+    hostloom("run", "job.py", *given)
+    assert all(f"{how} ********" in hostloom.err for how in ("printed", "written", "logged"))
+    assert "hunter2" not in hostloom.err
+
+
 def test_a_shared_failure_is_reported_and_exits_with_1(hostloom):
     hostloom.write("plain.py", "def ratio(n: int) -> float:\n    return 1 / n")
     assert "in ratio  ZeroDivisionError" in hostloom("run", "plain.py", "--input", "n=0", status=1)
@@ -146,6 +203,7 @@ def test_a_config_file_gives_the_hosts_and_the_deadlines(hostloom):
         (["job.py", "--input", "least=hunter2"], "--input least: expected float"),
         (["job.py", "--input", "hunter2"], "--input takes NAME=VALUE"),
         (["job.py", "--input", "lest=1"], "(did you mean 'least'?)"),
+        (["job.py", "--set", "lest=1"], "no node reads it (did you mean 'least'?)"),
         (["job.py", "--where", "numbr=1"], "'number'"),
         (["job.py", "--limit", ""], "limit"),
         (["job.py", "--report", "out.pdf"], "must end in"),

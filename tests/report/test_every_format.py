@@ -6,9 +6,11 @@ import random
 import subprocess
 import sys
 import tracemalloc
+from dataclasses import replace
 
 import pytest
 
+from hostloom.job import Finding
 from tests.report.results import (
     HOSTILE,
     SECRET,
@@ -118,3 +120,17 @@ def test_formats_for_programs_load_neither_rich_nor_jinja():
         "assert not {'rich', 'jinja2'} & sys.modules.keys()"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize("form", ["table", "html", "junit"])
+def test_people_see_no_error_for_a_host_that_never_started(form):
+    text = written(form, rollout())
+    assert "drained" in text
+    assert "TaskCancelledError" not in text
+
+
+@pytest.mark.parametrize("form", ["table", "html"])
+def test_a_failed_check_that_was_undone_is_told_once(form):
+    text = written(form, replace(rollout(), findings=[Finding("healthy", "c", "no peer")]))
+    assert "no peer" in text
+    assert "VerdictError" not in text

@@ -8,10 +8,12 @@ from hostloom import __version__
 from hostloom.cli.flags import (
     FILE,
     ChangeFlags,
+    CommandFlags,
     HostFlags,
     JobFlags,
     RunFlags,
     change_flags,
+    command_flags,
     host_flags,
     job_flags,
     run_flags,
@@ -62,20 +64,28 @@ def validate(job: JobFlags, hosts: HostFlags) -> int:
     return validate_job(job, hosts)
 
 
-@main.command("exec")
-@click.argument("command", nargs=-1, required=True)
-@click.option("--sudo", is_flag=True, help="Run it as root.")
-@click.option("--cli", is_flag=True, help="Type it at a network device's prompt.")
+class _Exec(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        try:
+            return super().parse_args(ctx, args)
+        except click.NoSuchOption as error:
+            hint = 'If it is the command\'s own, quote the command: hostloom exec "uname -r"'
+            raise click.UsageError(f"{error.format_message()}\n{hint}", ctx) from None
+
+
+@main.command("exec", cls=_Exec)
+@command_flags
 @host_flags
 @run_flags
 @exits
-def exec_(
-    command: tuple[str, ...], sudo: bool, cli: bool, hosts: HostFlags, running: RunFlags
-) -> int:
-    """Run one command on every host, and group equal answers."""
+def exec_(command: CommandFlags, hosts: HostFlags, running: RunFlags) -> int:
+    """Run one command on every host, and group equal answers.
+
+    Quote a command that has flags of its own: hostloom exec "df -h".
+    """
     from hostloom.cli.one_command import run_command
 
-    return run_command(command, sudo, cli, hosts, running)
+    return run_command(command, hosts, running)
 
 
 @main.command()
@@ -126,7 +136,10 @@ def lab(count: int, folder: Path, port: int, faults: tuple[str, ...]) -> int:
 @_table_or_json
 @exits
 def journal(file: Path, format: str) -> int:
-    """Show what changed, what didn't and what is unknown."""
+    """Show what changed, what didn't and what is unknown.
+
+    FILE is a journal, or a job's .py file for its newest.
+    """
     from hostloom.cli.journals import show_journal
 
     return show_journal(file, format)

@@ -30,6 +30,13 @@ class JobFlags(NamedTuple):
     settings: tuple[str, ...]
 
 
+class CommandFlags(NamedTuple):
+    words: tuple[str, ...]
+    sudo: bool
+    cli: bool
+    stdin: bool
+
+
 class RunFlags(NamedTuple):
     workers: int | None
     timeout: float | None
@@ -110,6 +117,15 @@ job_flags = _bundle(
     _many("--set", "settings", metavar="KEY=VALUE", help="A @config key, the same on every host."),
 )
 
+command_flags = _bundle(
+    "command",
+    CommandFlags,
+    click.argument("words", nargs=-1, required=True, metavar="COMMAND"),
+    click.option("--sudo", is_flag=True, help="Run it as root."),
+    click.option("--cli", is_flag=True, help="Type it at a network device's prompt."),
+    click.option("--stdin", is_flag=True, help="Send standard input to it, on every host."),
+)
+
 run_flags = _bundle(
     "running",
     RunFlags,
@@ -138,9 +154,7 @@ change_flags = _bundle(
     _one("--batches", metavar="SIZES", help="Hosts a wave; the last repeats.  [default: 1,100%]"),
     _one("--max-failures", metavar="N", help="Stop past this count or percentage.  [default: 0]"),
     _one("--one-per", metavar="KEY", help="No two hosts of a wave share this key's value."),
-    _one("--journal", type=FILE, metavar="FILE", help="The journal.  [default: in .hostloom/]"),
-    click.option("--resume", is_flag=True, help="Go on from the journal."),
-    _many(
-        "--redo", metavar="HOST", help="With --resume, try this host's unfinished changes again."
-    ),
+    _one("--journal", type=FILE, metavar="FILE", help="[default: in .hostloom/ by the job]"),
+    click.option("--resume", is_flag=True, help="Go on from --journal, or the newest."),
+    _many("--redo", metavar="HOSTS", help="With --resume, try their unfinished changes again."),
 )

@@ -1,44 +1,21 @@
-"""Running a job in front of the user: progress while it goes, then its result and reports."""
+"""Running a job in front of the user: progress while it goes, and Ctrl-C."""
 
 import asyncio
-import os
 import sys
 import threading
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack, redirect_stdout, suppress
-from pathlib import Path
+from contextlib import ExitStack, suppress
 
 from rich.console import Console
 
 from hostloom import report
 from hostloom.cli.flags import RunFlags
 from hostloom.cli.interrupts import Interrupts
-from hostloom.cli.statuses import FAILED, INTERRUPTED, OK, Refusal, say
-from hostloom.fleet import Fleet, HostCompleted
+from hostloom.cli.printing import prints_diverted
+from hostloom.cli.statuses import FAILED, INTERRUPTED, OK, say
+from hostloom.fleet import HostCompleted
 from hostloom.job import JobResult
 from hostloom.job.frames import user_traceback
 from hostloom.job.run import JobRun
-
-ShowTable = Callable[[JobResult, Console], None]
-
-
-def check_reports(paths: Sequence[Path]) -> None:
-    """Refuse now what would otherwise fail after the job has run."""
-    for path in paths:
-        if path.suffix.lower() not in (".html", ".xml", ".json"):
-            raise Refusal(f"--report {path}: the name must end in .html, .xml (JUnit) or .json")
-        if not path.parent.is_dir():
-            raise Refusal(f"--report {path}: there is no folder {path.parent}")
-        if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
-            raise Refusal(f"--report {path}: it can't be written")
-
-
-def spread(fleet: Fleet | None, flags: RunFlags, stack: ExitStack) -> None:
-    """Put the fleet on a cluster, if the flags ask for one."""
-    if fleet is not None and (flags.processes or flags.dask):
-        from hostloom.cli.cluster import on_cluster
-
-        fleet.runner = stack.enter_context(on_cluster(fleet.runner, flags.processes, flags.dask))
 
 
 def follow(run: JobRun, hosts: int, flags: RunFlags) -> tuple[JobResult, int]:
@@ -46,7 +23,7 @@ def follow(run: JobRun, hosts: int, flags: RunFlags) -> tuple[JobResult, int]:
     results, writing = sys.stdout, threading.Lock()
     lines_would_tear = flags.format == "jsonl" and results.isatty()
     console = Console(
-        stderr=True,
+        file=sys.stderr,
         markup=False,  # what nodes print passes through it
         emoji=False,
         highlight=False,
@@ -71,7 +48,7 @@ def follow(run: JobRun, hosts: int, flags: RunFlags) -> tuple[JobResult, int]:
                 stack.enter_context(interrupts)
             stack.enter_context(suppress(OSError))
             stack.enter_context(progress)
-            stack.enter_context(redirect_stdout(sys.stderr))  # what nodes print is no result
+            stack.enter_context(prints_diverted(run.mask))
             try:
                 run.complete(emit, _new_loop)
             except Exception as error:
@@ -84,43 +61,6 @@ def follow(run: JobRun, hosts: int, flags: RunFlags) -> tuple[JobResult, int]:
     if interrupts.count:
         status = INTERRUPTED
     return run.result, status or (OK if run.result.ok else FAILED)
-
-
-def publish(result: JobResult, flags: RunFlags, title: str, show_table: ShowTable) -> bool:
-    """Write the reports, then standard output. False if some of it couldn't be written."""
-    written = True
-    for path in flags.reports:
-        try:
-            _write_report(result, path, title)
-        except OSError as error:
-            say(f"--report {path}: {error.strerror}")
-            written = False
-    try:
-        if flags.format == "table":
-            show_table(result, Console())
-        elif flags.format == "jsonl":
-            print(report.json_summary_line(result))
-        elif flags.format == "json":
-            report.write_json(result, sys.stdout)
-        else:
-            report.write_csv(result, sys.stdout)
-        sys.stdout.flush()
-    except OSError as error:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or exiting tries again
-        if not isinstance(error, BrokenPipeError):
-            say(f"the results can't be written: {error.strerror}")
-            written = False
-    return written
-
-
-def _write_report(result: JobResult, path: Path, title: str) -> None:
-    with path.open("w", encoding="utf-8") as file:
-        if path.suffix.lower() == ".html":
-            report.write_html(result, file, title=title)
-        elif path.suffix.lower() == ".xml":
-            report.write_junit(result, file)
-        else:
-            report.write_json(result, file)
 
 
 def _tell_unless_reported(error: Exception, result: JobResult | None) -> None:

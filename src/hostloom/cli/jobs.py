@@ -5,13 +5,16 @@ from pathlib import Path
 from typing import Any
 
 from hostloom import report
+from hostloom.cli.assignments import check_settings, settings_of, values_of
 from hostloom.cli.flags import ChangeFlags, HostFlags, JobFlags, RunFlags
-from hostloom.cli.following import check_reports, follow, publish, spread
-from hostloom.cli.journals import changes_of, keep_lab_resumable, say_how_to_resume
-from hostloom.cli.loading import load_module, settings_of, values_of
+from hostloom.cli.following import follow
+from hostloom.cli.journals import refuse_to_repeat
+from hostloom.cli.loading import load_module
 from hostloom.cli.plain import follow_plain, is_plain
-from hostloom.cli.selection import prepare_fleet, select_fleet, set_runner
-from hostloom.cli.statuses import FAILED, OK, Refusal, refusing, say
+from hostloom.cli.publishing import check_reports, publish
+from hostloom.cli.rollouts import changes_of, keep_lab_resumable, say_how_to_resume
+from hostloom.cli.selection import SOURCES, prepare_fleet, select_fleet, set_runner, spread
+from hostloom.cli.statuses import OK, Refusal, refusing, say
 from hostloom.fleet import RunnerCapabilityError
 from hostloom.graph import Builder, DiskCache
 from hostloom.job import DryRun, Job
@@ -32,22 +35,26 @@ def run_job(
     with ExitStack() as stack:
         job, builder, request = _load(flags, hosts, stack, cache)
         request["run_options"] = prepare_fleet(job.fleet, job.is_async, running)
-        if job.fleet is not None and hosts.lab and changing.apply:
-            keep_lab_resumable(job.fleet.inventory)
         request["changes"] = changes
         if changing.dry_run or running.processes or running.dask or job.fleet is None:
             # A dry run foretells what --apply would refuse, and a refusal waits for no cluster.
-            _refuse(job.validate(outputs, **request))
-        if changing.dry_run:
-            request["changes"] = DryRun()
+            _validate(job, outputs, request)
+        if changes is not None:
+            targets = _targets_of_changes(job, outputs, request)
+            if changing.dry_run:
+                request["changes"] = DryRun()
+            elif hosts.lab and job.fleet is not None:  # new hosts, on which nothing can repeat
+                keep_lab_resumable(job.fleet.inventory)
+            elif not (changing.journal or changing.resume):
+                refuse_to_repeat(flags.file, targets)
         if is_plain(job):
             result, status = follow_plain(job, builder, outputs, request, running)
         else:
             spread(job.fleet, running, stack)
-            result, status = follow(_start(job, outputs, request), _count_hosts(job), running)
-    written = publish(result, running, flags.file.name, report.print_table)
+            result, status = follow(_start(job, outputs, request), len(_host_names(job)), running)
+    published = publish(result, running, flags.file.name, report.print_table)
     say_how_to_resume(result)
-    return status or (OK if written else FAILED)
+    return status or published
 
 
 def validate_job(flags: JobFlags, hosts: HostFlags) -> int:
@@ -55,8 +62,8 @@ def validate_job(flags: JobFlags, hosts: HostFlags) -> int:
         job, _, request = _load(flags, hosts, stack)
         if job.fleet is not None:
             set_runner(job.fleet, job.is_async)
-        _refuse(job.validate(flags.outputs or None, **request))
-    on = "" if job.fleet is None else f" on {count(_count_hosts(job), 'host')}"
+        _validate(job, flags.outputs or None, request)
+    on = "" if job.fleet is None else f" on {count(len(_host_names(job)), 'host')}"
     print(report.inert(f"{flags.file} is ready to run{on}."))
     return OK
 
@@ -96,20 +103,33 @@ def _load(
         raise Refusal(
             "\n".join(f"{flags.file}: {line}" for line in str(error).splitlines())
         ) from None
-    return (
-        job,
-        builder,
-        {
-            "inputs": values_of(job, "--input", flags.inputs),
-            "overrides": values_of(job, "--override", flags.overrides),
-        },
-    )
+    check_settings(job, builder.recipe)
+    inputs = values_of(job, "--input", flags.inputs)
+    overrides = values_of(job, "--override", flags.overrides)
+    return job, builder, Request(inputs=inputs, overrides=overrides)
 
 
-def _refuse(problems: list[str]) -> None:
+def _validate(job: Job, outputs: Outputs, request: Request) -> None:
+    problems = "\n".join(job.validate(outputs, **request))
+    if job.fleet is None and ("missing input" in problems or "hosts" in problems):
+        problems += f"\nIf the job runs on hosts, give {SOURCES}."
     if problems:
-        raise Refusal("\n".join(problems))
+        raise Refusal(problems)
 
 
-def _count_hosts(job: Job) -> int:
-    return 0 if job.fleet is None else len(job.fleet.inventory.hosts)
+def _targets_of_changes(job: Job, outputs: Outputs, request: Request) -> list[str | None]:
+    """The hosts that the request may change, and None if it has a shared change."""
+    with refusing():
+        changes = [box for box in job.drawing(outputs, **request).boxes if box.kind == "change"]
+    if not changes:
+        _validate(job, outputs, request)
+        raise Refusal(
+            "no node of this request is marked @changes, so all would run at once, even in a dry "
+            "run.\nMark each node that alters something, or drop --apply or --dry-run."
+        )
+    shared = [None] if any(not box.per_host for box in changes) else []
+    return [*shared, *_host_names(job)]
+
+
+def _host_names(job: Job) -> list[str]:
+    return [] if job.fleet is None else list(job.fleet.inventory.hosts)

@@ -1,74 +1,66 @@
-"""Changes on the command line: the rollout's flags, where the journal goes, and resuming."""
+"""A job's default journals, in `.hostloom/` beside its file, and `hostloom journal`."""
 
 import glob
 import json
 import shlex
-import sys
-from collections.abc import Callable
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from pathlib import Path
 
 from rich.console import Console
 
 from hostloom import report
-from hostloom.cli.flags import ChangeFlags
 from hostloom.cli.statuses import OK, Refusal, refusing, say
-from hostloom.inventory import ConnectionOptions, Inventory
-from hostloom.job import Apply, DryRun, JobResult, JournalError, read_journal
+from hostloom.job import JournalError, JournalReport, read_journal
 
-_FOLDER = Path(".hostloom")
+UNSETTLED = ("failed", "rolled_back", "unknown")  # the states that a resume leaves alone
 
-
-def changes_of(flags: ChangeFlags, file: Path, on_lab: bool) -> DryRun | Apply | None:
-    """A dry run with rollout flags gives the `Apply` that they describe, to be checked."""
-    if flags.dry_run and flags.apply:
-        raise Refusal("give --dry-run or --apply, not both")
-    if not flags.apply and (flags.journal or flags.resume or flags.redo):
-        raise Refusal("--journal, --resume and --redo need --apply")
-    if flags.redo and not flags.resume:
-        raise Refusal("--redo needs --resume")
-    if flags.resume and flags.journal is None:
-        raise Refusal("--resume needs the journal: give --journal FILE")
-    if not flags.apply:
-        if flags.batches is None and flags.max_failures is None and flags.one_per is None:
-            return DryRun() if flags.dry_run else None
-        if not flags.dry_run:
-            raise Refusal("--batches, --max-failures and --one-per need --apply or --dry-run")
-    journal = flags.journal
-    if flags.apply and journal is None:
-        journal = _new_journal(file, "lab-" if on_lab else "")
-    batches = Apply.batches if flags.batches is None else flags.batches.replace(" ", "").split(",")
-    budget = Apply.max_failures if flags.max_failures is None else flags.max_failures
-    with refusing():
-        return Apply(batches, budget, flags.one_per, journal, flags.resume, flags.redo)
+# After the job's name and the time. Keyed by whether the hosts were a lab's; None is either.
+_ENDINGS = {False: "Z.journal", True: "Z.lab.journal", None: "Z*.journal"}
 
 
-def keep_lab_resumable(inventory: Inventory) -> None:
-    """A journal holds each host's port, and `--lab` has a new one each time: hide it there."""
-    defaults = inventory.defaults
-    for plugin in ("ssh", "cli"):
-        defaults.connection_options.setdefault(plugin, ConnectionOptions()).port = defaults.port
-    defaults.port = None
+def new_journal(job_file: Path, on_lab: bool) -> Path:
+    now = f"{datetime.now(UTC):%Y%m%dT%H%M%S.%f}"[:-3]
+    return _folder(job_file) / f"{job_file.resolve().stem}.{now}{_ENDINGS[on_lab]}"
 
 
-def say_how_to_resume(result: JobResult) -> None:
-    if result.journal is None or not (result.stopped or result.failures):
-        return
-    say(f"To resume: {_resuming_command(result.journal, result.mask)}")
-    unsettled = {
-        host or change: None
-        for change, states in result.changes.items()
-        for host, state in states.items()
-        if state in ("failed", "rolled_back", "unknown")
-    }
-    if unsettled:
-        say(
-            f"That leaves {report.name_hosts(unsettled)} alone. Once you have checked one, "
-            f"add {shlex.join(['--redo', next(iter(unsettled))])} to try it again."
-        )
+def newest_journal(job_file: Path, on_lab: bool | None = None) -> Path:
+    for path in _newest_first(job_file, on_lab):
+        return path
+    raise Refusal(f"{job_file} has no journal in {_folder(job_file)}: name the journal's file")
+
+
+def refuse_to_repeat(job_file: Path, hosts: Iterable[str | None]) -> None:
+    """After a stop or a crash, typing the same `--apply` again must not repeat its changes.
+
+    The newest journal that dealt with a host speaks for it. None stands for the shared changes.
+    """
+    afresh = f"To start afresh, add:  --journal {shlex.quote(str(new_journal(job_file, False)))}"
+    waiting = set(hosts)
+    for path in _newest_first(job_file, on_lab=False):
+        try:
+            journal = read_journal(path)
+        except JournalError as error:
+            raise Refusal(f"{error}\n{afresh}") from None
+        if _is_complete(journal):
+            waiting.difference_update(*journal.changes.values())
+        elif repeated := _having(journal, waiting, ("changed", "unknown")):
+            raise Refusal(
+                f"an earlier --apply of {job_file} is unfinished, and a new one would repeat its "
+                f"changes ({report.name_hosts(repeated.values())}).\n"
+                f"To see them:  hostloom journal {shlex.quote(str(path))}\n"
+                f"To go on, add:  --journal {shlex.quote(str(path))} --resume\n{afresh}"
+            )
+        else:
+            waiting.difference_update(_having(journal, waiting, UNSETTLED))
+        if not waiting:
+            return
 
 
 def show_journal(file: Path, format: str) -> int:
+    if file.suffix == ".py":
+        file = newest_journal(file)
+        say(f"Journal: {file}")
     with refusing():
         journal = read_journal(file)
     if format == "table":
@@ -89,38 +81,30 @@ def show_journal(file: Path, format: str) -> int:
     return OK
 
 
-def _new_journal(file: Path, prefix: str) -> Path:
-    """Refuses while the job's last journal is unfinished: after a crash, typing the same command
-    again must not repeat the changes. A lab's hosts are new each time."""
-    stem = f"{prefix}{file.stem}"
-    now = f"{datetime.now(UTC):%Y%m%dT%H%M%S.%f}"[:-3]
-    new = _FOLDER / f"{stem}.{now}Z.journal"
-    last = max(_FOLDER.glob(f"{glob.escape(stem)}.[0-9]*Z.journal"), default=None)
-    if last is None or prefix:
-        return new
-    try:
-        journal = read_journal(last)
-    except JournalError as error:
-        raise Refusal(f"{error}\nTo start afresh all the same, add --journal {new}") from None
+def _is_complete(journal: JournalReport) -> bool:
+    """A run that failed within its budget is finished, yet it left hosts to be redone."""
     states = {state for hosts in journal.changes.values() for state in hosts.values()}
-    if "unknown" in states or ("changed" in states and not journal.finished):
-        raise Refusal(
-            f"the last --apply of {file} is unfinished, and a new one would repeat its changes.\n"
-            f"To see them:  {shlex.join(['hostloom', 'journal', str(last)])}\n"
-            f"To go on, add:  {shlex.join(['--journal', str(last), '--resume'])}\n"
-            f"To start afresh, add:  {shlex.join(['--journal', str(new)])}"
-        )
-    return new
+    return journal.finished and states.isdisjoint(UNSETTLED)
 
 
-def _resuming_command(journal: Path, mask: Callable[[str], str]) -> str:
-    """This command line, without the `--redo` that it has spent."""
-    words, given = [], iter(sys.argv[1:])
-    for word in given:
-        if word in ("--journal", "--redo"):
-            next(given, None)
-        elif word.partition("=")[0] not in ("--journal", "--redo", "--resume", "--"):
-            name, equals, value = word.partition("=")
-            words.append(name + equals + mask(value))
-    program = [sys.executable, "-m", "hostloom"] if sys.argv[0].endswith(".py") else ["hostloom"]
-    return shlex.join([*program, *words, "--journal", str(journal), "--resume"])
+def _having(
+    journal: JournalReport, hosts: set[str | None], wanted: tuple[str, ...]
+) -> dict[str | None, str]:
+    """Those of `hosts` with a change in a wanted state, each with the name to call it by."""
+    return {
+        host: host or change
+        for change, states in journal.changes.items()
+        for host, state in states.items()
+        if host in hosts and state in wanted
+    }
+
+
+def _newest_first(job_file: Path, on_lab: bool | None) -> list[Path]:
+    pattern = f"{glob.escape(job_file.resolve().stem)}.{'[0-9]' * 8}T*{_ENDINGS[on_lab]}"
+    return sorted(_folder(job_file).glob(pattern), reverse=True)
+
+
+def _folder(job_file: Path) -> Path:
+    """The same from wherever the command is typed, and spelled short where it can be."""
+    folder, here = job_file.resolve().with_name(".hostloom"), Path.cwd()
+    return folder.relative_to(here) if folder.is_relative_to(here) else folder

@@ -1,50 +1,56 @@
 """`hostloom exec`: one command on every host, as a job like any other."""
 
-from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 
 from rich.console import Console
 
 from hostloom import report
-from hostloom.cli.flags import HostFlags, RunFlags
-from hostloom.cli.following import check_reports, follow, publish, spread
-from hostloom.cli.selection import prepare_fleet, require_fleet
-from hostloom.cli.statuses import FAILED, OK, Refusal, refusing
+from hostloom.cli.flags import CommandFlags, HostFlags, RunFlags
+from hostloom.cli.following import follow
+from hostloom.cli.publishing import check_reports, publish
+from hostloom.cli.selection import prepare_fleet, require_fleet, spread
+from hostloom.cli.standard_input import has_input, read_input
+from hostloom.cli.statuses import Refusal, refusing
 from hostloom.connections import Cli, CommandResult, Ssh
 from hostloom.graph import Builder, config
 from hostloom.job import Job, JobResult, verdict
 
 
-def run_command(
-    words: Sequence[str], as_root: bool, at_prompt: bool, hosts: HostFlags, running: RunFlags
-) -> int:
-    line = " ".join(words)  # as ssh joins them
+def run_command(flags: CommandFlags, hosts: HostFlags, running: RunFlags) -> int:
+    line = " ".join(flags.words)  # as ssh joins them
     if not line.strip():
         raise Refusal("the command is empty")
-    if as_root and at_prompt:
-        raise Refusal("a device's prompt has no sudo: drop --sudo or --cli")
+    if flags.cli and (flags.sudo or flags.stdin):
+        raise Refusal("a device's prompt has no sudo and no standard input: drop those, or --cli")
     check_reports(running.reports)
     nodes = (command__ssh, command__cli, stdout, stderr, exit_status, succeeded)
-    builder = Builder().with_functions(*nodes).with_config({"at_prompt": at_prompt})
+    builder = Builder().with_functions(*nodes).with_config({"at_prompt": flags.cli})
     with ExitStack() as stack:
         fleet = require_fleet(hosts, stack)
         job = Job(builder, fleet)
         options = prepare_fleet(fleet, job.is_async, running)
-        spread(fleet, running, stack)
         # Overrides, so that no key of the same name in a host's data stands in the way.
-        given = {"line": line} if at_prompt else {"line": line, "as_root": as_root}
+        given: dict[str, object] = {"line": line}
+        if not flags.stdin and has_input():
+            raise Refusal(
+                "standard input has data that the command would not get: add --stdin to send it "
+                "to every host, or </dev/null to ignore it"
+            )
+        if not flags.cli:
+            given |= {"as_root": flags.sudo, "sent": read_input() if flags.stdin else b""}
+        spread(fleet, running, stack)
         outputs = ["stdout", "stderr", "exit_status", "succeeded"]
         with refusing():
             run = job.start(outputs, overrides=given, run_options=options)
         result, status = follow(run, len(fleet.inventory.hosts), running)
-    written = publish(result, running, "hostloom exec", _show_answers)
-    return status or (OK if written else FAILED)
+    published = publish(result, running, "hostloom exec", _show_answers)
+    return status or published
 
 
 @config.when(at_prompt=False)
-async def command__ssh(ssh: Ssh, line: str, as_root: bool) -> CommandResult:
-    return await ssh.arun(line, sudo=as_root, check=False)
+async def command__ssh(ssh: Ssh, line: str, as_root: bool, sent: bytes) -> CommandResult:
+    return await ssh.arun(line, input=sent, sudo=as_root, check=False)
 
 
 @config.when(at_prompt=True)

@@ -2,24 +2,23 @@
 
 from contextlib import ExitStack, suppress
 
-import click
-
 from hostloom.cli.flags import WORKERS, HostFlags, RunFlags
+from hostloom.cli.standard_input import ask_password
 from hostloom.cli.statuses import Refusal, refusing
 from hostloom.fleet import AsyncioRunner, Fleet, InitNornir, RunOptions, ThreadedRunner, driving
 from hostloom.inventory import PluginNotRegistered, load_inventory, select
 
-_SOURCES = "-i PATH, -c FILE or --lab N"
+SOURCES = "-i PATH, -c FILE or --lab N"
 
 
 def select_fleet(flags: HostFlags, stack: ExitStack) -> Fleet | None:
     """None when the flags name no hosts. A lab runs until `stack` closes."""
     sources = [source for source in (flags.inventory, flags.config, flags.lab) if source]
     if len(sources) > 1:
-        raise Refusal(f"give only one of {_SOURCES}")
+        raise Refusal(f"give only one of {SOURCES}")
     if not sources:
         if flags.where or flags.group or flags.limit:
-            raise Refusal(f"there are no hosts to select from: give {_SOURCES}")
+            raise Refusal(f"there are no hosts to select from: give {SOURCES}")
         return None
     with refusing(PluginNotRegistered, TypeError):
         if flags.config:
@@ -36,7 +35,7 @@ def select_fleet(flags: HostFlags, stack: ExitStack) -> Fleet | None:
 
 def require_fleet(flags: HostFlags, stack: ExitStack) -> Fleet:
     if (fleet := select_fleet(flags, stack)) is None:
-        raise Refusal(f"which hosts? Give {_SOURCES}")
+        raise Refusal(f"which hosts? Give {SOURCES}")
     return fleet
 
 
@@ -60,15 +59,23 @@ def prepare_fleet(fleet: Fleet | None, is_async: bool, flags: RunFlags) -> RunOp
     if flags.processes and flags.dask:
         raise Refusal("give --processes or --dask, not both")
     if fleet is None and (flags.processes or flags.dask or flags.host_timeout):
-        raise Refusal(f"--processes, --dask and --host-timeout need hosts: give {_SOURCES}")
+        raise Refusal(f"--processes, --dask and --host-timeout need hosts: give {SOURCES}")
     if fleet is not None:
         set_runner(fleet, is_async, flags.workers)
         raise_descriptor_limit()
         if flags.ask_password:
-            password = click.prompt("Password", hide_input=True, err=True)
+            password = ask_password()
             for host in fleet.inventory.hosts.values():
                 host.password = password
     return RunOptions(flags.host_timeout, flags.timeout)
+
+
+def spread(fleet: Fleet | None, flags: RunFlags, stack: ExitStack) -> None:
+    """Put the fleet on a cluster, if the flags ask for one."""
+    if fleet is not None and (flags.processes or flags.dask):
+        from hostloom.cli.cluster import on_cluster
+
+        fleet.runner = stack.enter_context(on_cluster(fleet.runner, flags.processes, flags.dask))
 
 
 def raise_descriptor_limit() -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from functools import cached_property, lru_cache
@@ -38,6 +39,7 @@ MEANINGS = {
     "resumed": "changed by an earlier run",
 }
 VERDICTS = {True: "pass", False: "FAIL"}
+_STOP_ERROR = re.compile(r"^Task(Cancelled|Timeout)Error: ")
 
 
 class Withheld(NamedTuple):
@@ -130,10 +132,20 @@ class Digest:
         return findings
 
     @cached_property
+    def failures(self) -> dict[str, Failure]:
+        """Those that need telling. A failed check that was undone is told as a finding."""
+        return {
+            host: failure
+            for host, failure in self.result.failures.items()
+            if failure.status != "rolled_back"
+            or all(finding.node != failure.node for finding in self.findings.get(host, ()))
+        }
+
+    @cached_property
     def failure_causes(self) -> list[Cause[tuple[Status, str | None]]]:
         """Keyed by status and node. The most urgent status is first, then the largest cause."""
-        failures = self.result.failures.items()
-        troubles = (((f.status, f.node), host, self.mask(f.message)) for host, f in failures)
+        failures = self.failures.items()
+        troubles = (((f.status, f.node), host, self.message(f)) for host, f in failures)
         causes = by_cause(troubles, self.result.addresses, any_address=True)
         return sorted(causes, key=lambda cause: URGENCY[cause.key[0]])
 
@@ -172,6 +184,12 @@ class Digest:
                 runs.append([wave])
             may_join = dull
         return [self._wave_run(run) for run in runs]
+
+    def message(self, failure: Failure) -> str:
+        """For people. Nothing went wrong on a host that was only stopped, so no error is named."""
+        if failure.status in ("not_started", "cancelled"):
+            return self.mask(_STOP_ERROR.sub("", failure.message))
+        return self.mask(failure.message)
 
     def reason(self, finding: Finding) -> str:
         return self.mask(finding.reason or "returned False")

@@ -78,9 +78,9 @@ def _error(digest: Digest, failure: Failure | None) -> tuple[str, ...]:
     """What follows the name in `_Suite.add`."""
     if failure is None:
         return ()
-    message = f"in {failure.node}: {failure.message}" if failure.node else failure.message
-    body = failure.traceback or failure.message
-    return "error", failure.status, digest.mask(message), digest.mask(body)
+    text = digest.message(failure)
+    message = f"in {failure.node}: {text}" if failure.node else text
+    return "error", failure.status, message, digest.mask(failure.traceback) or text
 
 
 def _job_suite(digest: Digest) -> _Suite:

@@ -108,8 +108,8 @@ def _columns(digest: Digest) -> list[dict[str, Any]]:
     times = [round(digest.running_time(h), 3) if h in result.spans else None for h in hosts]
     columns.append(_column("time", "time", times))
     trouble = {host: inert(digest.findings_text(host)) for host in digest.findings}
-    for host, failure in result.failures.items():
-        error = inert(": ".join(filter(None, (failure.node, digest.mask(failure.message)))))
+    for host, failure in digest.failures.items():
+        error = inert(": ".join(filter(None, (failure.node, digest.message(failure)))))
         trouble[host] = f"{error}\n{trouble[host]}" if host in trouble else error
     if trouble.keys() - {None}:
         columns.append(_column("trouble", "value", [trouble.get(host) for host in hosts]))

@@ -75,7 +75,7 @@ def _show_findings(screen: Screen, digest: Digest) -> None:
 
 def _show_failures(screen: Screen, digest: Digest) -> None:
     shared = digest.result.shared_failure
-    if shared or digest.result.failures:
+    if shared or digest.failures:
         screen.heading("Failures")
     for (status, node), causes in reversed(_by_key(digest.failure_causes)):
         seen = set()

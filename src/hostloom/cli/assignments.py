@@ -1,0 +1,61 @@
+"""The flags that take NAME=VALUE, as values."""
+
+import json
+from collections.abc import Sequence
+
+from hostloom.cli.statuses import Refusal
+from hostloom.graph.assemble import conditions
+from hostloom.graph.recipe import Recipe
+from hostloom.inventory.masking import MASK
+from hostloom.job import Job
+from hostloom.job.convert import convert_text
+from hostloom.suggest import did_you_mean
+
+
+def pairs(flag: str, texts: Sequence[str]) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for text in texts:
+        name, equals, value = text.partition("=")
+        if not equals or not name:
+            raise Refusal(f"{flag} takes NAME=VALUE")  # the text may be a password
+        if name in found:
+            raise Refusal(f"{flag} {name} is given twice")
+        if value == MASK:  # pasted from a command that resumes
+            raise Refusal(f"{flag} {name}: type its value again, in place of {MASK}")
+        found[name] = value
+    return found
+
+
+def settings_of(texts: Sequence[str]) -> dict[str, object]:
+    """A `@config` key has no annotation, so its value is read as JSON, or else as text."""
+    settings: dict[str, object] = {}
+    for key, text in pairs("--set", texts).items():
+        try:
+            settings[key] = json.loads(text)
+        except ValueError:
+            settings[key] = text
+    return settings
+
+
+def check_settings(job: Job, recipe: Recipe) -> None:
+    """Refuse a `--set` that would do nothing."""
+    known = {key for condition in conditions(recipe) for key in condition.keys}
+    if recipe.config.keys() - known:
+        known.update(box.name for box in job.drawing().boxes)
+    for key in recipe.config:
+        if key not in known:
+            hint = did_you_mean(key, known)
+            raise Refusal(f"--set {key}: no @config tests it, and no node reads it{hint}")
+
+
+def values_of(job: Job, flag: str, texts: Sequence[str]) -> dict[str, object]:
+    """Each value as the type that the job annotates its name with."""
+    values, problems = {}, []
+    for name, text in pairs(flag, texts).items():
+        try:
+            values[name] = convert_text(job.type_of(name), text)
+        except ValueError as error:
+            problems.append(f"{flag} {name}: {error}")
+    if problems:
+        raise Refusal("\n".join(problems))
+    return values

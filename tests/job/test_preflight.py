@@ -35,7 +35,7 @@ class Peer:
 
 
 class Site(BaseModel):
-    racks: int
+    racks: int = 0
 
 
 class Limits(TypedDict):
@@ -93,6 +93,7 @@ def test_host_data_arrives_as_the_annotated_type(declared, given, converted):
         (dict[IPv4Address, int], {10: 1}, "got a number"),
         (dict[int, int], {"10": True}, "got true or false"),
         (dict[int, int], {"1": 1, "01": 2}, "two of its keys mean the same"),
+        (Site, {"rakcs": 1}, "did you mean 'racks'?"),
         (Path, "", "got empty text"),
         (Iterable[str], "hunter2", "expected"),
         (dict[str, Iterable[str]], {"a": ["b"]}, "annotate it as a list"),

@@ -16,7 +16,7 @@ from typing import TYPE_CHECKING, Any, get_args, get_origin
 from hostloom.graph import value_matches
 from hostloom.graph.types.annotations import Unresolved
 from hostloom.graph.types.forms import type_name
-from hostloom.suggest import did_you_mean
+from hostloom.suggest import did_you_mean, one_typo_apart
 
 if TYPE_CHECKING:
     from pydantic_core import ErrorDetails
@@ -148,6 +148,12 @@ def _misreading(given: object, got: object) -> str | None:
             *zip(given.values(), map(got.get, keys), strict=False),
         ]
     elif isinstance(given, Mapping):
+        # A pydantic model drops the keys that it doesn't know, a misspelled field among them.
+        fields = getattr(type(got), "model_fields", {})
+        for key in given.keys() - fields.keys():
+            for unset in fields.keys() - getattr(got, "model_fields_set", ()):
+                if one_typo_apart(str(key), unset):
+                    return f"unknown field {key!r} (did you mean {unset!r}?)"
         pairs = [(item, getattr(got, str(key), None)) for key, item in given.items()]
     elif isinstance(given, list | tuple) and isinstance(got, Set):
         kinds = {type(item): item for item in got}.values()

@@ -32,6 +32,21 @@ class Secrets:
         return self._masker(text)
 
 
+class Credentials:
+    """Gives a host's `secret_values`, having read what it inherits once for all such hosts."""
+
+    def __init__(self) -> None:
+        self._inherited: dict[tuple[object, ...], list[str]] = {}
+
+    def __call__(self, host: Host) -> list[str]:
+        if (above := (host.defaults, *host.groups)) not in self._inherited:
+            heir = Host("", groups=host.groups, defaults=host.defaults)
+            self._inherited[above] = heir.secret_values()
+        options = host.connection_options
+        own = Host("", password=host.password, data=host.data, connection_options=options)
+        return own.secret_values() + self._inherited[above]
+
+
 def secrets_in(value: object) -> Iterator[str]:
     """The text of each `SecretStr` in a value, at any depth of collections and records."""
     if "pydantic.types" not in sys.modules:

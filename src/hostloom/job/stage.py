@@ -22,7 +22,7 @@ from hostloom.job.frames import error_text
 from hostloom.job.ops import OpMaker
 from hostloom.job.routes import Route
 from hostloom.job.scripts import aplay, play
-from hostloom.job.secrets import given_secrets, secrets_in
+from hostloom.job.secrets import Credentials, given_secrets, secrets_in
 from hostloom.job.store import GuardedStore
 from hostloom.job.threads import Threads
 from hostloom.job.variants import Variants
@@ -49,6 +49,7 @@ class Stage:
     traces: dict[str, Trace] = field(default_factory=dict)
     is_scout: bool = False  # it only finds out which hosts fail before their changes
     is_lazy: bool = False  # its stream moves only when it yields
+    _credentials: Credentials = field(default_factory=Credentials)
     _walks: dict[Route, list[tuple[bool, Walk]]] = field(default_factory=dict)
     # In a copy, so that a runner sees what to send with it: a recipe pickles only their names.
     _modules: list[ModuleType] = field(default_factory=list)
@@ -75,6 +76,7 @@ class Stage:
             mask=Masker(chain(*secrets.values(), given_secrets(self.common), secrets_in(values))),
             threads=None,
             traces={},
+            _credentials=Credentials(),
             _walks={},
             _modules=[module for part in self.variants.recipe.parts for module in part.modules],
         )
@@ -136,7 +138,7 @@ class Stage:
         name = task.host.name
         route = self.routes[name]
         visit = Visit(task, None if self.is_shared else name, self.common, self.values[name])
-        visit.fetched = self.fetched
+        visit.fetched, visit.credentials = self.fetched, self._credentials
         self.traces[name] = visit
         for mutable in route.mutable:  # the host's own, though its group's hosts share the data
             visit.values[mutable] = _own_copy(visit.values[mutable])

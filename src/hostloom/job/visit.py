@@ -13,7 +13,7 @@ from hostloom.graph.steps import note_failure
 from hostloom.inventory import Masker
 from hostloom.job.frames import user_traceback, users_locals
 from hostloom.job.result import ChangeState
-from hostloom.job.secrets import secrets_in
+from hostloom.job.secrets import Credentials, secrets_in
 
 if TYPE_CHECKING:
     from hostloom.fleet import Task
@@ -49,6 +49,7 @@ class Trace:
 class Visit(Trace, Gate):
     """A trace in the making. It is also the host's gate, and so is known to the nodes' context."""
 
+    credentials: Credentials
     open = False
     left = False
     blocked = False  # a finding keeps this host unchanged
@@ -78,7 +79,7 @@ class Visit(Trace, Gate):
 
     def mask(self, text: str) -> str:
         """Hide this host's credentials, and the secrets that the job has yet to hear of."""
-        return Masker([*self.task.host.secret_values(), *self.secrets])(text)
+        return Masker([*self.credentials(self.task.host), *self.secrets])(text)
 
     def pause(self, seconds: float) -> None:
         """Sleep, but no longer than the host may run."""

@@ -126,7 +126,7 @@ class Recorder:
         visit.note_secrets(value)
         self._mask.add(visit.secrets)
         own = self._plan.host_inputs.secrets.get(visit.name or "", ())
-        secrets = [*visit.task.host.secret_values(), *own, *self._secrets]
+        secrets = [*visit.credentials(visit.task.host), *own, *self._secrets]
         return Codec(self.history.job["salt"], secrets, self._mask)
 
     def _create(self, path: Path) -> JournalFile:

@@ -128,6 +128,13 @@ def test_resume_and_journal_take_the_newest_and_redo_takes_a_list(hostloom):
     assert sorted(pushed(hostloom)) == ["h0", "h0", "h1", "h1", "h2", "h2"]
 
 
+def test_the_printed_command_keeps_a_selection_that_holds_a_password_by_chance(hostloom):
+    hostloom.write("hosts.yaml", "h0: {password: cisco, platform: cisco_ios}")
+    hostloom.write("fail-h0", "")
+    hostloom(*RUN, "--apply", "--where", "platform=cisco_ios", status=1)
+    assert "platform=cisco_ios" in after("To try again", hostloom.err)
+
+
 def test_a_hidden_input_of_the_printed_command_must_be_typed_again(hostloom):
     hostloom.write("fail-h0", "")
     hostloom(*RUN, "--apply", "--input=note=use hunter2", "--where=name=h0", status=1)

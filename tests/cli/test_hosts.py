@@ -77,6 +77,11 @@ def test_exec_runs_beside_an_idle_pipe_or_an_empty_input(hostloom):
             assert "host0001" in hostloom("exec", "hostname", "--lab", "1", stdin=stdin)
 
 
+def test_exec_runs_with_standard_input_closed(hostloom):
+    closing = ["sh", "-c", '"$0" exec hostname --lab 1 <&-', hostloom.program]
+    assert "host0001" in subprocess.check_output(closing, text=True)
+
+
 def test_exec_sends_standard_input_to_every_host_but_not_the_password(hostloom):
     with Lab(2, password="hunter2") as lab:
         lab.write_inventory(hostloom.folder)

@@ -133,7 +133,9 @@ def test_a_job_that_needs_hosts_says_how_to_give_them(hostloom):
         assert "give -i PATH, -c FILE or --lab N" in hostloom(command, "job.py", status=2)
 
 
-@pytest.mark.parametrize("given", [RUN[2:], ("--input", "password=hunter2")])
+@pytest.mark.parametrize(
+    "given", [RUN[2:], ("--input", "password=hunter2"), ("--set", "password=hunter2")]
+)
 def test_what_nodes_print_or_log_is_masked(hostloom, given):
     hostloom.write(
         "job.py",
@@ -144,11 +146,13 @@ def test_what_nodes_print_or_log_is_masked(hostloom, given):
         def chatty(password: str) -> None:
             print(f"printed {password}")
             sys.stderr.writelines(["written ", password])
+            sys.stdout.buffer.write(b"encoded " + password.encode())
             logging.warning("logged %s", password)
         """,
     )
     hostloom("run", "job.py", *given)
-    assert all(f"{how} ********" in hostloom.err for how in ("printed", "written", "logged"))
+    for how in ("printed", "written", "encoded", "logged"):
+        assert f"{how} ********" in hostloom.err
     assert "hunter2" not in hostloom.err
 
 

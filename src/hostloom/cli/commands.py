@@ -1,5 +1,7 @@
 """Each command's flags and help."""
 
+import os
+import sys
 from pathlib import Path
 
 import click
@@ -31,6 +33,8 @@ def main() -> None:
     Exit status: 0 ok, 1 a failure or a failed verdict, 2 refused before anything ran,
     130 interrupted.
     """
+    if sys.stdin is None:  # closed: a socket would get its descriptor, and libuv aborts on that
+        sys.stdin = open(os.devnull)  # noqa: SIM115
 
 
 @main.command()

@@ -154,7 +154,7 @@ change_flags = _bundle(
     _one("--batches", metavar="SIZES", help="Hosts a wave; the last repeats.  [default: 1,100%]"),
     _one("--max-failures", metavar="N", help="Stop past this count or percentage.  [default: 0]"),
     _one("--one-per", metavar="KEY", help="No two hosts of a wave share this key's value."),
-    _one("--journal", type=FILE, metavar="FILE", help="[default: in .hostloom/ by the job]"),
+    _one("--journal", type=FILE, metavar="FILE", help="The journal.  [default: in .hostloom/]"),
     click.option("--resume", is_flag=True, help="Go on from --journal, or the newest."),
     _many("--redo", metavar="HOSTS", help="With --resume, try their unfinished changes again."),
 )

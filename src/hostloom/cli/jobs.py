@@ -41,12 +41,13 @@ def run_job(
             _validate(job, outputs, request)
         if changes is not None:
             targets = _targets_of_changes(job, outputs, request)
-            if changing.dry_run:
-                request["changes"] = DryRun()
-            elif hosts.lab and job.fleet is not None:  # new hosts, on which nothing can repeat
-                keep_lab_resumable(job.fleet.inventory)
-            elif not (changing.journal or changing.resume):
+            # A lab's hosts are new each time, so nothing can repeat on them.
+            if changing.apply and not (changing.journal or changing.resume or hosts.lab):
                 refuse_to_repeat(flags.file, targets)
+        if changing.dry_run:
+            request["changes"] = DryRun()
+        if changing.apply and hosts.lab and job.fleet is not None:
+            keep_lab_resumable(job.fleet.inventory)
         if is_plain(job):
             result, status = follow_plain(job, builder, outputs, request, running)
         else:

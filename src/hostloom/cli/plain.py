@@ -12,6 +12,7 @@ from hostloom.cli.following import follow
 from hostloom.graph import Builder
 from hostloom.job import Job, JobResult
 from hostloom.job.job import Outputs, Request
+from hostloom.job.secrets import given_secrets
 
 
 def is_plain(job: Job) -> bool:
@@ -38,6 +39,7 @@ def follow_plain(
     given = {"inputs": request.get("inputs"), "overrides": request.get("overrides")}
     whole = Job(Builder().with_functions(async_graph if job.is_async else graph))
     run = whole.start(inputs={"given": given}, run_options=request.get("run_options"))
+    run.mask.add(given_secrets(builder.recipe.config))
     result, status = follow(run, 0, flags)
     if failure := result.shared_failure:
         # The driver names the user's node in a note, and then the job names its own.

@@ -1,30 +1,42 @@
 """What the user's code prints or logs: it is no result, and it may hold a credential."""
 
+import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, redirect_stderr, redirect_stdout
-from typing import Any, TextIO
+from dataclasses import dataclass
+from typing import Any
 
 
+@dataclass
 class _MaskedStream:
     """Masks each write as a whole, so nothing is held back and a key of many lines is found."""
 
-    target: TextIO
-    mask: Callable[[str], str]
+    target: Any
+    mask: Callable[[Any], Any]
 
-    def write(self, text: str) -> int:
-        self.target.write(self.mask(text))
-        return len(text)
+    def write(self, data: str | bytes) -> int:
+        self.target.write(self.mask(data))
+        return len(data)
 
-    def writelines(self, lines: Iterable[str]) -> None:
-        self.write("".join(lines))
+    def writelines(self, lines: Iterable[str | bytes]) -> None:
+        for line in lines:
+            self.write(line)
+
+    @property
+    def buffer(self) -> "_MaskedStream":
+        """Some libraries print through this, as click does."""
+        return _MaskedStream(self.target.buffer, self._mask_bytes)
+
+    def _mask_bytes(self, data: bytes) -> bytes:
+        return os.fsencode(self.mask(os.fsdecode(bytes(data))))
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.target, name)
 
 
 # One for the process: a logging handler keeps the stream that it found when the job's file loaded.
-_STREAM: Any = _MaskedStream()
+_STREAM: Any = _MaskedStream(None, str)
 
 
 @contextmanager

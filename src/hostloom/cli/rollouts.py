@@ -8,7 +8,7 @@ from pathlib import Path
 from hostloom.cli.flags import ChangeFlags
 from hostloom.cli.journals import UNSETTLED, new_journal, newest_journal
 from hostloom.cli.statuses import Refusal, refusing, say
-from hostloom.inventory import ConnectionOptions, Inventory
+from hostloom.inventory import ConnectionOptions, Inventory, is_secret_name
 from hostloom.inventory.masking import MASK
 from hostloom.job import Apply, DryRun, JobResult
 from hostloom.report import name_hosts
@@ -90,9 +90,9 @@ def _typed_words(mask: Callable[[str], str]) -> tuple[list[str], list[str]]:
                 next(typed, None)
         elif flag in ("--input", "--override", "--set", "--where"):
             name, equals, value = (argument if joined else next(typed, "")).partition("=")
-            # All of the value goes, as the rest would tell which part is a password. A selection
-            # such as platform=cisco_ios may hold one by chance.
-            if mask(value) == MASK or (mask(value) != value and flag != "--where"):
+            # A selection such as platform=cisco_ios may hold a password by chance, and is kept.
+            # Any other value goes whole, as the rest would tell which part is the password.
+            if is_secret_name(name) if flag == "--where" else mask(value) != value:
                 hidden.append(name)
                 value = MASK
             words += (flag, name + equals + value)

@@ -27,7 +27,7 @@ def ask_password() -> str:
 
 def read_input() -> bytes:
     """All of it. None at all is refused: the program before the pipe has most likely failed."""
-    data = sys.stdin.buffer.read(_MOST_MIB * 2**20 + 1) if sys.stdin else b""
+    data = sys.stdin.buffer.read(_MOST_MIB * 2**20 + 1)
     if not data:
         raise Refusal("--stdin: standard input is empty")
     if len(data) > _MOST_MIB * 2**20:
@@ -37,7 +37,7 @@ def read_input() -> bytes:
 
 def has_input() -> bool:
     """Whether a file or a pipe has bytes waiting. It reads none: they may be a calling script's."""
-    if sys.stdin is None or sys.stdin.isatty():
+    if os.isatty(0):
         return False
     status = os.fstat(0)
     if stat.S_ISREG(status.st_mode):

@@ -312,3 +312,10 @@ def test_help_loads_no_layer():
     for_help = loaded("from hostloom.cli import main; main(['--help'])")
     assert "click" in for_help
     assert not for_help & {"hostloom.graph", "hostloom.fleet", "asyncio", "rich"}
+
+
+def test_what_a_node_prints_in_another_process_is_masked(hostloom):
+    hostloom.write("job.py", "def tell(password: str) -> None:\n    print(f'told {password}')")
+    hostloom(*RUN, "--processes", "1")
+    assert "told ********" in hostloom.err
+    assert "hunter2" not in hostloom.err

@@ -10,11 +10,13 @@ from importlib.util import find_spec
 from multiprocessing import resource_tracker
 from typing import Any
 
+from hostloom.cli.printing import prints_diverted
 from hostloom.cli.statuses import Refusal, refusing
 from hostloom.fleet.dask.runner import DaskRunner, connect, private_threads, require_dask
 
 MOST_PROCESSES = 256
 _PATIENCE = 10  # seconds, for a scheduler to answer and then for its first worker
+_FOR_LIFE = ExitStack()  # of a worker
 
 
 @contextmanager
@@ -109,6 +111,7 @@ def _ctrl_c_held() -> Iterator[list[int]]:
 def dask_setup(worker: object) -> None:
     """Dask calls this in each local worker as it starts."""
     os.dup2(2, 1)  # what nodes print is no result
+    _FOR_LIFE.enter_context(prints_diverted())
     # A terminal signals its whole process group, and it is for the client to act on that.
     usual = signal.signal(signal.SIGINT, signal.SIG_IGN)
     if sys.platform != "win32":

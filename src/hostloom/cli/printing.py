@@ -7,6 +7,8 @@ from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from typing import Any
 
+from hostloom.job.visit import mask_here
+
 
 @dataclass
 class _MaskedStream:
@@ -42,6 +44,6 @@ _STREAM: Any = _MaskedStream(None, str)
 @contextmanager
 def prints_diverted(mask: Callable[[str], str] = lambda text: text) -> Iterator[None]:
     """Send both of Python's streams through `mask` to standard error."""
-    _STREAM.target, _STREAM.mask = sys.stderr, mask
+    _STREAM.target, _STREAM.mask = sys.stderr, lambda text: mask(mask_here(text))
     with redirect_stdout(_STREAM), redirect_stderr(_STREAM):
         yield

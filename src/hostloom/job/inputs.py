@@ -48,7 +48,7 @@ class _Input:
     name: str
     declared: object
     required: bool = False
-    readers: list[str] = field(default_factory=list)
+    readers: set[str] = field(default_factory=set)
     is_resource: bool = False
 
     def __post_init__(self) -> None:
@@ -204,7 +204,7 @@ def _inputs_of(graph: Graph, nodes: Sequence[Node], wanted: Iterable[str]) -> di
             needed.is_resource |= resource_of(param) is not None
             if param.required:
                 needed.required = True
-                needed.readers.append(node.name)
+                needed.readers.add(node.name)
             if hasattr(param.type, "__metadata__") and not gathers(param):
                 needed.declared = param.type  # with its constraints, such as Field(gt=0)
     return inputs

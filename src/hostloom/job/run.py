@@ -90,7 +90,7 @@ class JobRun:
             self._applier.close(finished=False)
 
     def drain(self) -> None:
-        self._stop("the job was drained")
+        self._stop("the job was told to stop")
 
     def cancel(self) -> None:
         self._stop("the job was cancelled", cancel=True)

@@ -139,6 +139,7 @@ class Stage:
         route = self.routes[name]
         visit = Visit(task, None if self.is_shared else name, self.common, self.values[name])
         visit.fetched, visit.credentials = self.fetched, self._credentials
+        visit.job_mask = self.mask
         self.traces[name] = visit
         for mutable in route.mutable:  # the host's own, though its group's hosts share the data
             visit.values[mutable] = _own_copy(visit.values[mutable])
@@ -152,7 +153,7 @@ class Stage:
         """One for each run of sync or of async ops, with whether it is async."""
         graph, recipe = self.variants.graph(route.select), self.variants.recipe
         if recipe.cache is not None:
-            recipe = recipe._replace(cache=GuardedStore(recipe.cache, self.mask))
+            recipe = recipe._replace(cache=GuardedStore(recipe.cache))
         maker = OpMaker(
             recipe,
             graph,
@@ -174,7 +175,7 @@ class Stage:
         host, error = visit.task.host, visit.error
         assert error is not None
         release_frames(error)
-        text = self.mask(visit.mask(f"in node {visit.node!r}: {error_text(error)}"))
+        text = visit.mask(f"in node {visit.node!r}: {error_text(error)}")
         return _Failed(host, text, failed=True, exception=error)
 
 

@@ -1,6 +1,5 @@
 """The cache as a job uses it: an entry that holds a secret is never stored."""
 
-from collections.abc import Callable
 from typing import Any
 
 from hostloom.graph.caching.store import Store
@@ -8,13 +7,12 @@ from hostloom.job.visit import current_visit
 
 
 class GuardedStore:
-    def __init__(self, store: Store, mask: Callable[[str], str]) -> None:
+    def __init__(self, store: Store) -> None:
         self._store = store
-        self._mask = mask
 
     def set(self, key: str, value: bytes) -> None:
         text = value.decode(errors="surrogateescape")  # a pickle holds text as UTF-8
-        if self._mask(current_visit().mask(text)) == text:
+        if current_visit().mask(text) == text:
             self._store.set(key, value)
 
     def __getattr__(self, name: str) -> Any:

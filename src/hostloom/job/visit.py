@@ -50,6 +50,7 @@ class Visit(Trace, Gate):
     """A trace in the making. It is also the host's gate, and so is known to the nodes' context."""
 
     credentials: Credentials
+    job_mask: Callable[[str], str]
     open = False
     left = False
     blocked = False  # a finding keeps this host unchanged
@@ -78,8 +79,8 @@ class Visit(Trace, Gate):
         self.secrets = tuple({*self.secrets, *secrets_in(own)})
 
     def mask(self, text: str) -> str:
-        """Hide this host's credentials, and the secrets that the job has yet to hear of."""
-        return Masker([*self.credentials(self.task.host), *self.secrets])(text)
+        """Hide the job's secrets, and those of this host's that the job may not know."""
+        return self.job_mask(Masker([*self.credentials(self.task.host), *self.secrets])(text))
 
     def pause(self, seconds: float) -> None:
         """Sleep, but no longer than the host may run."""
@@ -102,6 +103,12 @@ def require_done(visit: Visit, value: object) -> None:
             "an async call was never awaited, so it never ran: "
             "write `await` before it, in an `async def` function"
         )
+
+
+def mask_here(text: str) -> str:
+    """`text` as the visit that this code runs for would mask it, if there is one."""
+    visit = current_gate.get()
+    return visit.mask(text) if isinstance(visit, Visit) else text
 
 
 def current_visit() -> Visit:

@@ -46,9 +46,14 @@ class Feed(Generic[R]):
     def settle(self, work: Callable[[], R]) -> None:
         """End with what `work` returns or raises."""
         try:
-            self._value = work()
+            value = work()
         except BaseException as error:
-            self.error = error
+            self.end(error=error)
+        else:
+            self.end(value)
+
+    def end(self, value: Any = None, error: BaseException | None = None) -> None:
+        self._value, self.error = value, error
         self.done = True
         self._wake(self._sleepers)
         self._wake(self._until_done)

@@ -172,15 +172,11 @@ def _advance(work: Work[R], feed: Feed[R]) -> Iterator[Any]:
     while not feed.done:
         try:
             next(steps)
-        except BaseException as end:
-            feed.settle(lambda end=end: _value_of(end))  # type: ignore[misc]
+        except StopIteration as end:
+            feed.end(end.value)
+        except BaseException as error:
+            feed.end(error=error)
         yield from feed.take()
-
-
-def _value_of(end: BaseException) -> Any:
-    if isinstance(end, StopIteration):
-        return end.value
-    raise end
 
 
 class AsyncRunStream(_Stream[R]):

@@ -25,13 +25,13 @@ def adopt(inventory: Any) -> Inventory:
         if isinstance(theirs, kind):
             return theirs
         if id(theirs) not in made:
-            if kind is Defaults:
-                new: Host | Defaults = Defaults(**_fields(theirs))
-            else:
-                new = kind(theirs.name, **_fields(theirs), defaults=ours(Defaults, theirs.defaults))  # type: ignore[call-arg]
-            if isinstance(new, Host):
+            new: Host | Defaults
+            if issubclass(kind, Host):
+                new = kind(theirs.name, **_fields(theirs), defaults=ours(Defaults, theirs.defaults))
                 new.connections = theirs.connections
                 unlinked.append((new, theirs))
+            else:
+                new = Defaults(**_fields(theirs))
             new.data = theirs.data
             for name, options in theirs.connection_options.items():
                 new.connection_options[name] = ConnectionOptions(

@@ -8,24 +8,14 @@ from itertools import islice
 
 from hostloom.fleet.context import RunContext
 from hostloom.fleet.driving import context_for, watch_caller
-from hostloom.fleet.options import RunOptions
 from hostloom.fleet.results import AggregatedResult
-from hostloom.fleet.runners.protocols import checked_workers
+from hostloom.fleet.runners.pooled import PooledRunner
 from hostloom.fleet.task import Task
 from hostloom.inventory import Host
 
 
-class AsyncioRunner:
+class AsyncioRunner(PooledRunner):
     """Runs `async def` tasks, up to `num_workers` at once. Hosts stop where they await."""
-
-    def __init__(
-        self,
-        num_workers: int = 20,
-        per_host_timeout: float | None = None,
-        timeout: float | None = None,
-    ) -> None:
-        self.num_workers = checked_workers(num_workers)
-        self.run_options = RunOptions(per_host_timeout, timeout)
 
     async def arun(self, task: Task, hosts: list[Host]) -> AggregatedResult:
         with context_for(self, task, hosts) as run:

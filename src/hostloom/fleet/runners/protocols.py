@@ -50,11 +50,3 @@ class AsyncStreamingRunner(Protocol):
 
 
 Runner = RunnerPlugin | AsyncRunnerPlugin | StreamingRunner | AsyncStreamingRunner
-
-
-def checked_workers(num_workers: int) -> int:
-    if isinstance(num_workers, bool) or not isinstance(num_workers, int):
-        raise TypeError(f"num_workers is a whole number, not {num_workers!r}")
-    if num_workers < 1:
-        raise ValueError(f"num_workers must be at least 1, not {num_workers}")
-    return num_workers

@@ -10,9 +10,8 @@ from hostloom.fleet.bell import Bell
 from hostloom.fleet.context import RunContext
 from hostloom.fleet.driving import context_for
 from hostloom.fleet.failures import logger
-from hostloom.fleet.options import RunOptions
 from hostloom.fleet.results import AggregatedResult
-from hostloom.fleet.runners.protocols import checked_workers
+from hostloom.fleet.runners.pooled import PooledRunner
 from hostloom.fleet.task import Task
 from hostloom.inventory import Host
 
@@ -22,17 +21,8 @@ _LONGEST_WAIT = 0.25
 _JOIN_SECONDS = 0.1
 
 
-class ThreadedRunner:
+class ThreadedRunner(PooledRunner):
     """Runs plain tasks on up to `num_workers` threads. Hosts stop at their checkpoints."""
-
-    def __init__(
-        self,
-        num_workers: int = 20,
-        per_host_timeout: float | None = None,
-        timeout: float | None = None,
-    ) -> None:
-        self.num_workers = checked_workers(num_workers)
-        self.run_options = RunOptions(per_host_timeout, timeout)
 
     def run(self, task: Task, hosts: list[Host]) -> AggregatedResult:
         with context_for(self, task, hosts) as run:

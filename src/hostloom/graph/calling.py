@@ -24,14 +24,14 @@ def by_position(function: Callable[..., Any], names: tuple[str, ...]) -> Callabl
         if not constants and names == slots[: len(names)] and len(names) <= code.co_argcount:
             return function
         if not constants and names == slots:
-            return _without_keyword_only(inner)
+            return without_keyword_only(inner)
         given = set(names)
         if names == tuple([slot for slot in slots if slot in given]) and len(slots) <= _WIDEST:
             positional = reversed(slots[: code.co_argcount])
             defaults = dict(zip(positional, reversed(inner.__defaults__ or ()), strict=False))
             fixed = {**defaults, **(inner.__kwdefaults__ or {}), **constants}
             if code.co_kwonlyargcount:
-                inner = _without_keyword_only(inner)
+                inner = without_keyword_only(inner)
             if all(slot in given or slot in fixed for slot in slots):
                 arrange = _arranger(tuple([slot in given for slot in slots]))
                 return arrange(inner, *[fixed[slot] for slot in slots if slot not in given])
@@ -45,7 +45,7 @@ def by_name(names: tuple[str, ...]) -> Callable[..., Mapping[str, Any]]:
     return _namer(len(names))(MappingProxyType, *names)
 
 
-def _without_keyword_only(function: FunctionType) -> FunctionType:
+def without_keyword_only(function: Any) -> FunctionType:
     """The same code, globals and closure, with keyword-only parameters taken by position."""
     code = function.__code__
     code = code.replace(co_argcount=code.co_argcount + code.co_kwonlyargcount, co_kwonlyargcount=0)

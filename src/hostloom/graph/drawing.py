@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
+Kind = Literal["input", "node", "verdict", "change"]
+
 # Fill and outline by kind; a box in trouble has its own.
 _COLOURS = {
     "input": ("#ffffff", "#8c959f"),
@@ -33,7 +35,7 @@ class Box:
     """A node or an input. `detail` is usually its type, and `trouble` what went wrong in it."""
 
     name: str
-    kind: Literal["input", "node", "verdict", "change"]
+    kind: Kind
     detail: str = ""
     per_host: bool = False
     stage: int | None = None

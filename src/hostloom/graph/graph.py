@@ -131,11 +131,16 @@ class Graph:
                 )
             else:
                 lines.append(f"no node of this graph comes from the function {_called(output)}")
-        if unknown:
-            lines += [f"unknown outputs: {n!r}{hint}" for n, hint in hints(unknown, self.names())]
+        lines += self.strangers("outputs", unknown)
         if malformed:
             raise TypeError("\n".join(sorted(set(lines))))
         return list(names), lines
+
+    def strangers(self, what: str, names: Iterable[str]) -> list[str]:
+        """A line for each of `names` that the graph lacks."""
+        if not (unknown := [name for name in names if name not in self]):
+            return []
+        return [f"unknown {what}: {name!r}{hint}" for name, hint in hints(unknown, self.names())]
 
     def why_unselected(self, name: str) -> str:
         keys = ", ".join(map(repr, sorted(self.unselected[name])))

@@ -45,7 +45,7 @@ class Node:
     checks: tuple[Callable[[str, Any], None], ...] = ()  # get the node's name and its result
     config_keys: frozenset[str] = frozenset()  # those that decide what this name means
     namespace: str | None = None
-    # The params' names, if they are also their sources and `function` takes them by position.
+    # The params' names, if they are also their sources and all that a plain `function` takes.
     # Only a freshly read function has them: `replace` resets this field and the next.
     direct: tuple[str, ...] | None = field(default=None, init=False, repr=False)
     _view: NodeView | None = field(default=None, init=False, repr=False)

@@ -99,10 +99,8 @@ class Request:
                 problems.append(f"{name!r} is a node, not an input: give it in overrides=")
             elif name in self.recipe.config and name in graph.inputs:
                 problems.append(f"input {name!r} is set by the config: give it in overrides=")
-        for what, names in (("inputs", self.inputs), ("overrides", self.overrides)):
-            if unknown := [name for name in names if name not in graph]:
-                pairs = hints(unknown, graph.names())
-                problems += [f"unknown {what}: {name!r}{hint}" for name, hint in pairs]
+        problems += graph.strangers("inputs", self.inputs)
+        problems += graph.strangers("overrides", self.overrides)
 
     def _refuse_missing(self, needers: Mapping[str, list[str]], supplied: set[str]) -> None:
         def listed(name: str) -> str:

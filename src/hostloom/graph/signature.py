@@ -41,7 +41,7 @@ class Reader:
             if defaults := function.__defaults__:
                 optional = set(names[-len(defaults) :])
             if code.co_kwonlyargcount:
-                names, direct = code.co_varnames[: len(names) + code.co_kwonlyargcount], None
+                names = direct = code.co_varnames[: len(names) + code.co_kwonlyargcount]
                 optional = {*optional, *(function.__kwdefaults__ or ())}
             is_async = code.co_flags & _COROUTINE != 0
         else:

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from hostloom.graph.calling import by_name, by_position
+from hostloom.graph.calling import by_name, by_position, without_keyword_only
 from hostloom.graph.decorators.output_checks import OutputCheckError
 from hostloom.graph.hooks import Hook, announcing, listeners
 from hostloom.graph.node import Node
@@ -63,6 +63,8 @@ def bare_step(node: Node, recipe: Recipe, absent: Container[str]) -> Step:
         names = tuple([param.name for param in params])
         reads = tuple([param.source for param in params])
         call = by_position(call, names)
+    elif call.__code__.co_kwonlyargcount:
+        call = without_keyword_only(call)
     typed: tuple[Check, ...] = ()
     if checks_type(node, recipe):
         typed = (_type_check(node, recipe),)

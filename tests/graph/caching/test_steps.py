@@ -391,3 +391,19 @@ def test_a_result_is_not_read_again_for_each_of_its_fields(monkeypatch):
     monkeypatch.setattr(Reader, "fingerprint", noting)
     assert cached(speeds).build().execute(names) == speeds()
     assert read.count(dict) == 1
+
+
+def test_a_field_that_a_running_node_has_altered_is_not_stored():
+    @extract_fields({"mtu": int})
+    async def port() -> dict:
+        return {"mtu": 1500}
+
+    async def jumbo(port: dict) -> None:
+        port["mtu"] = 9000
+        await asyncio.sleep(0)
+
+    store = MemoryCache()
+    both = cached(port, jumbo, store=store).build_async(sync_nodes="inline")
+    assert asyncio.run(both.execute(["jumbo", "mtu"]))["mtu"] == 9000
+    alone = cached(port, store=store).build_async(sync_nodes="inline")
+    assert asyncio.run(alone.execute(["mtu"])) == {"mtu": 1500}

@@ -104,11 +104,8 @@ def _listing(top: str) -> list[tuple[str, object]]:
                     raise UncacheableError(
                         f"a path to a folder of more than {MOST_FILES_IN_A_FOLDER:,} files"
                     )
-    return [
-        (path, status and (_content(path, status) if _is_small(status) else _stamp(status)))
-        for path, status in sorted(found)
-    ]
+    return [(path, status and _in_folder(path, status)) for path, status in sorted(found)]
 
 
-def _is_small(status: os.stat_result) -> bool:
-    return status.st_size <= _SMALL_FILE
+def _in_folder(path: str, status: os.stat_result) -> object:
+    return _content(path, status) if status.st_size <= _SMALL_FILE else _stamp(status)

@@ -65,8 +65,8 @@ def _is_inert(tree: ast.Module, package: str) -> bool:
         for name in _imports(node):
             top = name.partition(".")[0]
             # Only the standard library: another package's version would be no part of the key.
-            is_plain = top in sys.stdlib_module_names and is_known(name)
-            if top not in (package, "__future__") and (not is_plain or effect_of_name(name)):
+            is_standard = top in sys.stdlib_module_names and is_known(name)
+            if top not in (package, "__future__") and (not is_standard or effect_of_name(name)):
                 return False
     return True
 

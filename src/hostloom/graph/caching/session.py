@@ -172,8 +172,7 @@ class Session:
 
     def _changed_by_call(self, subject: Subject, args: Sequence[Held], before: Look) -> str:
         """What a call did that a hit would not do, or "". What it may have altered is read anew."""
-        node = subject.step.node
-        if not node.runs_user_code and not node.checks:
+        if subject.inert:
             return ""  # or a whole frame would be read again for each of its columns
         self._reader, self._files, self._settings = Reader(self._own), {}, None
         for arg in args:

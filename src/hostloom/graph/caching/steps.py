@@ -32,7 +32,7 @@ def cached_steps(steps: Sequence[Step], request: Request, threaded: bool) -> lis
     play = _player(awaits, threaded)
 
     def cached(step: Step) -> Step:
-        subject = subject_of(step, recipe)
+        subject = subject_of(step, recipe, alone=not awaits)
         hooks = recipe.hooks if observed(step, recipe.hooks) is not step else ()
         is_output = step.node.name in outputs
 

@@ -21,9 +21,11 @@ class Subject(NamedTuple):
     salt: bytes  # the part of its key that never changes
     behavior: str  # as `Policy` has it
     ignored: frozenset[str]  # among the step's names
+    inert: bool  # no code of the user's runs while it does, so nothing can change
 
 
-def subject_of(step: Step, recipe: Recipe) -> Subject:
+def subject_of(step: Step, recipe: Recipe, *, alone: bool = False) -> Subject:
+    """A step is `alone` if no other runs at the same time."""
     node = step.node
     policy: Policy | None = node.marks.get("cache")
     behavior, ignore, version = policy or ("", frozenset(), None)
@@ -40,4 +42,5 @@ def subject_of(step: Step, recipe: Recipe) -> Subject:
     if node.checks:
         code = code, node.checks
     salt = ascii((_PYTHON, node.name, step.names, sorted(ignored), behavior, version, typed))
-    return Subject(step, code, salt.encode(), behavior, ignored)
+    inert = alone and not node.runs_user_code and not node.checks
+    return Subject(step, code, salt.encode(), behavior, ignored, inert)

@@ -5,7 +5,7 @@ from tests.fleet.dask.clusters import local_client
 from tests.fleet.rig import Rig
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def client():
     """Two worker processes of one thread. A test that harms a worker starts its own cluster."""
     with local_client() as client:

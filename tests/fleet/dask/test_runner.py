@@ -103,4 +103,4 @@ from hostloom import DaskRunner
 DaskRunner("127.0.0.1:0")
 """
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert done.stderr.endswith("needs Dask: pip install 'hostloom[dask]'\n")
+    assert done.stderr.endswith("needs Dask: install hostloom's `dask` extra\n")

@@ -100,7 +100,7 @@ class DaskRunner:
 
 def require_dask() -> None:
     if find_spec("distributed") is None:
-        raise ImportError("running on a cluster needs Dask: pip install 'hostloom[dask]'")
+        raise ImportError("running on a cluster needs Dask: install hostloom's `dask` extra")
 
 
 def connect(address: str, **options: Any) -> Any:

@@ -168,7 +168,7 @@ def journalling() -> Iterator[Row]:
             "no journal",
             lambda: applied(None),
             within=1.1,
-            rounds=4,
+            rounds=10,
         )
 
 

@@ -65,15 +65,15 @@ class Converter:
         return self._convert(parsed)
 
     def _convert(self, value: object) -> object:
-        from pydantic import ValidationError
-
-        if isinstance(self.declared, Unresolved):
-            raise ValueError(UNRESOLVED.format(self.declared))
         if self._validate is None:
             self._validate = _validator(self.declared)
         try:
             converted = self._validate(value)
-        except ValidationError as error:
+        except ValueError as error:
+            from pydantic import ValidationError
+
+            if not isinstance(error, ValidationError):
+                raise
             reasons = dict.fromkeys(self._explain(detail) for detail in error.errors())
             raise ValueError("; ".join(reasons)) from None
         if reason := _misreading(value, converted):
@@ -107,6 +107,9 @@ class Converter:
 def _validator(declared: Any) -> Callable[[Any], Any]:
     from pydantic import ConfigDict, PydanticUserError, TypeAdapter
 
+    if isinstance(declared, Unresolved):
+        raise ValueError(UNRESOLVED.format(declared))
+
     def as_given(value: object) -> object:
         if not value_matches(declared, value, deep=True):
             raise ValueError(f"expected {type_name(declared)}, got {type_name(type(value))}")
@@ -135,6 +138,8 @@ def _as_json(text: str) -> object:
 
 def _misreading(given: object, got: object) -> str | None:
     """Catch what pydantic allows but nobody means: `true` as 1, or 10 as the address 0.0.0.10."""
+    if type(given) in _SCALARS:
+        return None if given is got else _misread_scalar(given, got)
     pairs: list[tuple[object, object]]
     if type(got).__name__ == "ValidatorIterator":  # the first host to read it would use it up
         return "an Iterable inside another type can't be checked: annotate it as a list"
@@ -161,20 +166,21 @@ def _misreading(given: object, got: object) -> str | None:
     elif isinstance(given, list | tuple) and isinstance(got, Collection):
         pairs = list(zip(given, got, strict=False))
     else:
-        return _misread_scalar(given, got)
-    return next(filter(None, (_misreading(*pair) for pair in pairs)), None)
+        return None
+    for part, read in pairs:
+        if part is not read and (reason := _misreading(part, read)):
+            return reason
+    return None
 
 
 def _misread_scalar(given: object, got: object) -> str | None:
-    wanted = f"expected {type(got).__name__}"
-    if isinstance(got, bool | Enum):
-        return None
     if isinstance(given, bool) and isinstance(got, Number | timedelta):
-        return f"{wanted}, got true or false"
-    is_numeral = isinstance(given, Number) or (isinstance(given, str) and _NUMERAL.fullmatch(given))
-    if is_numeral and (isinstance(got, date | time) or type(got).__module__ == "ipaddress"):
-        return f"{wanted}, got a number"
-    return f"{wanted}, got empty text" if given == "" and isinstance(got, PurePath) else None
+        misread = None if isinstance(got, Enum) else "true or false"
+    elif type(got).__module__ == "ipaddress" or isinstance(got, date | time):
+        misread = None if isinstance(given, str) and not _NUMERAL.fullmatch(given) else "a number"
+    else:
+        misread = "empty text" if given == "" and isinstance(got, PurePath) else None
+    return misread and f"expected {type(got).__name__}, got {misread}"
 
 
 def _leaves(value: object) -> list[object]:

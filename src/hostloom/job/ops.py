@@ -65,7 +65,9 @@ class OpMaker:
             read = {param.source for param in node.params}
             if node.name in self.after_change:
                 own[-1].inspects = tuple(read)
-            own[-1].dies = tuple(name for name in read if last_reader.get(name) == node.name)
+            own[-1].dies = tuple(
+                name for name in sorted(read) if last_reader.get(name) == node.name
+            )
             ops += own
         return ops
 

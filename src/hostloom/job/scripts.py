@@ -1,18 +1,17 @@
 """Logic written once for sync and async nodes.
 
-A script is a generator that yields what it needs done, a future to wait for or a function to
+A script is a generator that yields what it needs done, a commit to wait for or a function to
 call, and is sent the answer or thrown the error.
 """
 
-import asyncio
 import inspect
 from collections.abc import Callable, Generator
-from concurrent.futures import Future
 from typing import Any
 
+from hostloom.job.journal.commit import Commit
 from hostloom.job.visit import current_visit
 
-Script = Generator[Future[None] | Callable[[], object], Any, object]
+Script = Generator[Commit | Callable[[], object], Any, object]
 
 
 def play(script: Script) -> object:
@@ -24,7 +23,7 @@ def play(script: Script) -> object:
         except StopIteration as end:
             return end.value
         try:
-            resume, answer = script.send, need.result() if isinstance(need, Future) else need()
+            resume, answer = script.send, (need.wait if isinstance(need, Commit) else need)()
         except BaseException as error:
             resume, answer = script.throw, error
 
@@ -44,7 +43,7 @@ async def aplay(script: Script) -> object:
 
 
 def _awaitable(need: Any) -> Any:
-    if isinstance(need, Future):
-        return asyncio.wrap_future(need)
+    if isinstance(need, Commit):
+        return need.await_end()
     threads = current_visit().threads
     return need() if inspect.iscoroutinefunction(need) or threads is None else threads.run(need)

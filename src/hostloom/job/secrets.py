@@ -5,8 +5,10 @@ from __future__ import annotations
 import dataclasses
 import sys
 import threading
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import get_args
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
+from operator import methodcaller
+from typing import Any, get_args
 
 from hostloom.inventory import Host, Masker
 from hostloom.inventory.host import secret_values_of
@@ -51,21 +53,18 @@ def secrets_in(value: object) -> Iterator[str]:
     """The text of each `SecretStr` in a value, at any depth of collections and records."""
     if "pydantic.types" not in sys.modules:
         return
-    waiting, seen = [value], set()
+    waiting: list[Any] = [value]
+    seen = set()
     while waiting:
         part = waiting.pop()
-        if isinstance(part, str | int | float | type) or id(part) in seen:
+        kind: type = type(part)
+        if (parts_of := _reader(kind)) is None or id(part) in seen:
             continue
         seen.add(id(part))
-        if hasattr(type(part), "get_secret_value"):
-            secret = part.get_secret_value()  # type: ignore[attr-defined]
-            yield secret.decode(errors="replace") if isinstance(secret, bytes) else str(secret)
-        elif isinstance(part, Mapping):
-            waiting += part.values()
-        elif isinstance(part, list | tuple | set | frozenset):
-            waiting += part
+        if parts_of is _reveal:
+            yield from _reveal(part)
         else:
-            waiting += [getattr(part, name, None) for name in _fields(type(part))]
+            waiting += parts_of(part)
 
 
 def given_secrets(given: Mapping[str, object]) -> list[str]:
@@ -78,6 +77,24 @@ def may_hold_secret(declared: object) -> bool:
     if isinstance(declared, type) and (hasattr(declared, "get_secret_value") or _fields(declared)):
         return True
     return any(map(may_hold_secret, get_args(declared)))
+
+
+@lru_cache(maxsize=1024)
+def _reader(kind: type) -> Callable[[Any], Iterable[Any]] | None:
+    """How to get at what a value of this class holds; None if it can hold no secret."""
+    if hasattr(kind, "get_secret_value"):
+        return _reveal
+    if issubclass(kind, Mapping):
+        return methodcaller("values")
+    if issubclass(kind, list | tuple | set | frozenset):
+        return iter
+    names = _fields(kind)
+    return (lambda record: [getattr(record, name, None) for name in names]) if names else None
+
+
+def _reveal(holder: Any) -> list[str]:
+    secret = holder.get_secret_value()
+    return [secret.decode(errors="replace") if isinstance(secret, bytes) else str(secret)]
 
 
 def _fields(kind: type) -> list[str]:

@@ -138,7 +138,7 @@ class Stage:
         name = task.host.name
         route = self.routes[name]
         visit = Visit(task, None if self.is_shared else name, self.common, self.values[name])
-        visit.fetched, visit.credentials = self.fetched, self._credentials
+        visit.fetched, visit.read_credentials = self.fetched, self._credentials
         visit.job_mask = self.mask
         self.traces[name] = visit
         for mutable in route.mutable:  # the host's own, though its group's hosts share the data

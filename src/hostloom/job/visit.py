@@ -49,9 +49,10 @@ class Trace:
 class Visit(Trace, Gate):
     """A trace in the making. It is also the host's gate, and so is known to the nodes' context."""
 
-    credentials: Credentials
+    read_credentials: Credentials
     job_mask: Callable[[str], str]
     open = False
+    _credentials: list[str] | None = None
     left = False
     blocked = False  # a finding keeps this host unchanged
     threads: Threads | None = None
@@ -64,6 +65,12 @@ class Visit(Trace, Gate):
         self.name = name  # None when the nodes are the shared ones
         self.values = common | own
         self._common = common
+
+    @property
+    def credentials(self) -> list[str]:
+        if self._credentials is None:
+            self._credentials = self.read_credentials(self.task.host)
+        return self._credentials
 
     def fail(self, error: BaseException) -> None:
         self.note_secrets(*users_locals(error))
@@ -80,7 +87,7 @@ class Visit(Trace, Gate):
 
     def mask(self, text: str) -> str:
         """Hide the job's secrets, and those of this host's that the job may not know."""
-        return self.job_mask(Masker([*self.credentials(self.task.host), *self.secrets])(text))
+        return self.job_mask(Masker([*self.credentials, *self.secrets])(text))
 
     def pause(self, seconds: float) -> None:
         """Sleep, but no longer than the host may run."""

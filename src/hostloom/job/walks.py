@@ -6,6 +6,8 @@ The source holds only numbered names. What they stand for is in the function's n
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache
+from types import CodeType, FunctionType
 from typing import Any, Literal
 
 from hostloom.fleet import PartialResult
@@ -28,9 +30,18 @@ def make_walk(ops: Sequence[Op], telling: Telling) -> Walk:
         "    checkpoint = task.checkpoint",
         *(f"    {line}" for op in ops for line in writer.lines(op)),
     ]
-    exec(compile("\n".join(lines), "<hostloom walk>", "exec"), writer.namespace)
-    walk: Walk = writer.namespace["walk"]
+    # A copy of the code, because CPython specialises it for the namespace that it last ran in.
+    walk: Walk = FunctionType(_compiled("\n".join(lines)).replace(), writer.namespace)
     return walk
+
+
+@lru_cache(maxsize=64)
+def _compiled(source: str) -> CodeType:
+    """Routes of one shape, and the runs of one job, differ only in their namespaces."""
+    made: dict[str, Any] = {}
+    exec(compile(source, "<hostloom walk>", "exec"), made)
+    code: CodeType = made["walk"].__code__
+    return code
 
 
 class _Writer:
@@ -40,7 +51,7 @@ class _Writer:
         # A value that is born and dies here is a local, unless the visit must be able to see it.
         born = {op.target for op in ops if op.admit is None and op.finish is None}
         dead = {name for op in ops for name in op.dies}
-        private = (born & dead).difference(*(op.inspects for op in ops))
+        private = sorted((born & dead).difference(*(op.inspects for op in ops)))
         self._locals = {name: f"v{number}" for number, name in enumerate(private)}
 
     def lines(self, op: Op) -> Iterator[str]:

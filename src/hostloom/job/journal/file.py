@@ -10,13 +10,13 @@ import tempfile
 import threading
 import zlib
 from collections.abc import Iterable
-from concurrent.futures import Future
 from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from hostloom.job.errors import JournalError
+from hostloom.job.journal.commit import Commit, Entry
 
 FORMAT = 1
 _APPLICATION = int.from_bytes(b"hlom")
@@ -30,13 +30,6 @@ _SCHEMA = f"""
 """
 
 
-class Entry(NamedTuple):
-    event: str
-    change: str | None
-    host: str | None
-    data: dict[str, Any]
-
-
 class JournalFile:
     """An open journal, which no other run can open until it is closed.
 
@@ -48,7 +41,8 @@ class JournalFile:
         self.path = path
         self.entries: list[Entry] = []  # as found on opening
         self._tail = (0, 0)  # the last entry's id and checksum
-        self._waiting: queue.SimpleQueue[tuple[Entry, Future[None]] | None] = queue.SimpleQueue()
+        self._waiting: queue.SimpleQueue[Commit | None] = queue.SimpleQueue()
+        self._open: Commit | None = None  # queued, and still taking entries
         self._lock = threading.Lock()
         self._writer: threading.Thread | None = None
         self._closed = False
@@ -90,21 +84,23 @@ class JournalFile:
         except sqlite3.Error as error:
             raise JournalError(f"can't write the journal {self.path}: {error}") from None
 
-    def write(self, entry: Entry) -> Future[None]:
-        """Queue an entry. The future ends once it is on disk, or with a `JournalError`."""
-        future: Future[None] = Future()
-        future.set_running_or_notify_cancel()  # a cancelled waiter must not take the entry back
+    def write(self, entry: Entry) -> Commit:
+        """Queue an entry, and give the commit that it will be in."""
         with self._lock:
             if self._closed:
-                future.set_exception(JournalError(f"the journal {self.path} is closed"))
-                return future
+                refused = Commit()
+                refused.end(f"the journal {self.path} is closed")
+                return refused
             if self._writer is None:
                 self._writer = threading.Thread(
                     target=self._write_queued, name="hostloom-journal", daemon=True
                 )
                 self._writer.start()
-            self._waiting.put((entry, future))
-        return future
+            if self._open is None:
+                self._open = Commit()
+                self._waiting.put(self._open)
+            self._open.entries.append(entry)
+            return self._open
 
     def close(self) -> None:
         """Write what is queued, and release the file."""
@@ -137,24 +133,15 @@ class JournalFile:
         db.rollback()
 
     def _write_queued(self) -> None:
-        """Commit all that is waiting at once, so that many hosts share each wait for the disk."""
-        while True:
-            items = [self._waiting.get()]
-            while not self._waiting.empty():
-                items.append(self._waiting.get())
-            batch = [item for item in items if item is not None]
+        while commit := self._waiting.get():
+            with self._lock:
+                self._open = None
             try:
-                self._tail = _append(self._db, self._tail, (entry for entry, _ in batch))
+                self._tail = _append(self._db, self._tail, commit.entries)
             except Exception as error:
-                for _, future in batch:
-                    future.set_exception(
-                        JournalError(f"can't write the journal {self.path}: {error}")
-                    )
+                commit.end(f"can't write the journal {self.path}: {error}")
             else:
-                for _, future in batch:
-                    future.set_result(None)
-            if len(batch) < len(items):
-                return
+                commit.end()
 
 
 def _connect(path: Path) -> sqlite3.Connection:
@@ -189,7 +176,7 @@ def _append(
 
 def _checksum(row: list[Any], previous: int) -> int:
     """Chained, so that a missing entry shows as well as an altered one. SQLite checks neither."""
-    return zlib.crc32(json.dumps(row, default=repr).encode(), previous)
+    return zlib.crc32(ascii(row).encode(), previous)
 
 
 def _sync_folder(folder: Path) -> None:

@@ -10,7 +10,8 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from hostloom.job.journal.file import Entry, JournalFile
+from hostloom.job.journal.commit import Entry
+from hostloom.job.journal.file import JournalFile
 from hostloom.job.result import ChangeState, Status
 
 _STATE_AFTER: dict[str, ChangeState] = {

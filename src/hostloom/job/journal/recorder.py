@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Mapping
-from concurrent.futures import Future
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -12,8 +11,9 @@ from typing import Any
 from hostloom.graph.node import Node
 from hostloom.job.errors import JobRefusedError, JournalError
 from hostloom.job.frames import error_text, users_locals
+from hostloom.job.journal.commit import Commit, Entry
 from hostloom.job.journal.digests import Digester
-from hostloom.job.journal.file import Entry, JournalFile
+from hostloom.job.journal.file import JournalFile
 from hostloom.job.journal.history import History, Record
 from hostloom.job.journal.source import Sources
 from hostloom.job.journal.values import Codec, NotRecordedError
@@ -79,7 +79,7 @@ class Recorder:
         is_standing = self.state(host, change) in ("unknown", "failed")
         return self.history.records[host][change].undo if is_standing else None
 
-    def write(self, visit: Visit, change: str, event: str, **data: Any) -> Future[None] | None:
+    def write(self, visit: Visit, change: str, event: str, **data: Any) -> Commit | None:
         if self._file is None:
             return None
         if "error" in data:
@@ -126,7 +126,7 @@ class Recorder:
         visit.note_secrets(value)
         self._mask.add(visit.secrets)
         own = self._plan.host_inputs.secrets.get(visit.name or "", ())
-        secrets = [*visit.credentials(visit.task.host), *own, *self._secrets]
+        secrets = [*visit.credentials, *own, *self._secrets]
         return Codec(self.history.job["salt"], secrets, self._mask)
 
     def _create(self, path: Path) -> JournalFile:

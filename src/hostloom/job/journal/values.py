@@ -36,7 +36,8 @@ class Codec:
         try:
             plain = value if type(value) in _NATIVE else _dump(declared, value)
             stored = {"json": _map_text(plain, self._hide), "check": self._check(value)}
-            json.dumps(stored)
+            if plain is not value:
+                json.dumps(stored)
         except Exception:
             return {}
         return stored

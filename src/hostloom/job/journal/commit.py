@@ -1,0 +1,46 @@
+"""Entries that go to disk together, so that many hosts share one wait for it."""
+
+import asyncio
+from concurrent.futures import Future
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from hostloom.job.errors import JournalError
+
+
+class Entry(NamedTuple):
+    event: str
+    change: str | None
+    host: str | None
+    data: dict[str, Any]
+
+
+class Commit:
+    """Any number of threads may wait for it, and of tasks on one event loop."""
+
+    def __init__(self) -> None:
+        self.entries: list[Entry] = []
+        self._trouble: Future[str | None] = Future()
+        self._ended: asyncio.Event | None = None
+
+    def end(self, trouble: str | None = None) -> None:
+        self._trouble.set_result(trouble)
+
+    def wait(self) -> None:
+        """Return once the entries are on disk, or raise `JournalError`."""
+        if trouble := self._trouble.result():
+            raise JournalError(trouble)
+
+    async def await_end(self) -> None:
+        """`wait`, on the loop. A waiter that is cancelled takes no entry back."""
+        if self._ended is None:
+            loop, ended = asyncio.get_running_loop(), asyncio.Event()
+
+            def wake(trouble: object) -> None:
+                with suppress(RuntimeError):  # the loop has closed
+                    loop.call_soon_threadsafe(ended.set)
+
+            self._ended = ended
+            self._trouble.add_done_callback(wake)
+        await self._ended.wait()
+        self.wait()

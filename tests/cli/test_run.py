@@ -319,3 +319,10 @@ def test_what_a_node_prints_in_another_process_is_masked(hostloom):
     hostloom(*RUN, "--processes", "1")
     assert "told ********" in hostloom.err
     assert "hunter2" not in hostloom.err
+
+
+def test_a_csv_is_utf_8_whatever_the_locale(hostloom, monkeypatch):
+    monkeypatch.setenv("PYTHONIOENCODING", "ascii")
+    hostloom.write("job.py", "def city(name: str) -> str:\n    return 'Z\\xfcrich'")
+    with hostloom.start(*RUN, "--format", "csv") as process:
+        assert "h0,ok,Zürich".encode() in process.stdout.buffer.read()

@@ -6,7 +6,7 @@ from datetime import date, datetime
 from enum import Enum
 from ipaddress import IPv4Address, ip_address
 from pathlib import Path
-from typing import Annotated, TypedDict
+from typing import Annotated, Literal, TypedDict
 
 import pytest
 from pydantic import BaseModel, Field, SecretStr
@@ -56,6 +56,8 @@ def reader_of(declared):
         (int, "12", 12),
         (float, 2, 2.0),
         (bool, "no", False),
+        (Literal[1, 2], "2", 2),
+        (int | None, "null", None),
         (Role, "core", Role.CORE),
         (Path, "/etc", Path("/etc")),
         (int | None, None, None),
@@ -94,6 +96,7 @@ def test_host_data_arrives_as_the_annotated_type(declared, given, converted):
         (dict[int, int], {"10": True}, "got true or false"),
         (dict[int, int], {"1": 1, "01": 2}, "two of its keys mean the same"),
         (Site, {"rakcs": 1}, "did you mean 'racks'?"),
+        (int, "9.000", "may mark thousands"),
         (Path, "", "got empty text"),
         (Iterable[str], "hunter2", "expected"),
         (dict[str, Iterable[str]], {"a": ["b"]}, "annotate it as a list"),

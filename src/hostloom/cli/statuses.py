@@ -1,6 +1,7 @@
 """Exit statuses, and how a refusal reaches the user."""
 
 import functools
+import io
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -35,6 +36,10 @@ def exits(command: Callable[..., int]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def exiting(**flags: Any) -> None:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            # What isn't shown on a terminal is a file or goes to a program, and those expect UTF-8.
+            encoding = None if sys.stdout.isatty() else "utf-8"
+            sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
         try:
             status = command(**flags)
         except Refusal as refusal:

@@ -6,6 +6,7 @@ import dataclasses
 import json
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping, Set
+from contextlib import suppress
 from datetime import date, time, timedelta
 from enum import Enum
 from numbers import Number
@@ -58,11 +59,16 @@ class Converter:
             return value
         try:
             return self._convert(value)
-        except ValueError:
+        except ValueError as as_text:
+            # A CSV's cell or an argument can spell a list, a mapping or a number only as text.
             if not isinstance(value, str) or (parsed := _as_json(value)) is value:
                 raise
-        # A CSV cell or a command-line argument can spell a list or a mapping only as text.
-        return self._convert(parsed)
+            if isinstance(parsed, list | dict):
+                return self._convert(parsed)
+            if not isinstance(parsed, float):
+                with suppress(ValueError):
+                    return self._convert(parsed)
+            raise as_text from None
 
     def _convert(self, value: object) -> object:
         if self._validate is None:
@@ -178,6 +184,8 @@ def _misread_scalar(given: object, got: object) -> str | None:
         misread = None if isinstance(got, Enum) else "true or false"
     elif type(got).__module__ == "ipaddress" or isinstance(got, date | time):
         misread = None if isinstance(given, str) and not _NUMERAL.fullmatch(given) else "a number"
+    elif isinstance(got, int) and isinstance(given, str):
+        misread = "a number with a point, which may mark thousands" if "." in given else None
     else:
         misread = "empty text" if given == "" and isinstance(got, PurePath) else None
     return misread and f"expected {type(got).__name__}, got {misread}"

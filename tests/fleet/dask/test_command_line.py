@@ -196,7 +196,7 @@ def test_bad_flags_are_refused_before_anything_connects(monkeypatch):
     assert "neither on loopback nor behind TLS" in refusal(address="tcp://192.0.2.1:8786")
     assert "at most 256" in refusal(processes=5000)
     monkeypatch.setitem(sys.modules, "distributed", None)
-    assert "pip install 'hostloom[dask]'" in refusal(processes=2)
+    assert "`dask` extra" in refusal(processes=2)
 
 
 def test_a_tls_cluster_is_joined_with_the_documented_variables(folder, monkeypatch):

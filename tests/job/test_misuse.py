@@ -57,6 +57,26 @@ def test_a_change_may_call_a_node_that_others_read():
     assert job_of(fleet_of(1), push, restart, after).validate() == []
 
 
+def test_an_undo_may_call_a_later_change_but_not_be_one():
+    log = []
+
+    @changes
+    def undrain(name: str, drain: None) -> None:
+        log.append("undrain")
+
+    def undo_drain(name: str) -> None:
+        undrain(name, None)
+
+    @changes(undo=undo_drain)
+    def drain(name: str) -> None:
+        raise OSError
+
+    job_of(fleet_of(1), drain, undrain).execute(changes=Apply())
+    assert log == ["undrain"]
+    with pytest.raises(TypeError, match="undrain is a change"):
+        changes(undo=undrain)
+
+
 def test_variants_must_agree_on_being_a_change():
     @config.when(os="x")
     @changes

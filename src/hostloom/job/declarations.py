@@ -8,7 +8,7 @@ from types import FunctionType, MappingProxyType
 from typing import Any, TypeVar, overload
 
 from hostloom.graph import exclude
-from hostloom.graph.marks import mark
+from hostloom.graph.marks import mark, marks_of
 from hostloom.job.result import Failure
 
 T = TypeVar("T", covariant=True)
@@ -49,6 +49,8 @@ def changes(
     if undo is not None:
         if not isinstance(undo, FunctionType):
             raise TypeError(f"undo must be a function, not a {type(undo).__name__}")
+        if "changes" in marks_of(undo):  # as an undo it would silently stop being a node
+            raise TypeError(f"{undo.__name__} is a change: for an undo, call it from a function")
         exclude(undo)
 
     def record(function: F) -> F:

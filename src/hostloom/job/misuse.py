@@ -41,23 +41,27 @@ def _check_calls(graph: Graph, nodes: Sequence[Node], problems: Problems) -> Non
     """A mark guards a node, not its function: that must not be called in any other way."""
     changes = filter(None, map(change_of, graph.nodes.values()))
     undos = {getattr(change.undo, "func", change.undo) for change in changes}
-    unread = {name for name in graph.ends() if not is_verdict(graph.nodes[name])}
+    ends = (graph.nodes[name] for name in graph.ends())
+    strays = {node.name for node in ends if not (is_verdict(node) or change_of(node))}
     needed = {node.origin: node for node in nodes}
     for node in needed.values():
         name, change = node.name, change_of(node)
         if node.origin in undos:
             problems.about_node(node, f"{name!r} is an undo, so it can't be a node as well")
-        for called in reach(node.origin, change and change.undo).keys() - {node.origin}:
-            other, alters = needed.get(called), "changes" in marks_of(called)
+        by_itself = reach(node.origin)
+        for called in {**by_itself, **(reach(change.undo) if change and change.undo else {})}:
+            other, is_change = needed.get(called), "changes" in marks_of(called)
             if inspect.unwrap(called) is inspect.unwrap(node.origin):
                 continue
-            if (alters or called in undos) and (not change or (alters and other)):
+            # An undo may call a change's function, and a change one that wouldn't run otherwise.
+            is_refused = other and called in by_itself if change else True
+            if (is_change and is_refused) or (called in undos and not change):
                 problems.about_node(
                     node,
                     f"{name!r} calls {called.__name__!r} itself, past the dry run and the journal: "
                     "take a change as a parameter, or move what they share to a _helper",
                 )
-            elif change and other and other.name in unread and called not in undos:
+            elif change and other and other.name in strays and called not in undos:
                 problems.about_node(
                     other,
                     f"{other.name!r} is called by the change {name!r}, but is a node too, which "

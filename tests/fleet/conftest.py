@@ -2,7 +2,7 @@ import pytest
 
 from hostloom.fleet import AsyncioRunner, SerialRunner, ThreadedRunner
 from tests.fleet.outside_runners import PoolRunner, WorkerLoopRunner
-from tests.fleet.rig import Marks, Rig
+from tests.fleet.rig import EARLIER_THREADS, Marks, Rig, our_threads
 
 RIGS = {
     "serial": Rig(lambda workers, **deadlines: SerialRunner(**deadlines), concurrent=False),
@@ -11,6 +11,11 @@ RIGS = {
     "outside-threads": Rig(PoolRunner),
     "outside-asyncio": Rig(WorkerLoopRunner, async_tasks=True, async_entry_points=True),
 }
+
+
+@pytest.fixture(autouse=True)
+def earlier_threads():
+    EARLIER_THREADS.update(our_threads())
 
 
 @pytest.fixture(params=RIGS)

@@ -117,8 +117,13 @@ def eventually(condition):
         time.sleep(0.002)
 
 
+# Those from before this test, such as the SSH loop's, which lives as long as the process.
+EARLIER_THREADS = set()
+
+
 def our_threads():
-    return {each for each in threading.enumerate() if each.name.startswith("hostloom-")}
+    ours = {each for each in threading.enumerate() if each.name.startswith("hostloom-")}
+    return ours - EARLIER_THREADS
 
 
 @dataclass

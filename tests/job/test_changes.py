@@ -422,3 +422,22 @@ def test_a_stream_that_is_dropped_unread_releases_its_journal(tmp_path, kind, fo
     job = job_of(fleet_of(1, RUNNERS[kind]()), *World().functions)
     getattr(job, form)(changes=Apply(journal=tmp_path / "journal"))
     assert read_journal(tmp_path / "journal").changes == {"push": {"h0": "skipped"}}
+
+
+def test_looking_for_a_partner_that_is_down_alters_no_value_of_an_earlier_stage(runner):
+    def lines(name: str) -> list[str]:
+        return ["old"]
+
+    def count(lines: ByHost[list[str]]) -> int:
+        return len(lines)
+
+    def text(lines: list[str], count: int) -> list[str]:
+        lines.append("new")
+        return lines
+
+    @changes
+    def push(text: list[str]) -> str:
+        return " ".join(text)
+
+    job = job_of(fleet_of({"a": {"pair": 1}, "b": {"pair": 1}}, runner()), lines, count, text, push)
+    assert job.execute(changes=Apply(one_per="pair"))["push"] == {"a": "old new", "b": "old new"}

@@ -1,6 +1,8 @@
 """Slips that would otherwise change a host in a dry run, or report work that was never done."""
 
+import asyncio
 import functools
+from collections.abc import Iterator
 
 import pytest
 
@@ -121,6 +123,42 @@ def test_a_forgotten_await_or_stdout_fails_the_host(function, words):
         result = job_of(Fleet(lab.inventory(), AsyncioRunner()), function).execute(changes=Apply())
     assert words in result.failures["host0001"].message
     assert all(states == {"host0001": "failed"} for states in result.changes.values())
+
+
+def test_sound_uses_of_coroutines_and_generators_pass():
+    async def started(ssh: Ssh) -> asyncio.Task:
+        ssh.arun("id").close()
+        return asyncio.create_task(ssh.arun("hostname"))
+
+    async def then(started: asyncio.Task) -> str:
+        return (await started).stdout
+
+    def lines(ssh: Ssh) -> Iterator[str]:
+        yield ssh.run("hostname").stdout
+
+    def listed(lines: Iterator[str]) -> list[str]:
+        return list(lines)
+
+    with Lab(1) as lab:
+        result = job_of(
+            Fleet(lab.inventory(), AsyncioRunner()), started, then, lines, listed
+        ).execute()
+    assert dict(result) == {
+        "listed": {"host0001": ["host0001\n"]},
+        "then": {"host0001": "host0001\n"},
+    }
+
+
+@pytest.mark.filterwarnings("ignore:coroutine")
+def test_what_a_failed_change_left_unawaited_does_not_fail_its_undo():
+    @changes(undo=put_back)
+    async def steps(ssh: Ssh) -> None:
+        for step in [ssh.arun("false"), ssh.arun("id")]:
+            await step
+
+    with Lab(1) as lab:
+        result = job_of(Fleet(lab.inventory(), AsyncioRunner()), steps).execute(changes=Apply())
+    assert result.failures["host0001"].status == "rolled_back"
 
 
 def test_an_async_undo_that_a_decorator_hides_does_not_count_as_done():

@@ -67,6 +67,8 @@ def reader_of(declared):
         (Site, {"racks": "3"}, Site(racks=3)),
         (Limits, {"most": 3}, {"most": 3}),
         (Iterable[str], ["a"], ["a"]),
+        (Iterable[str] | None, ["a"], ["a"]),
+        (int, "2.0", 2),
         (dict[int, bool], {"10": "yes"}, {10: True}),
         (date, "2024-01-31", date(2024, 1, 31)),
     ],

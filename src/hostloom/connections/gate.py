@@ -10,6 +10,7 @@ from contextvars import ContextVar
 from typing import Any, TypeVar, cast
 
 Method = TypeVar("Method", bound=Callable[..., Coroutine[Any, Any, Any]])
+_MOST_CALLS = 32  # that are remembered, so that a gather of thousands stays linear
 
 
 class OutsideChangeError(RuntimeError):
@@ -20,7 +21,7 @@ class Gate:
     """One host's permission to be altered. A job opens it only while a change or an undo runs."""
 
     open = False
-    unawaited = 0  # calls of an async method whose coroutine has not begun
+    calls: tuple[Coroutine[Any, Any, Any], ...] = ()  # of async methods; some may never be awaited
     name: str | None = None  # the host's
     fetched: dict[str, str | None] | None = None  # all hosts': who has written each local file
 
@@ -53,21 +54,19 @@ def claim_local_file(path: str, opened_under: Gate | None) -> None:
         )
 
 
+def is_unbegun(coroutine: Coroutine[Any, Any, Any]) -> bool:
+    return inspect.getcoroutinestate(coroutine) == inspect.CORO_CREATED
+
+
 def must_be_awaited(method: Method) -> Method:
-    """Count the calls that nobody has awaited, so that a job can fail the node that made one."""
-
-    async def begin(gate: Gate, *args: Any, **kwargs: Any) -> Any:
-        gate.unawaited -= 1
-        return await method(*args, **kwargs)
-
-    begin.__qualname__ = method.__qualname__  # for Python's own warning
+    """Note each call, so that a job can fail the node that made one and never awaited it."""
 
     @functools.wraps(method)
     def call(*args: Any, **kwargs: Any) -> Any:
-        if (gate := current_gate.get()) is None:
-            return method(*args, **kwargs)
-        gate.unawaited += 1
-        return begin(gate, *args, **kwargs)
+        coroutine = method(*args, **kwargs)
+        if (gate := current_gate.get()) is not None:
+            gate.calls = (*filter(is_unbegun, gate.calls[-_MOST_CALLS:]), coroutine)
+        return coroutine
 
     # So that a mock made from the class still has an async method here.
     if sys.version_info >= (3, 12):

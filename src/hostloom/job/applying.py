@@ -193,7 +193,7 @@ class Applier:
         self, visit: Visit, name: str, call: Callable[[], object], event: str, state: ChangeState
     ) -> Script:
         """Make the call with the gate open. If it raises, record `event` and leave `state`."""
-        visit.open = True
+        visit.open, visit.calls = True, ()  # what a failed node left unawaited is not this call's
         try:
             value = yield call
             require_done(visit, value)

@@ -9,10 +9,12 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Set
 from contextlib import suppress
 from datetime import date, time, timedelta
 from enum import Enum
+from functools import reduce
 from numbers import Number
+from operator import or_
 from pathlib import PurePath
-from types import GenericAlias
-from typing import TYPE_CHECKING, Any, get_args, get_origin
+from types import GenericAlias, UnionType
+from typing import TYPE_CHECKING, Any, Union, get_args, get_origin
 
 from hostloom.graph import value_matches
 from hostloom.graph.types.annotations import Unresolved
@@ -27,6 +29,7 @@ UNRESOLVED = (
 )
 
 _SCALARS = (str, int, float, bool)
+_THOUSANDS = re.compile(r"\d\.000\s*$")
 _NUMERAL = re.compile(r"\s*[-+]?\d+(\.\d*)?\s*")
 
 
@@ -121,18 +124,24 @@ def _validator(declared: Any) -> Callable[[Any], Any]:
             raise ValueError(f"expected {type_name(declared)}, got {type_name(type(value))}")
         return value
 
-    if get_origin(declared) in (
-        Iterable,
-        Collection,
-    ):  # pydantic would check these lazily, or never
-        declared = GenericAlias(list, get_args(declared))
+    checked: Any = GenericAlias(tuple, _as_lists(declared))
     # pydantic takes no config for a bare dataclass, but passes a tuple's on to the one inside.
     config = ConfigDict(extra="forbid", arbitrary_types_allowed=True)
     try:
-        adapter = TypeAdapter(tuple[declared], config=config)
+        adapter = TypeAdapter(checked, config=config)
     except PydanticUserError:  # a type it can't build, as typing.TypedDict before Python 3.12
         return as_given
     return lambda value: adapter.validate_python((value,))[0]
+
+
+def _as_lists(declared: Any) -> Any:
+    """pydantic would check an Iterable's items only as they are read, and a Collection's never."""
+    origin, args = get_origin(declared) or declared, get_args(declared)
+    if origin is Union or origin is UnionType:
+        return reduce(or_, map(_as_lists, args))
+    return (
+        GenericAlias(list, args or Any) if origin is Iterable or origin is Collection else declared
+    )
 
 
 def _as_json(text: str) -> object:
@@ -185,7 +194,9 @@ def _misread_scalar(given: object, got: object) -> str | None:
     elif type(got).__module__ == "ipaddress" or isinstance(got, date | time):
         misread = None if isinstance(given, str) and not _NUMERAL.fullmatch(given) else "a number"
     elif isinstance(got, int) and isinstance(given, str):
-        misread = "a number with a point, which may mark thousands" if "." in given else None
+        misread = (
+            "a number with a point, which may mark thousands" if _THOUSANDS.search(given) else None
+        )
     else:
         misread = "empty text" if given == "" and isinstance(got, PurePath) else None
     return misread and f"expected {type(got).__name__}, got {misread}"

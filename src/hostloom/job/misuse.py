@@ -11,19 +11,21 @@ from hostloom.graph.node import Node
 from hostloom.job.needs import Needs
 from hostloom.job.problems import Problems
 from hostloom.job.reach import reach
-from hostloom.job.roles import change_of, is_verdict, resource_of
+from hostloom.job.roles import change_of, gathers, is_verdict, resource_of
 
 
 def check_misuse(needs: Needs, problems: Problems) -> None:
     kinds: dict[str, tuple[bool, bool | None]] = {}
     for variant, nodes in needs.nodes.items():
+        read = {param.source for node in nodes for param in node.params if not gathers(param)}
         for node in nodes:
             change = change_of(node)
             kind = is_verdict(node), change.once if change else None
             if kinds.setdefault(node.name, kind) != kind:
                 text = f"the variants of {node.name!r} must all have @changes or @verdict, or none"
                 problems.about_node(node, text)
-            if is_verdict(node) or change or any(map(resource_of, node.params)):
+            is_lost = node.name not in read and any(map(resource_of, node.params))
+            if is_verdict(node) or change or is_lost:
                 _check_is_called(node, problems)
         if any(map(change_of, variant.graph.nodes.values())):
             _check_calls(variant.graph, nodes, problems)
@@ -48,8 +50,8 @@ def _check_calls(graph: Graph, nodes: Sequence[Node], problems: Problems) -> Non
         name, change = node.name, change_of(node)
         if node.origin in undos:
             problems.about_node(node, f"{name!r} is an undo, so it can't be a node as well")
-        by_itself = reach(node.origin)
-        for called in {**by_itself, **(reach(change.undo) if change and change.undo else {})}:
+        by_itself = reach(node.origin, methods=False)
+        for called in {**by_itself, **reach(change and change.undo, methods=False)}:
             other, is_change = needed.get(called), "changes" in marks_of(called)
             if inspect.unwrap(called) is inspect.unwrap(node.origin):
                 continue

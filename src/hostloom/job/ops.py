@@ -15,7 +15,7 @@ from hostloom.graph.steps import make_step
 from hostloom.inventory import connection_capabilities
 from hostloom.job.applying import LOST, Applier
 from hostloom.job.errors import EarlierRunError, VerdictError
-from hostloom.job.roles import HOST, UNDO, change_of, is_verdict, resource_of, value_name
+from hostloom.job.roles import HOST, UNDO, change_of, gathers, is_verdict, resource_of, value_name
 from hostloom.job.secrets import may_hold_secret, secrets_in
 from hostloom.job.visit import Visit, current_visit, require_done
 
@@ -47,7 +47,7 @@ class OpMaker:
     after_change: Container[str]
     applier: Applier | None
     on_loop: bool
-    scouting: bool  # a change only opens its connections
+    scouting: bool  # a node that may not run twice only opens its connections
 
     def ops(self, nodes: Sequence[Node], done: int, total: int, keep: Container[str]) -> list[Op]:
         """`done` of the host's `total` nodes lie in earlier stages; later ones read `keep`."""
@@ -59,8 +59,13 @@ class OpMaker:
         }
         ops: list[Op] = []
         bound: dict[str, str] = {}  # resources that an op which is never skipped has put in place
+        repeated: set[str] = set()
         for place, node in enumerate(nodes, done):
-            own = list(self._node_ops(node, bound))
+            if self.scouting and not self._is_repeatable(node, repeated):
+                own = [*self._opens(node, bound, None), Op(node.name, "", object)]
+            else:
+                repeated.add(node.name)
+                own = list(self._node_ops(node, bound))
             own[0].percent = 100 * place / total
             read = {param.source for param in node.params}
             if node.name in self.after_change:
@@ -71,26 +76,37 @@ class OpMaker:
             ops += own
         return ops
 
-    def _node_ops(self, node: Node, bound: dict[str, str]) -> Iterator[Op]:
-        resources = {
+    def _is_repeatable(self, node: Node, repeated: set[str]) -> bool:
+        """Whether a scout may run it. The host's values from earlier stages are the real visit's,
+        which a node could alter or use up."""
+        sources = {param.source for param in node.params if not gathers(param)}
+        made = (name for name in sources if name in self.graph.nodes and name not in self.given)
+        return not change_of(node) and repeated.issuperset(made)
+
+    def _resources(self, node: Node) -> dict[str, str]:
+        return {
             param.source: resource
             for param in node.params
             if param.source not in self.graph.nodes and param.source not in self.given
             if param.source not in self.absent and (resource := resource_of(param)) is not None
         }
-        admit = self._admit(node, resources) if node.name in self.after_change else None
-        is_withheld = self.applier is None and change_of(node)
-        if is_withheld and not self.scouting:
-            yield Op(node.name, "", object, admit=self._withhold(node, resources))
-            return
-        for name, resource in resources.items():
+
+    def _opens(
+        self, node: Node, bound: dict[str, str], admit: Callable[[Visit], bool] | None
+    ) -> Iterator[Op]:
+        for name, resource in self._resources(node).items():
             if bound.pop(name, None) != resource:
                 yield self._open(node.name, name, resource, admit)
             if admit is None:
                 bound[name] = resource
-        if is_withheld:
-            yield Op(node.name, "", object)
+
+    def _node_ops(self, node: Node, bound: dict[str, str]) -> Iterator[Op]:
+        resources = self._resources(node)
+        if self.applier is None and change_of(node):
+            yield Op(node.name, "", object, admit=self._withhold(node, resources))
             return
+        admit = self._admit(node, resources) if node.name in self.after_change else None
+        yield from self._opens(node, bound, admit)
         cached = (
             self.recipe.cache is not None
             and "cache" in node.marks

@@ -25,9 +25,9 @@ class Reference(NamedTuple):
     value: object
 
 
-def reach(*roots: object) -> dict[FunctionType, list[Reference]]:
+def reach(*roots: object, methods: bool = True) -> dict[FunctionType, list[Reference]]:
     """Each function, the roots included, with what it reads. An installed package's aren't read,
-    unless a root is in that package."""
+    unless a root is in that package. With `methods`, naming a class reaches all of its own."""
     packages = {_package(getattr(root, "func", root)) for root in roots}
     found: dict[FunctionType, list[Reference]] = {}
     waiting, seen = list(roots), set()
@@ -39,7 +39,7 @@ def reach(*roots: object) -> dict[FunctionType, list[Reference]]:
         if isinstance(part, partial):
             waiting += (part.func, *part.args, *part.keywords.values())
         elif isinstance(part, type):
-            if is_users_module(sys.modules.get(part.__module__)):
+            if methods and is_users_module(sys.modules.get(part.__module__)):
                 waiting += (*vars(part).values(), *part.__bases__)
         elif callable(part) or isinstance(part, classmethod):
             waiting.append(getattr(part, "__dict__", {}).get("__wrapped__"))
@@ -64,7 +64,9 @@ def _package(function: object) -> str:
 def _references(function: FunctionType) -> Iterator[Reference]:
     code, names = function.__code__, function.__globals__
     cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
-    for use in scan(code).uses:
+    uses = scan(code).uses
+    counters = {use.name for use in uses if use.scope == "cell" and use.action == "assign"}
+    for use in (use for use in uses if use.name not in counters):
         reference = Reference(names, use.name, names.get(use.name))
         if use.scope == "cell":
             with suppress(ValueError):  # not assigned yet

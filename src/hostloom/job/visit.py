@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import Callable
+from contextlib import suppress
 from time import monotonic, sleep
 from types import CoroutineType
 from typing import TYPE_CHECKING, Any, cast
 
 from hostloom.connections.bridge import poll_interval
-from hostloom.connections.gate import Gate, current_gate
+from hostloom.connections.gate import Gate, current_gate, is_unbegun
 from hostloom.graph.steps import note_failure
 from hostloom.inventory import Masker
 from hostloom.job.frames import user_traceback, users_locals
@@ -103,9 +105,14 @@ class Visit(Trace, Gate):
 
 def require_done(visit: Visit, value: object) -> None:
     """Raise if the call that gave `value` left work that nothing will ever do."""
-    if isinstance(value, CoroutineType):
-        value.close()
-    if isinstance(value, CoroutineType) or visit.unawaited:
+    calls, visit.calls = visit.calls, ()
+    forgotten = set(filter(is_unbegun, (*calls, value) if type(value) is CoroutineType else calls))
+    if forgotten:
+        with suppress(RuntimeError):  # off the loop there are no tasks
+            forgotten -= {task.get_coro() for task in asyncio.all_tasks()}
+    for coroutine in forgotten:
+        coroutine.close()
+    if forgotten:
         raise TypeError(
             "an async call was never awaited, so it never ran: "
             "write `await` before it, in an `async def` function"

@@ -57,3 +57,8 @@ def test_an_edit_to_what_a_change_reaches_is_refused(apply, top, body):
     apply(top, f'"A docstring."; {body}', f"# A comment.\n{HELPERS}UNUSED = 2\n", resume=True)
     with pytest.raises(JobRefusedError, match="the code of 'push' differs"):
         apply(top, body, HELPERS.replace("1", "22"), resume=True)
+
+
+def test_a_scripts_own_calls_are_no_part_of_its_changes(apply):
+    apply("print(1)", "print(name); return 1", HELPERS, resume=False)
+    apply("print(2)", "print(name); return 1", HELPERS, resume=True)

@@ -45,6 +45,8 @@ def canonical(value: object) -> str:
         items = sorted(map(canonical, value))
     elif isinstance(value, list | tuple):
         items = list(map(canonical, value))
+    elif isinstance(value, type):
+        items = [value.__qualname__]
     elif dataclasses.is_dataclass(value):
         items = [canonical(getattr(value, field.name)) for field in dataclasses.fields(value)]
     elif hasattr(type(value), "model_fields"):

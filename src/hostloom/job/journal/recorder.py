@@ -44,6 +44,11 @@ class Recorder:
                 self._file = self._create(self.path)
         except JournalError as error:
             raise JobRefusedError([str(error)]) from None
+        except RecursionError:
+            cause = (
+                "an input or a host's data contains itself, so no journal can tell if it differs"
+            )
+            raise JobRefusedError([cause]) from None
 
     def close(self, finished: bool) -> None:
         if self._file is not None:

@@ -22,6 +22,7 @@ from hostloom.job.journal.digests import canonical
 from hostloom.job.reach import Scope, is_users_module, reach
 from hostloom.job.roles import change_of
 
+_MUTATORS = {"add", "append", "extend", "insert", "pop", "remove", "setdefault", "sort", "update"}
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
 
@@ -113,7 +114,9 @@ def _names_bound(statement: ast.stmt) -> Iterator[str]:
             ):
                 yield ast.unparse(part.value)  # SERVERS[0] = ...
             elif isinstance(part, ast.Expr) and isinstance(part.value, ast.Call):
-                yield ast.unparse(part.value.func).partition(".")[0]  # SERVERS.append(...)
+                owner, _, method = ast.unparse(part.value.func).rpartition(".")
+                if method in _MUTATORS:
+                    yield owner.partition(".")[0]  # SERVERS.append(...)
 
 
 def _names_read(statement: ast.stmt, scope: Scope) -> Iterator[tuple[str, Scope]]:

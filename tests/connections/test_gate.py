@@ -5,7 +5,7 @@ from unittest.mock import create_autospec
 import pytest
 
 from hostloom import Ssh
-from hostloom.connections.gate import Gate, current_gate
+from hostloom.connections.gate import Gate, current_gate, is_unbegun
 from tests.connections.conftest import lab_login
 
 
@@ -25,9 +25,9 @@ def test_a_call_counts_until_it_is_awaited(connect, lab):
     with under(open=True) as gate:
         calls = [ssh.arun("true"), ssh.aput(b"", "/tmp/file"), ssh.aget("/tmp/file")]
     for left, call in zip((3, 2, 1), calls, strict=True):
-        assert gate.unawaited == left
+        assert sum(map(is_unbegun, gate.calls)) == left
         asyncio.run(call)
-    assert gate.unawaited == 0
+    assert not any(map(is_unbegun, gate.calls))
 
 
 def test_a_mock_of_ssh_has_async_methods():

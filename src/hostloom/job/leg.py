@@ -57,11 +57,11 @@ class Leg:
             return
         stage, ledger = self._stage, self._ledger
         trace, keep = stage.traces.pop(name, None), stage.routes[name].keep
-        if error is not None:
-            stage.leave(trace)
-        elif stage.is_scout:
+        if error is None and stage.is_scout:
             return
         ledger.settle(None if stage.is_shared else name, trace, keep, error)
+        if error is not None:  # only now, or the thread's lost connection would pass for the cause
+            stage.leave(trace)
         if not stage.is_shared and (error is None or getattr(error, "started", True)):
             span = Span(self._number, start - ledger.began, monotonic() - ledger.began)
             ledger.spans.setdefault(name, []).append(span)

@@ -8,6 +8,7 @@ from fakenos.plugins.nos import nos_plugins
 from fakenos.plugins.servers.ssh_server_paramiko import ParamikoSshServer
 from fakenos.plugins.shell.cmd_shell import CMDShell
 
+from tests import fakenos_race
 from tests.openssh import free_port
 
 
@@ -20,6 +21,7 @@ class Device:
 
     @contextmanager
     def serving(self, folder):
+        fakenos_race.mend()
         device = self
 
         class Shell(CMDShell):
@@ -126,8 +128,10 @@ class Junos(Device):
 
     def respond(self, shell, line):
         match shell.mode, line.split():
-            case None, ["set", "cli", *_]:
-                return "Screen width set to\nDisabling complete-on-space\nScreen length set to"
+            case None, ["set", "cli", "complete-on-space", _]:
+                return "Disabling complete-on-space"
+            case None, ["set", "cli", setting, size]:
+                return f"{setting.replace('-', ' ').capitalize()} set to {size}"
             case None, ["configure", "exclusive"]:
                 shell.prompt, shell.mode = "\r\n[edit]\r\nadmin@r1# ", "config"
                 return "Entering configuration mode"

@@ -152,6 +152,9 @@ def test_nornir_napalm_gets_and_configures_with_each_hosts_own_port(fleet_from, 
 def device():
     from fakenos import FakeNOS
 
+    from tests import fakenos_race
+
+    fakenos_race.mend()
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
         port = probe.getsockname()[1]

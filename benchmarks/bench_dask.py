@@ -21,7 +21,7 @@ from hostloom import (
     Ssh,
     ThreadedRunner,
 )
-from hostloom.cli.cluster import on_cluster
+from hostloom.cli.running.cluster import on_cluster
 from hostloom.fleet.dask import DaskRunner
 
 USUAL = 20_000

@@ -1,5 +1,5 @@
 """The command line. It parses, calls and prints; each command loads its code only when it runs."""
 
-from hostloom.cli.commands import main
+from hostloom.cli.main import main
 
 __all__ = ["main"]

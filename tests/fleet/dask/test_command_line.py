@@ -10,7 +10,7 @@ import sys
 import distributed
 import pytest
 
-from hostloom.cli import cluster
+from hostloom.cli.running import cluster
 from hostloom.cli.statuses import Refusal
 from hostloom.fleet import DaskRunner, RunOptions, ThreadedRunner
 from tests.fleet.dask.clusters import local_client

@@ -7,7 +7,7 @@ from itertools import zip_longest
 from typing import Any
 
 from hostloom.cli.flags import HostFlags
-from hostloom.cli.selection import require_fleet
+from hostloom.cli.hosts.selection import require_fleet
 from hostloom.cli.statuses import OK, Refusal
 from hostloom.graph.drawing import visible
 from hostloom.inventory import Host, Masker, is_secret_name

@@ -73,7 +73,7 @@ def prepare_fleet(fleet: Fleet | None, is_async: bool, flags: RunFlags) -> RunOp
 def spread(fleet: Fleet | None, flags: RunFlags, stack: ExitStack) -> None:
     """Put the fleet on a cluster, if the flags ask for one."""
     if fleet is not None and (flags.processes or flags.dask):
-        from hostloom.cli.cluster import on_cluster
+        from hostloom.cli.running.cluster import on_cluster
 
         fleet.runner = stack.enter_context(on_cluster(fleet.runner, flags.processes, flags.dask))
 

@@ -7,9 +7,9 @@ from rich.console import Console
 
 from hostloom import report
 from hostloom.cli.flags import CommandFlags, HostFlags, RunFlags
-from hostloom.cli.following import follow
-from hostloom.cli.publishing import check_reports, publish
-from hostloom.cli.selection import prepare_fleet, require_fleet, spread
+from hostloom.cli.hosts.selection import prepare_fleet, require_fleet, spread
+from hostloom.cli.running.following import follow
+from hostloom.cli.running.publishing import check_reports, publish
 from hostloom.cli.standard_input import has_input, read_input
 from hostloom.cli.statuses import Refusal, refusing
 from hostloom.connections import Cli, CommandResult, Ssh

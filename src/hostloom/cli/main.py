@@ -52,7 +52,7 @@ def run(
     Outputs default to the nodes that nothing reads. The first Ctrl-C lets running hosts finish,
     and the second cancels them.
     """
-    from hostloom.cli.jobs import run_job
+    from hostloom.cli.job.actions import run_job
 
     return run_job(job, hosts, running, changes, cache)
 
@@ -63,7 +63,7 @@ def run(
 @exits
 def validate(job: JobFlags, hosts: HostFlags) -> int:
     """Check a job against every host's data, and connect to none."""
-    from hostloom.cli.jobs import validate_job
+    from hostloom.cli.job.actions import validate_job
 
     return validate_job(job, hosts)
 
@@ -87,7 +87,7 @@ def exec_(command: CommandFlags, hosts: HostFlags, running: RunFlags) -> int:
 
     Quote a command that has flags of its own: hostloom exec "df -h".
     """
-    from hostloom.cli.one_command import run_command
+    from hostloom.cli.exec.one_command import run_command
 
     return run_command(command, hosts, running)
 
@@ -99,7 +99,7 @@ def exec_(command: CommandFlags, hosts: HostFlags, running: RunFlags) -> int:
 @exits
 def hosts(name: str | None, hosts: HostFlags, format: str) -> int:
     """List the selected hosts, or one host's values and their sources."""
-    from hostloom.cli.listing import list_hosts
+    from hostloom.cli.hosts.listing import list_hosts
 
     return list_hosts(name, hosts, format)
 
@@ -111,7 +111,7 @@ def hosts(name: str | None, hosts: HostFlags, format: str) -> int:
 @exits
 def graph(job: JobFlags, hosts: HostFlags, format: str) -> int:
     """Draw a job's graph, with its scopes and stages."""
-    from hostloom.cli.jobs import draw_job
+    from hostloom.cli.job.actions import draw_job
 
     return draw_job(job, hosts, format)
 
@@ -130,7 +130,7 @@ def graph(job: JobFlags, hosts: HostFlags, format: str) -> int:
 @exits
 def lab(count: int, folder: Path, port: int, faults: tuple[str, ...]) -> int:
     """Serve N simulated hosts, and write their inventory."""
-    from hostloom.cli.serving import serve_lab
+    from hostloom.cli.lab.serving import serve_lab
 
     return serve_lab(count, folder, port, faults)
 
@@ -144,6 +144,6 @@ def journal(file: Path, format: str) -> int:
 
     FILE is a journal, or a job's .py file for its newest.
     """
-    from hostloom.cli.journals import show_journal
+    from hostloom.cli.rollout.journals import show_journal
 
     return show_journal(file, format)

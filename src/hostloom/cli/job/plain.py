@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from hostloom.cli.flags import RunFlags
-from hostloom.cli.following import follow
+from hostloom.cli.running.following import follow
 from hostloom.graph import Builder
 from hostloom.job import Job, JobResult
 from hostloom.job.job import Outputs, Request

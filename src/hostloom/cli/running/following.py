@@ -9,8 +9,8 @@ from rich.console import Console
 
 from hostloom import report
 from hostloom.cli.flags import RunFlags
-from hostloom.cli.interrupts import Interrupts
 from hostloom.cli.printing import prints_diverted
+from hostloom.cli.running.interrupts import Interrupts
 from hostloom.cli.statuses import FAILED, INTERRUPTED, OK, say
 from hostloom.fleet import HostCompleted
 from hostloom.job import JobResult

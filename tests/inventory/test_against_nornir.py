@@ -17,7 +17,7 @@ from nornir.plugins.inventory.simple import SimpleInventory as TheirSimpleInvent
 
 import hostloom.inventory as our_classes
 from hostloom.inventory import F, Host, adopt, load_inventory
-from hostloom.inventory.yaml_values import read_yaml
+from hostloom.inventory.sources.yaml_values import read_yaml
 
 WORDS = ["fra", "ams", "core", "edge"]
 FIELDS = ("hostname", "port", "username", "password", "platform")

@@ -178,7 +178,7 @@ class Config:
         cls, config_file: str | os.PathLike[str], **sections: Mapping[str, Any] | None
     ) -> Config:
         """The file's settings, each replaced by the same one in `sections`."""
-        from hostloom.inventory.yaml_values import read_yaml
+        from hostloom.inventory.sources.yaml_values import read_yaml
 
         written = read_yaml(Path(config_file))
         try:

@@ -11,7 +11,7 @@ from hostloom.fleet.errors import NornirSubTaskError, TaskStoppedError
 from hostloom.fleet.results import MultiResult, Result
 from hostloom.fleet.tracebacks import drop_own_frames, release_frames
 from hostloom.inventory import Host, Masker
-from hostloom.inventory.masking import secrets_under
+from hostloom.secrets import secrets_under
 
 if TYPE_CHECKING:
     from hostloom.fleet.task import Task

@@ -2,13 +2,10 @@
 
 from typing import TYPE_CHECKING
 
-from hostloom.inventory.adoption import adopt
 from hostloom.inventory.filters import F, Filter
 from hostloom.inventory.host import Group, Host, ParentGroups
 from hostloom.inventory.inventory import Groups, Hosts, Inventory
-from hostloom.inventory.loading import SimpleInventory, load_inventory
-from hostloom.inventory.masking import Masker, is_secret_name
-from hostloom.inventory.plugins import (
+from hostloom.inventory.plugins.connections import (
     CapabilityConnectionPlugin,
     CapabilityConnectionPluginRegister,
     ConnectionPlugin,
@@ -19,13 +16,16 @@ from hostloom.inventory.plugins import (
     TransformFunctionRegister,
     connection_capabilities,
 )
-from hostloom.inventory.problems import InventoryError
-from hostloom.inventory.register import PluginRegister
+from hostloom.inventory.plugins.register import PluginRegister
 from hostloom.inventory.selection import select
 from hostloom.inventory.settings import ConnectionOptions, Defaults, Source
+from hostloom.inventory.sources.adoption import adopt
+from hostloom.inventory.sources.loading import SimpleInventory, load_inventory
+from hostloom.inventory.sources.problems import InventoryError
+from hostloom.secrets import Masker, is_secret_name
 
 if TYPE_CHECKING:
-    from hostloom.inventory.errors import (
+    from hostloom.inventory.plugins.errors import (
         ConnectionAlreadyOpen,
         ConnectionCapabilityError,
         ConnectionException,
@@ -39,7 +39,7 @@ else:
         """The errors load on first use, because they load Nornir where it is installed."""
         if name not in __all__:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        from hostloom.inventory import errors
+        from hostloom.inventory.plugins import errors
 
         return getattr(errors, name)
 

@@ -7,7 +7,7 @@ from contextlib import suppress
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
-from hostloom.inventory.plugins import connection_plugin, find_connection_plugin
+from hostloom.inventory.plugins.connections import connection_plugin, find_connection_plugin
 from hostloom.inventory.settings import ConnectionOptions
 
 if TYPE_CHECKING:
@@ -231,7 +231,7 @@ def _close_on_thread(plugin: Any) -> Future[None]:
 
 
 def _refuse(connection: str, method: str) -> None:
-    from hostloom.inventory.errors import ConnectionCapabilityError
+    from hostloom.inventory.plugins.errors import ConnectionCapabilityError
 
     kind, call = (
         ("asyncio", f"await host.{method}") if method[0] == "a" else ("sync", f"host.{method}")
@@ -243,13 +243,13 @@ def _refuse(connection: str, method: str) -> None:
 
 def _require_new(connection: str, is_new: bool) -> None:
     if not is_new:
-        from hostloom.inventory.errors import ConnectionAlreadyOpen
+        from hostloom.inventory.plugins.errors import ConnectionAlreadyOpen
 
         raise ConnectionAlreadyOpen(connection)
 
 
 def _require_open(connection: str, is_open: bool) -> None:
     if not is_open:
-        from hostloom.inventory.errors import ConnectionNotOpen
+        from hostloom.inventory.plugins.errors import ConnectionNotOpen
 
         raise ConnectionNotOpen(connection)

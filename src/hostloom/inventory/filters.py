@@ -9,8 +9,8 @@ from collections.abc import Callable, Mapping
 from typing import Any, NoReturn
 
 from hostloom.inventory.host import Host
-from hostloom.inventory.masking import is_secret_name
 from hostloom.inventory.rules import Rule
+from hostloom.secrets import is_secret_name
 
 HOW_TO_COMBINE = "combine filters as F(a=1) & F(b=2), F(a=1) | F(b=2) and ~F(a=1)"
 Predicate = Callable[[Host], object]

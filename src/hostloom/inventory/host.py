@@ -12,7 +12,6 @@ from operator import attrgetter
 from typing import Any
 
 from hostloom.inventory.connecting import Connecting
-from hostloom.inventory.masking import secrets_under
 from hostloom.inventory.settings import (
     FIELDS,
     ConnectionOptions,
@@ -22,6 +21,7 @@ from hostloom.inventory.settings import (
     Written,
     own_settings,
 )
+from hostloom.secrets import secrets_under
 
 MISSING: Any = object()
 ATTRIBUTES = frozenset(("name", *FIELDS))

@@ -10,8 +10,8 @@ from itertools import islice
 from hostloom.inventory.filters import F
 from hostloom.inventory.host import ATTRIBUTES, MISSING, Host
 from hostloom.inventory.inventory import Inventory
-from hostloom.inventory.masking import is_secret_name
-from hostloom.inventory.yaml_scalars import plain_value
+from hostloom.inventory.yaml_scalars2 import plain_value
+from hostloom.secrets import is_secret_name
 from hostloom.suggest import did_you_mean
 
 _COMPARED = 5_000  # names that a suggestion is chosen from

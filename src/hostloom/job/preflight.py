@@ -11,7 +11,7 @@ from hostloom.graph.graph import Graph
 from hostloom.graph.types.annotations import Unresolved
 from hostloom.graph.types.forms import type_name
 from hostloom.inventory import Host, PluginNotRegistered
-from hostloom.inventory.plugins import connection_plugin
+from hostloom.inventory.plugins.connections import connection_plugin
 from hostloom.job.convert import UNRESOLVED
 from hostloom.job.inputs import HostInputs, InputReader
 from hostloom.job.misuse import check_misuse

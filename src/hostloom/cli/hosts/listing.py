@@ -11,10 +11,10 @@ from hostloom.cli.hosts.selection import require_fleet
 from hostloom.cli.statuses import OK, Refusal
 from hostloom.graph.drawing import visible
 from hostloom.inventory import Host, Masker, is_secret_name
-from hostloom.inventory.masking import MASK
 from hostloom.inventory.settings import FIELDS
 from hostloom.report.text import count
 from hostloom.report.values import as_text, plain
+from hostloom.secrets import MASK
 from hostloom.suggest import did_you_mean
 
 _COLUMNS = ("hostname", "port", "username", "platform")

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from hostloom.cli.statuses import Refusal
 from hostloom.graph.assemble import conditions
 from hostloom.graph.recipe import Recipe
-from hostloom.inventory.masking import MASK
 from hostloom.job import Job
 from hostloom.job.convert import convert_text
+from hostloom.secrets import MASK
 from hostloom.suggest import did_you_mean
 
 

@@ -9,9 +9,9 @@ from hostloom.cli.flags import ChangeFlags
 from hostloom.cli.rollout.journals import UNSETTLED, new_journal, newest_journal
 from hostloom.cli.statuses import Refusal, refusing, say
 from hostloom.inventory import ConnectionOptions, Inventory, is_secret_name
-from hostloom.inventory.masking import MASK
 from hostloom.job import Apply, DryRun, JobResult
 from hostloom.report import name_hosts
+from hostloom.secrets import MASK
 
 _MOST_REDONE = 6  # in one printed command; the run that it starts names the next
 

@@ -7,7 +7,7 @@ from datetime import UTC, date, datetime, timedelta, timezone
 import pytest
 
 from hostloom.inventory import InventoryError, SimpleInventory, load_inventory
-from hostloom.inventory.yaml_values import read_yaml
+from hostloom.inventory.sources.yaml_values import read_yaml
 
 CLEAN = "r1:\n  hostname: 192.0.2.1\n  port: 2222\n  data:\n    site: Zürich\nr2:\n"
 

@@ -8,8 +8,8 @@ from functools import lru_cache
 
 from hostloom.inventory.host import Group, Host
 from hostloom.inventory.inventory import Groups, Hosts, Inventory
-from hostloom.inventory.problems import Problems, quoted
 from hostloom.inventory.settings import FIELDS, Defaults
+from hostloom.inventory.sources.problems import Problems, quoted
 
 KEYS = (*FIELDS, "groups", "data", "connection_options")
 BAD_PORT = "port must be a whole number from 1 to 65535"

@@ -25,9 +25,9 @@ from yaml import (
 from yaml.cyaml import CParser  # type: ignore[attr-defined]
 from yaml.reader import ReaderError
 
-from hostloom.inventory.masking import is_secret_name
-from hostloom.inventory.problems import Problems, quoted, read_bytes, read_text
-from hostloom.inventory.yaml_scalars import TAG, plain_value, tagged_value
+from hostloom.inventory.sources.problems import Problems, quoted, read_bytes, read_text
+from hostloom.inventory.yaml_scalars2 import TAG, plain_value, tagged_value
+from hostloom.secrets import is_secret_name
 
 Node = tuple[Any, int, Any]
 Pair = tuple[str, int, Node]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
-from hostloom.inventory.register import PluginRegister, refuse_taken, refuse_unknown
+from hostloom.inventory.plugins.register import PluginRegister, refuse_taken, refuse_unknown
 
 if TYPE_CHECKING:
     from hostloom.inventory.host import Host
@@ -103,7 +103,7 @@ CapabilityConnectionPluginRegister: PluginRegister[type[CapabilityConnectionPlug
 InventoryPluginRegister: PluginRegister[type[InventoryPlugin]] = PluginRegister(
     "hostloom.plugins.inventory",
     "nornir.plugins.inventory",
-    builtin={"SimpleInventory": "hostloom.inventory.loading:SimpleInventory"},
+    builtin={"SimpleInventory": "hostloom.inventory.sources.loading:SimpleInventory"},
     peer="nornir.core.plugins.inventory:InventoryPluginRegister",
 )
 TransformFunctionRegister: PluginRegister[TransformFunction] = PluginRegister(

@@ -9,10 +9,10 @@ from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 
-from hostloom.inventory.entries import BAD_PORT, Draft, field_like, port_of, who
 from hostloom.inventory.host import Host
-from hostloom.inventory.problems import quoted, read_text
 from hostloom.inventory.settings import FIELDS, Written
+from hostloom.inventory.sources.entries import BAD_PORT, Draft, field_like, port_of, who
+from hostloom.inventory.sources.problems import quoted, read_text
 
 HEADER_WITHIN = 50  # rows
 _NAMES = ("name", "host", "hostname")  # the first of these that the header has names the hosts

@@ -5,9 +5,9 @@ from __future__ import annotations
 import os
 from pathlib import Path
 
-from hostloom.inventory.entries import Draft
 from hostloom.inventory.inventory import Inventory
-from hostloom.inventory.problems import InventoryError
+from hostloom.inventory.sources.entries import Draft
+from hostloom.inventory.sources.problems import InventoryError
 
 File = str | os.PathLike[str]
 
@@ -87,8 +87,8 @@ def _one_of(folder: Path, stem: str, suffixes: tuple[str, ...]) -> Path | None:
 def _load(
     hosts: Path, groups: Path | None, defaults: Path | None, encoding: str | None
 ) -> Inventory:
-    from hostloom.inventory.csv_entries import CsvFile
-    from hostloom.inventory.yaml_entries import YamlFile
+    from hostloom.inventory.sources.csv_file import CsvFile
+    from hostloom.inventory.sources.yaml_file import YamlFile
 
     draft = Draft()
     is_csv = hosts.suffix.lower() in _CSV

@@ -7,11 +7,11 @@ from pathlib import Path
 from sys import intern
 from typing import Any
 
-from hostloom.inventory.entries import BAD_PORT, KEYS, Draft, field_like, port_of, who
 from hostloom.inventory.host import Group, Host
-from hostloom.inventory.problems import quoted
 from hostloom.inventory.settings import FIELDS, ConnectionOptions, Defaults, Written
-from hostloom.inventory.yaml_values import Node, Pair, read_nodes
+from hostloom.inventory.sources.entries import BAD_PORT, KEYS, Draft, field_like, port_of, who
+from hostloom.inventory.sources.problems import quoted
+from hostloom.inventory.sources.yaml_values import Node, Pair, read_nodes
 
 Names = list[tuple[str, int]]
 

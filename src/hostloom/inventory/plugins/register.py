@@ -107,13 +107,13 @@ class PluginRegister(Generic[T]):
 
 
 def refuse_taken(name: str, holder: object) -> NoReturn:
-    from hostloom.inventory.errors import PluginAlreadyRegistered
+    from hostloom.inventory.plugins.errors import PluginAlreadyRegistered
 
     raise PluginAlreadyRegistered(f"the name {name!r} is taken by the plugin {holder!r}")
 
 
 def refuse_unknown(name: str, known: list[str]) -> NoReturn:
-    from hostloom.inventory.errors import PluginNotRegistered
+    from hostloom.inventory.plugins.errors import PluginNotRegistered
 
     hint = did_you_mean(str(name), known) or (f"; there are {', '.join(known)}" if known else "")
     raise PluginNotRegistered(f"plugin {name!r} is not registered or installed{hint}")

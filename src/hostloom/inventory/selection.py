@@ -10,7 +10,7 @@ from itertools import islice
 from hostloom.inventory.filters import F
 from hostloom.inventory.host import ATTRIBUTES, MISSING, Host
 from hostloom.inventory.inventory import Inventory
-from hostloom.inventory.yaml_scalars2 import plain_value
+from hostloom.inventory.sources.yaml_scalars import plain_value
 from hostloom.secrets import is_secret_name
 from hostloom.suggest import did_you_mean
 

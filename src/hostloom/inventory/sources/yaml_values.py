@@ -26,7 +26,7 @@ from yaml.cyaml import CParser  # type: ignore[attr-defined]
 from yaml.reader import ReaderError
 
 from hostloom.inventory.sources.problems import Problems, quoted, read_bytes, read_text
-from hostloom.inventory.yaml_scalars2 import TAG, plain_value, tagged_value
+from hostloom.inventory.sources.yaml_scalars import TAG, plain_value, tagged_value
 from hostloom.secrets import is_secret_name
 
 Node = tuple[Any, int, Any]

@@ -1,6 +1,6 @@
 """Plugins that reach a host: `Ssh` for commands and files, `Cli` for a device's prompt."""
 
-from hostloom.connections.cli import Cli
+from hostloom.connections.device.cli import Cli
 from hostloom.connections.errors import (
     AuthenticationError,
     CommandError,
@@ -12,9 +12,9 @@ from hostloom.connections.errors import (
     ParseError,
     SudoError,
 )
-from hostloom.connections.gate import OutsideChangeError
+from hostloom.connections.permit import OutsideChangeError
 from hostloom.connections.result import CommandResult
-from hostloom.connections.ssh import Ssh
+from hostloom.connections.ssh.client import Ssh
 
 __all__ = [
     "AuthenticationError",

@@ -4,14 +4,14 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from hostloom.connections.errors import CommandError, ConnectError
-from hostloom.connections.gate import Gate, current_gate
 from hostloom.connections.options import Login, read_options
+from hostloom.connections.permit import Gate, current_gate
 from hostloom.connections.result import CommandResult
 
 if TYPE_CHECKING:
     import asyncio
 
-    from hostloom.connections.line import Line
+    from hostloom.connections.transport.reconnecting import Line
 
 
 class Plugin:
@@ -50,7 +50,7 @@ class Plugin:
         extras: Mapping[str, Any] | None,
         configuration: object,
     ) -> "Line":
-        from hostloom.connections.line import Line
+        from hostloom.connections.transport.reconnecting import Line
 
         if not login.hostname:
             raise ValueError("the host has no hostname")

@@ -12,7 +12,7 @@ from itertools import chain, groupby
 from types import ModuleType
 from typing import Any, Self
 
-from hostloom.connections.gate import current_gate
+from hostloom.connections.permit import current_gate
 from hostloom.fleet import Result, Task
 from hostloom.fleet.tracebacks import release_frames
 from hostloom.inventory import Masker

@@ -9,8 +9,8 @@ from time import monotonic, sleep
 from types import CoroutineType
 from typing import TYPE_CHECKING, Any, cast
 
-from hostloom.connections.bridge import poll_interval
-from hostloom.connections.gate import Gate, current_gate, is_unbegun
+from hostloom.connections.permit import Gate, current_gate, is_unbegun
+from hostloom.connections.transport.loops import poll_interval
 from hostloom.graph.steps import note_failure
 from hostloom.inventory import Masker
 from hostloom.job.frames import user_traceback, users_locals

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import asyncssh
 from asyncssh.stream import SSHServerStreamSession
 
-from hostloom.connections.wire import Wire
+from hostloom.connections.transport.batching import Wire
 from hostloom.lab.host import LabHost
 from hostloom.lab.interpreter import Process, as_written
 from hostloom.lab.sftp import Files

@@ -14,15 +14,15 @@ from typing import Any
 import asyncssh
 from asyncssh.saslprep import saslprep
 
-from hostloom.connections import descriptors
 from hostloom.connections.errors import AuthenticationError, ConnectError
-from hostloom.connections.host_keys import HostKeyCheck
-from hostloom.connections.identities import keys_to_offer
-from hostloom.connections.link import Link
-from hostloom.connections.sharing import Board
-from hostloom.connections.target import Target
-from hostloom.connections.tuning import tuned
-from hostloom.connections.wire import Wire
+from hostloom.connections.openssh.algorithms import tuned
+from hostloom.connections.openssh.client_keys import keys_to_offer
+from hostloom.connections.openssh.host_keys import HostKeyCheck
+from hostloom.connections.openssh.target import Target
+from hostloom.connections.transport import descriptors
+from hostloom.connections.transport.batching import Wire
+from hostloom.connections.transport.connection import Link
+from hostloom.connections.transport.shared import Board
 
 MAX_DROPS = 7
 _THROTTLED_HANDSHAKES = 8  # sshd begins to drop them at ten

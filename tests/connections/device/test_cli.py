@@ -27,12 +27,12 @@ from hostloom import (
     TaskCancelledError,
     changes,
 )
-from hostloom.connections import dialects
-from hostloom.connections.device import driver_for
-from hostloom.connections.gate import Gate, current_gate
+from hostloom.connections.device import dialects
+from hostloom.connections.device.dialogue import driver_for
+from hostloom.connections.permit import Gate, current_gate
 from hostloom.inventory import ConnectionOptions
 from tests.connections.conftest import lab_login
-from tests.connections.devices import Ios, Junos
+from tests.connections.device.devices import Ios, Junos
 from tests.openssh import eventually, keygen, public
 
 

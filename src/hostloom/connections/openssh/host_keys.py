@@ -9,9 +9,14 @@ from contextlib import suppress
 import asyncssh
 
 from hostloom.connections.errors import HostKeyError
-from hostloom.connections.known_hosts import Key, KnownHosts, add_known_host, read_known_hosts
-from hostloom.connections.target import Trust
-from hostloom.connections.tuning import Tuned
+from hostloom.connections.openssh.algorithms import Tuned
+from hostloom.connections.openssh.known_hosts import (
+    Key,
+    KnownHosts,
+    add_known_host,
+    read_known_hosts,
+)
+from hostloom.connections.openssh.target import Trust
 
 
 class HostKeyCheck:

@@ -15,16 +15,16 @@ from typing import Any
 
 import asyncssh
 
-from hostloom.connections.bridge import background_loop, checkpoint, wait_on
 from hostloom.connections.errors import (
     CommandTimeoutError,
     ConnectError,
     ConnectionLostError,
     OutputLimitError,
 )
-from hostloom.connections.line import Line
-from hostloom.connections.link import Link
-from hostloom.connections.target import CONNECT_TIMEOUT
+from hostloom.connections.openssh.target import CONNECT_TIMEOUT
+from hostloom.connections.transport.connection import Link
+from hostloom.connections.transport.loops import background_loop, checkpoint, wait_on
+from hostloom.connections.transport.reconnecting import Line
 
 
 class Terminal(asyncssh.SSHClientSession[bytes]):

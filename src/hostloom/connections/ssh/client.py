@@ -8,12 +8,12 @@ import stat
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 from typing import Any, TypeVar, overload
 
-from hostloom.connections.bridge import await_on, background_loop, wait_on
 from hostloom.connections.errors import CommandError, SudoError
-from hostloom.connections.gate import claim_local_file, must_be_awaited, require_change
 from hostloom.connections.options import Login
+from hostloom.connections.permit import claim_local_file, must_be_awaited, require_change
 from hostloom.connections.plugin import Plugin, check_timeout
 from hostloom.connections.result import CommandResult
+from hostloom.connections.transport.loops import await_on, background_loop, wait_on
 
 T = TypeVar("T")
 Path = str | os.PathLike[str]
@@ -163,7 +163,7 @@ class Ssh(Plugin):
         sudo: bool | str,
         check: bool,
     ) -> CommandResult:
-        from hostloom.connections.command import (
+        from hostloom.connections.ssh.command import (
             WRONG_PASSWORD,
             PasswordlessSudoSession,
             Session,
@@ -199,7 +199,7 @@ class Ssh(Plugin):
         return result
 
     async def _get(self, remote: Path, local: Path | None, timeout: float | None) -> bytes | None:
-        from hostloom.connections.transfer import download, read
+        from hostloom.connections.ssh.sftp import download, read
 
         check_timeout(timeout)
         line, path = self._line, os.fspath(remote)
@@ -211,7 +211,7 @@ class Ssh(Plugin):
     async def _put(
         self, local: Path | bytes, remote: Path, mode: int | None, timeout: float | None
     ) -> None:
-        from hostloom.connections.transfer import upload
+        from hostloom.connections.ssh.sftp import upload
 
         check_timeout(timeout)
         if mode is not None and not _is_mode(mode):

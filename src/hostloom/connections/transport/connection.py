@@ -8,9 +8,9 @@ from typing import TypeVar
 
 import asyncssh
 
-from hostloom.connections import descriptors
-from hostloom.connections.bridge import GRACE
-from hostloom.connections.sharing import Board
+from hostloom.connections.transport import descriptors
+from hostloom.connections.transport.loops import GRACE
+from hostloom.connections.transport.shared import Board
 
 T = TypeVar("T")
 

@@ -17,7 +17,7 @@ from netmiko.ssh_dispatcher import CLASS_MAPPER
 from ntc_templates.parse import ParsingException, parse_output
 from textfsm import TextFSMError
 
-from hostloom.connections.bridge import GRACE
+from hostloom.connections.device.terminal import Terminal, on_terminal
 from hostloom.connections.errors import (
     AuthenticationError,
     CommandError,
@@ -26,8 +26,8 @@ from hostloom.connections.errors import (
     ConnectionLostError,
     ParseError,
 )
-from hostloom.connections.line import Line
-from hostloom.connections.terminal import Terminal, on_terminal
+from hostloom.connections.transport.loops import GRACE
+from hostloom.connections.transport.reconnecting import Line
 from hostloom.suggest import did_you_mean
 
 # NAPALM's names, so that one inventory serves both.

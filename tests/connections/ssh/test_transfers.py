@@ -6,7 +6,7 @@ import random
 import pytest
 
 from hostloom import CommandTimeoutError, ConnectionLostError, OutputLimitError, OutsideChangeError
-from hostloom.connections.gate import Gate, current_gate
+from hostloom.connections.permit import Gate, current_gate
 from hostloom.lab import Fault
 from tests.connections.conftest import lab_login
 

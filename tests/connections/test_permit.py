@@ -5,7 +5,7 @@ from unittest.mock import create_autospec
 import pytest
 
 from hostloom import Ssh
-from hostloom.connections.gate import Gate, current_gate, is_unbegun
+from hostloom.connections.permit import Gate, current_gate, is_unbegun
 from tests.connections.conftest import lab_login
 
 

@@ -14,9 +14,9 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from hostloom.connections.openssh.file_cache import Parsed, Stamp, read_lines, stamp
+from hostloom.connections.openssh.patterns import is_pattern, matcher
 from hostloom.connections.options import Login
-from hostloom.connections.parsed import Parsed, Stamp, read_lines, stamp
-from hostloom.connections.patterns import is_pattern, matcher
 
 _LINE = re.compile(r"(\w+)(?:(?:\s*=\s*|\s+)(.*))?", re.A)
 _TYPESET = re.compile("^[\u2018\u201c]|[\u201d\u200b]")

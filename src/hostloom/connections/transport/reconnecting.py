@@ -7,17 +7,17 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import TypeVar
 
-from hostloom.connections.bridge import is_current, wait_on
-from hostloom.connections.dial import back_off, dial
 from hostloom.connections.errors import (
     AuthenticationError,
     CommandTimeoutError,
     ConnectError,
     ConnectionLostError,
 )
-from hostloom.connections.link import Link, NotSent
+from hostloom.connections.openssh.target import resolve
 from hostloom.connections.options import Login, Options
-from hostloom.connections.target import resolve
+from hostloom.connections.transport.connection import Link, NotSent
+from hostloom.connections.transport.login import back_off, dial
+from hostloom.connections.transport.loops import is_current, wait_on
 
 T = TypeVar("T")
 

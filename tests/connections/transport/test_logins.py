@@ -11,7 +11,8 @@ import psutil
 import pytest
 
 from hostloom import AuthenticationError, ConnectError, ConnectionLostError, HostKeyError, Ssh
-from hostloom.connections import known_hosts, ssh_config
+from hostloom.connections.openssh import config as ssh_config
+from hostloom.connections.openssh import known_hosts
 from tests.connections.conftest import lab_login
 from tests.openssh import Sshd, eventually, free_port, keygen, public, ssh_agent
 

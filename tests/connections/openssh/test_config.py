@@ -4,9 +4,9 @@ import subprocess
 
 import pytest
 
+from hostloom.connections.openssh.config import SshConfig
+from hostloom.connections.openssh.target import resolve
 from hostloom.connections.options import Login, read_options
-from hostloom.connections.ssh_config import SshConfig
-from hostloom.connections.target import resolve
 from tests.openssh import require_openssh
 
 

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import asyncssh
 
-from hostloom.connections.parsed import Parsed
-from hostloom.connections.sharing import Board
-from hostloom.connections.target import Identities
+from hostloom.connections.openssh.file_cache import Parsed
+from hostloom.connections.openssh.target import Identities
+from hostloom.connections.transport.shared import Board
 
 _USUAL = ("id_ed25519", "id_ecdsa", "id_rsa")
 

@@ -9,9 +9,9 @@ from typing import Any
 
 import asyncssh
 
-from hostloom.connections.bridge import GRACE
 from hostloom.connections.errors import ConnectionLostError, OutputLimitError
-from hostloom.connections.link import Link, NotSent
+from hostloom.connections.transport.connection import Link, NotSent
+from hostloom.connections.transport.loops import GRACE
 
 WRONG_PASSWORD = "sudo refused the password"
 _DENIED = "sudo refused to run the command"

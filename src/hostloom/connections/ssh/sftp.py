@@ -14,9 +14,9 @@ from typing import Any, BinaryIO
 import asyncssh
 from asyncssh import SFTPAttrs, SFTPClient
 
-from hostloom.connections.bridge import GRACE
 from hostloom.connections.errors import ConnectionLostError, OutputLimitError
-from hostloom.connections.link import Link, NotSent
+from hostloom.connections.transport.connection import Link, NotSent
+from hostloom.connections.transport.loops import GRACE
 
 _CHUNK = 4 * 2**20  # asyncssh keeps a chunk's requests in flight together
 _ERRNOS = {asyncssh.FX_NO_SUCH_FILE: errno.ENOENT, asyncssh.FX_PERMISSION_DENIED: errno.EACCES}

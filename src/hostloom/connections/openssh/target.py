@@ -5,9 +5,9 @@ import os
 import re
 from dataclasses import dataclass, field, replace
 
+from hostloom.connections.openssh.algorithms import Tuning, tuning_of
+from hostloom.connections.openssh.config import Settings, SshConfig, read_config
 from hostloom.connections.options import Login, Options, hops
-from hostloom.connections.ssh_config import Settings, SshConfig, read_config
-from hostloom.connections.tuning import Tuning, tuning_of
 
 CONNECT_TIMEOUT = 20.0
 _MAX_HOPS = 8

@@ -7,16 +7,16 @@ from contextlib import contextmanager
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
-from hostloom.connections import dialects
-from hostloom.connections.bridge import background_loop, checkpoint, poll_interval
+from hostloom.connections.device import dialects
 from hostloom.connections.errors import CommandError, ConnectError
-from hostloom.connections.gate import require_change
 from hostloom.connections.options import Login
+from hostloom.connections.permit import require_change
 from hostloom.connections.plugin import Plugin, check_timeout
 from hostloom.connections.result import CommandResult
+from hostloom.connections.transport.loops import background_loop, checkpoint, poll_interval
 
 if TYPE_CHECKING:
-    from hostloom.connections.device import Device
+    from hostloom.connections.device.dialogue import Device
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f]")
 
@@ -56,7 +56,7 @@ class Cli(Plugin):
     ) -> None:
         """Log in and reach the prompt, or raise a `ConnectError`."""
         self.check_extras(extras)
-        from hostloom.connections.device import Device, driver_for
+        from hostloom.connections.device.dialogue import Device, driver_for
 
         platform = driver_for(platform)
         login = Login(hostname or name, port, username, password)
@@ -104,7 +104,7 @@ class Cli(Plugin):
 
         Raises `ParseError` if there is no template or, unless `allow_empty`, if it finds no row.
         """
-        from hostloom.connections.device import parse
+        from hostloom.connections.device.dialogue import parse
 
         platform = self._opened_device.platform
         return parse(platform, command, self.run(command, timeout=timeout), allow_empty)

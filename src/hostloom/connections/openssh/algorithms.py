@@ -10,7 +10,7 @@ from typing import Any
 import asyncssh
 from asyncssh import encryption, kex, mac, public_key
 
-from hostloom.connections.ssh_config import Settings
+from hostloom.connections.openssh.config import Settings
 
 # The SSH config's lines that matter here, then whether legacy algorithms are on, then the agent.
 Tuning = tuple[tuple[tuple[str, tuple[str, ...]], ...], bool, str]

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from hostloom.connections.errors import ConnectError
 
 if TYPE_CHECKING:
-    from hostloom.connections.link import Link
+    from hostloom.connections.transport.connection import Link
 
 _IDLE = 0.5  # seconds without a command, after which a connection gives way to one that waits
 _STUCK = 60.0  # seconds without a command on any, after which waiting is given up

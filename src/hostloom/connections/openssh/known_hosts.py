@@ -11,8 +11,8 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 
-from hostloom.connections.parsed import Parsed, read_lines
-from hostloom.connections.patterns import is_pattern, matcher
+from hostloom.connections.openssh.file_cache import Parsed, read_lines
+from hostloom.connections.openssh.patterns import is_pattern, matcher
 
 _QUICK_HASHES = 200  # what `vouches` may compute on the event loop
 

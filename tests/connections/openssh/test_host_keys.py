@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from hostloom import HostKeyError
-from hostloom.connections import known_hosts
+from hostloom.connections.openssh import known_hosts
 from tests.connections.conftest import lab_login
 from tests.openssh import Sshd, keygen, public, require_openssh
 

@@ -9,7 +9,7 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 import pytest
 
 from hostloom import Builder, Driver, build
-from hostloom.graph.assemble import assemble
+from hostloom.graph.build.assemble import assemble
 from tests.graph import links
 from tests.graph.making import Recorder, builder, module, refusal
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from rich.console import Console
 
 from hostloom import report
-from hostloom.graph.drawing import Arrow, Box, Drawing
+from hostloom.graph.draw.drawing import Arrow, Box, Drawing
 from hostloom.job.result import Failure, Finding, JobResult, Span, Wave
 
 SECRET = "s3<r&t\"'\\\x1bé-pass"

@@ -8,7 +8,7 @@ from itertools import pairwise
 import pytest
 from playwright.sync_api import sync_playwright
 
-from hostloom.graph.drawing import Arrow, Box, Drawing
+from hostloom.graph.draw.drawing import Arrow, Box, Drawing
 from tests.report.results import (
     HOSTILE,
     audit_of,

@@ -6,10 +6,10 @@ from collections.abc import Awaitable, Callable
 from typing import Any, Generic, Literal, TypeVar
 
 from hostloom.graph.base_driver import BaseDriver, BasePlan
-from hostloom.graph.graph import Graph
-from hostloom.graph.plan import Plan, Values, Watch
-from hostloom.graph.recipe import Recipe
-from hostloom.graph.request import Given, Outputs, Request
+from hostloom.graph.build.graph import Graph
+from hostloom.graph.build.recipe import Recipe
+from hostloom.graph.run.plan import Plan, Values, Watch
+from hostloom.graph.run.request import Given, Outputs, Request
 
 R = TypeVar("R", covariant=True)
 SyncNodes = Literal["thread", "inline"]
@@ -85,7 +85,7 @@ class AsyncDriver(BaseDriver[AsyncPreparedPlan[R]]):
         return (self._sync_nodes,)
 
     def _compile(self, request: Request) -> AsyncPreparedPlan[R]:
-        from hostloom.graph.scheduler import Schedule, offloaded
+        from hostloom.graph.run.scheduler import Schedule, offloaded
 
         plan = Plan(request, offloaded if self._sync_nodes == "thread" else None)
         return AsyncPreparedPlan(plan, Schedule(plan.steps, request.outputs).run)

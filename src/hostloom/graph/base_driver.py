@@ -8,16 +8,16 @@ from functools import cached_property
 from types import MappingProxyType, ModuleType
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar
 
-from hostloom.graph.assemble import assemble
-from hostloom.graph.graph import Graph
+from hostloom.graph.build.assemble import assemble
+from hostloom.graph.build.graph import Graph
+from hostloom.graph.build.recipe import Recipe
 from hostloom.graph.node import InputView, NodeView
-from hostloom.graph.plan import Plan
-from hostloom.graph.recipe import Recipe
-from hostloom.graph.request import Given, Outputs, Request, as_mapping, as_outputs
+from hostloom.graph.run.plan import Plan
+from hostloom.graph.run.request import Given, Outputs, Request, as_mapping, as_outputs
 
 if TYPE_CHECKING:
     from hostloom.graph.caching.explain import CacheStatus
-    from hostloom.graph.drawing import Drawing
+    from hostloom.graph.draw.drawing import Drawing
 
 MAX_PLANS = 256  # that a driver keeps for `execute`; the oldest goes first
 
@@ -139,7 +139,7 @@ class BaseDriver(Generic[P]):
         self, final_vars: Outputs | None = None, *, inputs: Given = None, overrides: Given = None
     ) -> Drawing:
         """The whole graph, or what one request needs of it. Inputs may be missing."""
-        from hostloom.graph.picture import draw
+        from hostloom.graph.draw.picture import draw
 
         return draw(self._graph, final_vars, inputs, overrides)
 

@@ -7,13 +7,13 @@ from collections.abc import Callable, Mapping
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
-from hostloom.graph.assemble import assemble
 from hostloom.graph.async_driver import AsyncDriver, SyncNodes
+from hostloom.graph.build.assemble import assemble
+from hostloom.graph.build.recipe import Part, Recipe, Wrapper
 from hostloom.graph.decorators.bindings import Source, Value
 from hostloom.graph.driver import Driver
 from hostloom.graph.hooks import EVENTS, Hook, listeners
-from hostloom.graph.recipe import Part, Recipe, Wrapper
-from hostloom.graph.request import as_mapping
+from hostloom.graph.run.request import as_mapping
 
 if TYPE_CHECKING:
     from hostloom.graph.caching.store import Store

@@ -7,12 +7,12 @@ from types import MethodType
 from typing import Any, Generic, TypeVar
 
 from hostloom.graph.base_driver import BaseDriver, BasePlan
-from hostloom.graph.graph import Graph
+from hostloom.graph.build.graph import Graph
+from hostloom.graph.build.recipe import Recipe
+from hostloom.graph.build.wiring import refuse
 from hostloom.graph.node import defined_at
-from hostloom.graph.plan import Plan, Values, Watch
-from hostloom.graph.recipe import Recipe
-from hostloom.graph.request import Given, Outputs, Request
-from hostloom.graph.wiring import refuse
+from hostloom.graph.run.plan import Plan, Values, Watch
+from hostloom.graph.run.request import Given, Outputs, Request
 
 R = TypeVar("R", covariant=True)
 
@@ -49,7 +49,7 @@ class PreparedPlan(BasePlan, Generic[R]):
             return watch.built(self._compute(values), build)
 
     def _generate(self) -> None:
-        from hostloom.graph.codegen import generate_body, generate_run
+        from hostloom.graph.run.codegen import generate_body, generate_run
 
         if self._generated:
             return

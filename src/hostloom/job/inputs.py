@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
-from hostloom.graph.graph import Graph
+from hostloom.graph.build.graph import Graph
 from hostloom.graph.node import Node
 from hostloom.graph.types.forms import type_name
 from hostloom.inventory import Host

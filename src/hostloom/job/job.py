@@ -11,7 +11,7 @@ from typing import Any, TypedDict, TypeVar, Unpack
 from hostloom.fleet import AsyncioRunner, Fleet, RunOptions, ThreadedRunner, driving
 from hostloom.fleet.handles import AsyncRunHandle, AsyncRunStream, RunHandle, RunStream
 from hostloom.graph import Builder
-from hostloom.graph.drawing import Drawing
+from hostloom.graph.draw.drawing import Drawing
 from hostloom.inventory import Host, Hosts, Inventory
 from hostloom.job.errors import JobRefusedError
 from hostloom.job.picture import draw

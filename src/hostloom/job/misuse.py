@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 from collections.abc import Sequence
 
-from hostloom.graph.graph import Graph
+from hostloom.graph.build.graph import Graph
 from hostloom.graph.marks import marks_of
 from hostloom.graph.node import Node
 from hostloom.job.needs import Needs

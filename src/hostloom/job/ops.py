@@ -8,10 +8,10 @@ from functools import partial
 from typing import Any
 
 from hostloom.connections import CommandResult
-from hostloom.graph.graph import Graph
+from hostloom.graph.build.graph import Graph
+from hostloom.graph.build.recipe import Recipe
 from hostloom.graph.node import Node
-from hostloom.graph.recipe import Recipe
-from hostloom.graph.steps import make_step
+from hostloom.graph.run.steps import make_step
 from hostloom.inventory import connection_capabilities
 from hostloom.job.applying import LOST, Applier
 from hostloom.job.errors import EarlierRunError, VerdictError

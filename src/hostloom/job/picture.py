@@ -1,6 +1,6 @@
 """A job's request as a drawing, with each node's scope and stage."""
 
-from hostloom.graph.drawing import Arrow, Box, Drawing
+from hostloom.graph.draw.drawing import Arrow, Box, Drawing
 from hostloom.graph.types.forms import type_name
 from hostloom.job.preflight import Plan
 from hostloom.job.roles import change_of, gathers, is_verdict

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any
 
-from hostloom.graph.graph import Graph
+from hostloom.graph.build.graph import Graph
 from hostloom.graph.types.annotations import Unresolved
 from hostloom.graph.types.forms import type_name
 from hostloom.inventory import Host, PluginNotRegistered

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 if TYPE_CHECKING:
-    from hostloom.graph.drawing import Drawing
+    from hostloom.graph.draw.drawing import Drawing
 
 Status = Literal["failed", "timed_out", "cancelled", "not_started", "rolled_back", "unknown"]
 

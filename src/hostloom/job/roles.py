@@ -10,7 +10,7 @@ from types import NoneType, UnionType
 from typing import Annotated, Any, Union, cast, get_args, get_origin
 
 from hostloom.connections import Cli, Ssh
-from hostloom.graph.graph import Graph
+from hostloom.graph.build.graph import Graph
 from hostloom.graph.node import Node, Param, defined_at
 from hostloom.graph.types.annotations import Unresolved
 from hostloom.inventory import Host

@@ -24,7 +24,7 @@ from hostloom.fleet import (
 )
 from hostloom.fleet.events import Emit
 from hostloom.graph.hooks import Run
-from hostloom.graph.steps import RUN
+from hostloom.graph.run.steps import RUN
 from hostloom.inventory import Host
 from hostloom.job.announcer import Announcer
 from hostloom.job.applying import Applier

@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from typing import Any
 
-from hostloom.graph.assemble import assemble, conditions
-from hostloom.graph.graph import Graph
-from hostloom.graph.recipe import Recipe
+from hostloom.graph.build.assemble import assemble, conditions
+from hostloom.graph.build.graph import Graph
+from hostloom.graph.build.recipe import Recipe
 from hostloom.inventory import Host
 from hostloom.job.problems import Problems
 from hostloom.job.roles import adapt, change_of

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from hostloom.connections.permit import Gate, current_gate, is_unbegun
 from hostloom.connections.transport.loops import poll_interval
-from hostloom.graph.steps import note_failure
+from hostloom.graph.run.steps import note_failure
 from hostloom.inventory import Masker
 from hostloom.job.frames import user_traceback, users_locals
 from hostloom.job.result import ChangeState

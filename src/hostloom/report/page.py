@@ -20,7 +20,7 @@ from hostloom.report.timeline import timeline_of
 from hostloom.report.values import as_text
 
 if TYPE_CHECKING:
-    from hostloom.graph.drawing import Drawing
+    from hostloom.graph.draw.drawing import Drawing
     from hostloom.job.result import JobResult
 
 # The sections above the table stop here; the table and its rows' details hold everything.

@@ -16,7 +16,7 @@ from rich.table import Table
 from rich.text import Text
 
 from hostloom.fleet import HostCompleted, HostProgress, HostStarted
-from hostloom.graph.drawing import visible
+from hostloom.graph.draw.drawing import visible
 from hostloom.job import WaveEnded, WaveStarted
 from hostloom.report.digest import status_of, totals_of
 from hostloom.report.screen import STYLES, Piece, Screen, tallied

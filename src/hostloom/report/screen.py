@@ -7,7 +7,7 @@ from rich.console import Console
 from rich.segment import Segment, Segments
 from rich.style import Style
 
-from hostloom.graph.drawing import visible
+from hostloom.graph.draw.drawing import visible
 from hostloom.report.digest import TONES
 from hostloom.report.text import diff_lines, inert, name_hosts, tally
 

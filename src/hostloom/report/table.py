@@ -6,7 +6,7 @@ from itertools import groupby, islice
 
 from rich.cells import cell_len
 
-from hostloom.graph.drawing import visible
+from hostloom.graph.draw.drawing import visible
 from hostloom.report.digest import TONES, URGENCY, VERDICTS, Digest
 from hostloom.report.screen import Piece, Screen
 from hostloom.report.text import count, spoken

@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterator, Mapping
 from itertools import islice
 
-from hostloom.graph.drawing import visible
+from hostloom.graph.draw.drawing import visible
 
 _BEYOND_PLAIN_ASCII = re.compile(r"[^ -~\n\t]+")
 _HUNK = re.compile(r"^@@ -\d|^--- .*\n\+\+\+ ", re.M)

@@ -4,7 +4,7 @@ import itertools
 import pytest
 
 from hostloom import OutputCheckError, build, retry
-from hostloom.graph.assemble import assemble
+from hostloom.graph.build.assemble import assemble
 from hostloom.graph.marks import mark, marks_of
 from tests.graph.making import builder, every_way, module, of, refusal, threaded
 

@@ -9,7 +9,7 @@ from typing import Any
 from hostloom.cli.flags import HostFlags
 from hostloom.cli.hosts.selection import require_fleet
 from hostloom.cli.statuses import OK, Refusal
-from hostloom.graph.drawing import visible
+from hostloom.graph.draw.drawing import visible
 from hostloom.inventory import Host, Masker, is_secret_name
 from hostloom.inventory.settings import FIELDS
 from hostloom.report.text import count

@@ -4,8 +4,8 @@ import json
 from collections.abc import Sequence
 
 from hostloom.cli.statuses import Refusal
-from hostloom.graph.assemble import conditions
-from hostloom.graph.recipe import Recipe
+from hostloom.graph.build.assemble import conditions
+from hostloom.graph.build.recipe import Recipe
 from hostloom.job import Job
 from hostloom.job.convert import convert_text
 from hostloom.secrets import MASK

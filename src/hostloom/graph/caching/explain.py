@@ -7,8 +7,8 @@ from typing import Literal, NamedTuple
 
 from hostloom.graph.caching.session import Held, sessions
 from hostloom.graph.caching.subject import subject_of
-from hostloom.graph.request import Request
-from hostloom.graph.steps import bare_step
+from hostloom.graph.run.request import Request
+from hostloom.graph.run.steps import bare_step
 
 
 class CacheStatus(NamedTuple):

@@ -9,6 +9,7 @@ from functools import cached_property, partial
 from hashlib import sha256
 from typing import Any, NamedTuple
 
+from hostloom.graph.build.recipe import Recipe
 from hostloom.graph.caching import entries
 from hostloom.graph.caching.entries import Entry, Summary
 from hostloom.graph.caching.files import UncacheableError, files_digest
@@ -17,7 +18,6 @@ from hostloom.graph.caching.settings import settings
 from hostloom.graph.caching.store import Store
 from hostloom.graph.caching.subject import Subject
 from hostloom.graph.node import Node
-from hostloom.graph.recipe import Recipe
 
 UNLOADED: Any = object()
 

@@ -12,12 +12,12 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+from hostloom.graph.build.recipe import Recipe
 from hostloom.graph.caching.session import UNLOADED, Held, Session, sessions
 from hostloom.graph.caching.subject import Subject, subject_of
 from hostloom.graph.hooks import Hook, Run
-from hostloom.graph.recipe import Recipe
-from hostloom.graph.request import Request
-from hostloom.graph.steps import RUN, Call, Step, observed
+from hostloom.graph.run.request import Request
+from hostloom.graph.run.steps import RUN, Call, Step, observed
 
 Need = tuple[Callable[[], Any], bool]  # a call, and whether it is to be awaited
 Script = Generator[Need, Any, object]
@@ -117,7 +117,7 @@ def _player(awaits: bool, threaded: bool) -> Callable[[Script], Any]:
     """If it is `threaded`, an async step keeps hashing and the store off the event loop."""
     if not awaits:
         return _play
-    from hostloom.graph.scheduler import in_thread
+    from hostloom.graph.run.scheduler import in_thread
 
     return partial(_aplay, in_thread(_advance) if threaded else _advance_inline)
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 import sys
 from typing import NamedTuple
 
+from hostloom.graph.build.recipe import Recipe
 from hostloom.graph.caching.policy import Policy
 from hostloom.graph.calling import by_position
 from hostloom.graph.marks import marks_of
-from hostloom.graph.recipe import Recipe
-from hostloom.graph.steps import Step, checks_type
+from hostloom.graph.run.steps import Step, checks_type
 
 # Bytecode and the standard library are read as this interpreter has them.
 _PYTHON = sys.implementation.name, tuple(sys.version_info)

@@ -8,17 +8,17 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
+from hostloom.graph.build.discovery import Found, functions_of
+from hostloom.graph.build.graph import Graph
+from hostloom.graph.build.recipe import Part, Recipe
+from hostloom.graph.build.wiring import declaration_problems, refuse, wire
 from hostloom.graph.decorators.bindings import Source, bind
 from hostloom.graph.decorators.conditions import Condition, variant_name
 from hostloom.graph.decorators.expand import expand
 from hostloom.graph.decorators.pipes import step_conditions
-from hostloom.graph.discovery import Found, functions_of
-from hostloom.graph.graph import Graph
 from hostloom.graph.marks import NOTHING, marks_of
 from hostloom.graph.node import Node, Param, defined_at
-from hostloom.graph.recipe import Part, Recipe
 from hostloom.graph.signature import Reader
-from hostloom.graph.wiring import declaration_problems, refuse, wire
 from hostloom.suggest import did_you_mean
 
 

@@ -11,12 +11,12 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from hostloom.graph.build.recipe import Recipe
 from hostloom.graph.calling import by_name, by_position, without_keyword_only
 from hostloom.graph.decorators.output_checks import OutputCheckError
 from hostloom.graph.hooks import Hook, announcing, listeners
 from hostloom.graph.node import Node
 from hostloom.graph.notes import add_note
-from hostloom.graph.recipe import Recipe
 
 RUN = "<run>"  # the name of the `hooks.Run` among a run's values
 

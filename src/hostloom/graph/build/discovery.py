@@ -7,9 +7,9 @@ from collections.abc import Callable
 from types import FunctionType, ModuleType
 from typing import Any
 
+from hostloom.graph.build.recipe import Part, Recipe
 from hostloom.graph.marks import marks_of
 from hostloom.graph.node import defined_at
-from hostloom.graph.recipe import Part, Recipe
 
 Found = tuple[Part, str, Callable[..., Any]]  # a function, under its name
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from unicodedata import east_asian_width
 
 if TYPE_CHECKING:
-    from hostloom.graph.drawing import Box, Drawing
+    from hostloom.graph.draw.drawing import Box, Drawing
 
 _MARGIN, _HEADING, _COLUMN_GAP, _ROW_GAP, _LINE = 20, 22, 44, 14, 15
 _LONGEST_LINE = 44

@@ -11,8 +11,8 @@ from collections.abc import Callable, Mapping
 from itertools import count
 from typing import Any
 
-from hostloom.graph.plan import Plan, Values
-from hostloom.graph.steps import RUN, Step, note_failure
+from hostloom.graph.run.plan import Plan, Values
+from hostloom.graph.run.steps import RUN, Step, note_failure
 from hostloom.graph.types.values import ValueCheck
 
 _FEW_OUTPUTS = 16  # for more, filling a copy of a ready dict beats growing a new one

@@ -10,8 +10,8 @@ from dataclasses import replace
 from heapq import heappop, heappush
 from typing import Any
 
-from hostloom.graph.plan import Values
-from hostloom.graph.steps import Call, Step, note_failure
+from hostloom.graph.run.plan import Values
+from hostloom.graph.run.steps import Call, Step, note_failure
 
 
 def offloaded(step: Step) -> Step:

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from hostloom import Builder, Driver, Hook, InputView, build, exclude, value
-from hostloom.graph.assemble import assemble, conditions
+from hostloom.graph.build.assemble import assemble, conditions
 from tests.graph import links
 from tests.graph.making import builder, every_way, looped, module, of, refusal
 

@@ -5,7 +5,7 @@ import pytest
 from hostloom import build, parameterize, value
 from tests.graph import links
 from tests.graph.making import builder, of, refusal
-from tests.graph.test_agreement import random_case
+from tests.graph.run.test_agreement import random_case
 
 
 def test_the_whole_graph_is_drawn_with_types():

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
-from hostloom.graph.graph import Graph
+from hostloom.graph.build.graph import Graph
+from hostloom.graph.build.recipe import Recipe
 from hostloom.graph.marks import NOTHING
-from hostloom.graph.recipe import Recipe
 from hostloom.graph.types.questions import UnresolvedError
 from hostloom.graph.types.values import ValueCheck
 from hostloom.suggest import hints

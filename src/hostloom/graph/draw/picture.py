@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from hostloom.graph.drawing import Arrow, Box, Drawing, Kind
-from hostloom.graph.graph import Graph
+from hostloom.graph.build.graph import Graph
+from hostloom.graph.build.wiring import refuse
+from hostloom.graph.draw.drawing import Arrow, Box, Drawing, Kind
 from hostloom.graph.node import Node
-from hostloom.graph.request import Given, Outputs, as_mapping, as_outputs
+from hostloom.graph.run.request import Given, Outputs, as_mapping, as_outputs
 from hostloom.graph.types.forms import type_name
-from hostloom.graph.wiring import refuse
 
 
 def draw(graph: Graph, final_vars: Outputs | None, inputs: Given, overrides: Given) -> Drawing:

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from hostloom.graph.build.wiring import refuse
 from hostloom.graph.hooks import Run
-from hostloom.graph.request import Given, Request, as_mapping
-from hostloom.graph.steps import RUN, Step, bare_step, note_failure, observed
-from hostloom.graph.wiring import refuse
+from hostloom.graph.run.request import Given, Request, as_mapping
+from hostloom.graph.run.steps import RUN, Step, bare_step, note_failure, observed
 
 Values = dict[str, Any]
 

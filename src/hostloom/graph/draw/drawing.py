@@ -117,7 +117,7 @@ class Drawing:
 
     def to_svg(self) -> str:
         """A finished picture, laid out without Graphviz."""
-        from hostloom.graph.svg import render
+        from hostloom.graph.draw.svg import render
 
         return render(self)
 

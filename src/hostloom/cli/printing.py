@@ -7,7 +7,7 @@ from contextlib import contextmanager, redirect_stderr, redirect_stdout
 from dataclasses import dataclass
 from typing import Any
 
-from hostloom.job.visit import mask_here
+from hostloom.job.running.host_run import mask_here
 
 
 @dataclass

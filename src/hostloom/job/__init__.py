@@ -1,5 +1,6 @@
 """A graph on a fleet: scopes, the pre-flight, stages, rollouts and the journal."""
 
+from hostloom.job.changes.rollout import Apply, DryRun
 from hostloom.job.declarations import ByHost, Connection, changes, verdict
 from hostloom.job.errors import (
     EarlierRunError,
@@ -12,7 +13,6 @@ from hostloom.job.events import HostOutcome, WaveEnded, WaveStarted
 from hostloom.job.job import Job
 from hostloom.job.journal.history import JournalReport, read_journal
 from hostloom.job.result import Failure, Finding, JobResult, Span, Wave
-from hostloom.job.rollout import Apply, DryRun
 
 __all__ = [
     "Apply",

@@ -9,7 +9,7 @@ from hostloom.fleet import HostCompleted, HostProgress, HostStarted, MultiResult
 from hostloom.fleet.events import Emit
 from hostloom.inventory import Host
 from hostloom.job.ledger import Ledger
-from hostloom.job.routes import Route
+from hostloom.job.planning.stage_plan import Route
 
 
 class Announcer:

@@ -13,16 +13,22 @@ from hostloom.fleet.handles import AsyncRunHandle, AsyncRunStream, RunHandle, Ru
 from hostloom.graph import Builder
 from hostloom.graph.draw.drawing import Drawing
 from hostloom.inventory import Host, Hosts, Inventory
+from hostloom.job.changes.rollout import Apply, DryRun
 from hostloom.job.errors import JobRefusedError
-from hostloom.job.picture import draw
-from hostloom.job.preflight import Plan, check_changes, check_connections, check_runner, make_plan
-from hostloom.job.problems import Problems
+from hostloom.job.planning.picture import draw
+from hostloom.job.planning.preflight import (
+    Plan,
+    check_changes,
+    check_connections,
+    check_runner,
+    make_plan,
+)
+from hostloom.job.planning.problems import Problems
+from hostloom.job.planning.roles import awaits
+from hostloom.job.planning.variants import Variants
 from hostloom.job.result import JobResult
-from hostloom.job.roles import awaits
-from hostloom.job.rollout import Apply, DryRun
 from hostloom.job.run import JobRun
 from hostloom.job.secrets import Secrets, given_secrets, secrets_in
-from hostloom.job.variants import Variants
 from hostloom.suggest import did_you_mean
 
 S = TypeVar("S")

@@ -10,18 +10,18 @@ from typing import Any
 
 from hostloom.fleet import TaskCancelledError, TaskLostError, TaskTimeoutError
 from hostloom.inventory import Host
-from hostloom.job.applying import LOST, Applier
+from hostloom.job.changes.applying import LOST, Applier
 from hostloom.job.declarations import ByHost
 from hostloom.job.errors import EarlierRunError, UndoError
 from hostloom.job.events import HostOutcome
 from hostloom.job.frames import error_text
-from hostloom.job.ops import reason_of
-from hostloom.job.picture import draw
-from hostloom.job.preflight import Plan
+from hostloom.job.planning.picture import draw
+from hostloom.job.planning.preflight import Plan
+from hostloom.job.planning.roles import change_of
 from hostloom.job.result import ChangeState, Failure, Finding, JobResult, Span, Status, Wave
-from hostloom.job.roles import change_of
+from hostloom.job.running.host_run import Trace
+from hostloom.job.running.steps import reason_of
 from hostloom.job.secrets import Secrets
-from hostloom.job.visit import Trace
 
 
 class Ledger:

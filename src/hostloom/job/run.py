@@ -27,20 +27,20 @@ from hostloom.graph.hooks import Run
 from hostloom.graph.run.steps import RUN
 from hostloom.inventory import Host
 from hostloom.job.announcer import Announcer
-from hostloom.job.applying import Applier
+from hostloom.job.changes.applying import Applier
+from hostloom.job.changes.rollout import Apply, DryRun
+from hostloom.job.changes.waves import Waves
 from hostloom.job.events import WaveEnded, WaveStarted
 from hostloom.job.journal.recorder import Recorder
 from hostloom.job.ledger import Ledger
-from hostloom.job.leg import Leg
-from hostloom.job.preflight import Plan
+from hostloom.job.planning.preflight import Plan
+from hostloom.job.planning.roles import awaits, gathered_name
+from hostloom.job.planning.stage_plan import Route, host_routes, shared_routes
 from hostloom.job.result import JobResult, Wave
-from hostloom.job.roles import awaits, gathered_name
-from hostloom.job.rollout import Apply, DryRun
-from hostloom.job.routes import Route, host_routes, shared_routes
+from hostloom.job.running.stage_run import Leg
+from hostloom.job.running.stage_task import AsyncStage, Stage
+from hostloom.job.running.threads import Threads
 from hostloom.job.secrets import Secrets
-from hostloom.job.stage import AsyncStage, Stage
-from hostloom.job.threads import Threads
-from hostloom.job.waves import Waves
 
 _TIMED_OUT = "the job passed its timeout"
 

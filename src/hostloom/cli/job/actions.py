@@ -19,7 +19,7 @@ from hostloom.fleet import RunnerCapabilityError
 from hostloom.graph import Builder, DiskCache
 from hostloom.job import DryRun, Job
 from hostloom.job.job import Outputs, Request
-from hostloom.job.preflight import HOW_TO_CHANGE
+from hostloom.job.planning.preflight import HOW_TO_CHANGE
 from hostloom.job.run import JobRun
 from hostloom.report.text import count
 

@@ -7,7 +7,7 @@ from hostloom.cli.statuses import Refusal
 from hostloom.graph.build.assemble import conditions
 from hostloom.graph.build.recipe import Recipe
 from hostloom.job import Job
-from hostloom.job.convert import convert_text
+from hostloom.job.planning.convert import convert_text
 from hostloom.secrets import MASK
 from hostloom.suggest import did_you_mean
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from hostloom.graph.node import Node
+from hostloom.job.changes.rollout import Apply
 from hostloom.job.errors import JobRefusedError, JournalError
 from hostloom.job.frames import error_text, users_locals
 from hostloom.job.journal.commit import Commit, Entry
@@ -17,13 +18,12 @@ from hostloom.job.journal.file import JournalFile
 from hostloom.job.journal.history import History, Record
 from hostloom.job.journal.source import Sources
 from hostloom.job.journal.values import Codec, NotRecordedError
-from hostloom.job.preflight import Plan
-from hostloom.job.problems import Problems
+from hostloom.job.planning.preflight import Plan
+from hostloom.job.planning.problems import Problems
+from hostloom.job.planning.roles import UNDO, change_of, gathers
 from hostloom.job.result import ChangeState
-from hostloom.job.roles import UNDO, change_of, gathers
-from hostloom.job.rollout import Apply
+from hostloom.job.running.host_run import Visit
 from hostloom.job.secrets import Secrets, given_secrets
-from hostloom.job.visit import Visit
 
 
 class Recorder:

@@ -19,8 +19,8 @@ from importlib.util import resolve_name
 from hostloom.graph.node import Node
 from hostloom.job.frames import is_users
 from hostloom.job.journal.digests import canonical
-from hostloom.job.reach import Scope, is_users_module, reach
-from hostloom.job.roles import change_of
+from hostloom.job.journal.reach import Scope, is_users_module, reach
+from hostloom.job.planning.roles import change_of
 
 _MUTATORS = {"add", "append", "extend", "insert", "pop", "remove", "setdefault", "sort", "update"}
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)

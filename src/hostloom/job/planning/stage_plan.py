@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from hostloom.graph.node import Node
-from hostloom.job.inputs import Shape
-from hostloom.job.preflight import Plan
-from hostloom.job.roles import change_of, gathers
-from hostloom.job.variants import Variant
+from hostloom.job.planning.inputs import Shape
+from hostloom.job.planning.preflight import Plan
+from hostloom.job.planning.roles import change_of, gathers
+from hostloom.job.planning.variants import Variant
 
 
 @dataclass(frozen=True, eq=False)

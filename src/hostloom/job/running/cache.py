@@ -3,7 +3,7 @@
 from typing import Any
 
 from hostloom.graph.caching.store import Store
-from hostloom.job.visit import current_visit
+from hostloom.job.running.host_run import current_visit
 
 
 class GuardedStore:

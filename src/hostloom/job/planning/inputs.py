@@ -11,11 +11,11 @@ from hostloom.graph.build.graph import Graph
 from hostloom.graph.node import Node
 from hostloom.graph.types.forms import type_name
 from hostloom.inventory import Host
-from hostloom.job.convert import Converter, is_immutable
-from hostloom.job.problems import Problems
-from hostloom.job.roles import gathers, resource_of
+from hostloom.job.planning.convert import Converter, is_immutable
+from hostloom.job.planning.problems import Problems
+from hostloom.job.planning.roles import gathers, resource_of
+from hostloom.job.planning.variants import Variant
 from hostloom.job.secrets import secrets_in
-from hostloom.job.variants import Variant
 from hostloom.suggest import did_you_mean, one_typo_apart
 
 _MISSING: Any = object()

@@ -11,8 +11,8 @@ from types import CodeType, FunctionType
 from typing import Any, Literal
 
 from hostloom.fleet import PartialResult
-from hostloom.job.ops import Op
-from hostloom.job.visit import Visit
+from hostloom.job.running.host_run import Visit
+from hostloom.job.running.steps import Op
 
 # How a walk tells of each node: not at all, to the task, or as a generator does.
 Telling = Literal["silent", "reported", "yielded"]

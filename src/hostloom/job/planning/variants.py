@@ -13,8 +13,8 @@ from hostloom.graph.build.assemble import assemble, conditions
 from hostloom.graph.build.graph import Graph
 from hostloom.graph.build.recipe import Recipe
 from hostloom.inventory import Host
-from hostloom.job.problems import Problems
-from hostloom.job.roles import adapt, change_of
+from hostloom.job.planning.problems import Problems
+from hostloom.job.planning.roles import adapt, change_of
 
 _FORGOT_BY_HOST = re.compile(r" requires (?:dict|Mapping)\[str, (.+)\] but \S+ returns \1$", re.M)
 _BY_HOST_HINT = r"\g<0>: for every host's value, annotate it ByHost[\1]"

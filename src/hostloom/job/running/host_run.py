@@ -19,7 +19,7 @@ from hostloom.job.secrets import Credentials, secrets_in
 
 if TYPE_CHECKING:
     from hostloom.fleet import Task
-    from hostloom.job.threads import Threads
+    from hostloom.job.running.threads import Threads
 
 
 class Trace:

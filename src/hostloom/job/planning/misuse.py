@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from hostloom.graph.build.graph import Graph
 from hostloom.graph.marks import marks_of
 from hostloom.graph.node import Node
-from hostloom.job.needs import Needs
-from hostloom.job.problems import Problems
-from hostloom.job.reach import reach
-from hostloom.job.roles import change_of, gathers, is_verdict, resource_of
+from hostloom.job.journal.reach import reach
+from hostloom.job.planning.needs import Needs
+from hostloom.job.planning.problems import Problems
+from hostloom.job.planning.roles import change_of, gathers, is_verdict, resource_of
 
 
 def check_misuse(needs: Needs, problems: Problems) -> None:

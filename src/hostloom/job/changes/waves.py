@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 
 from hostloom.inventory import Host
-from hostloom.job.applying import Applier
+from hostloom.job.changes.applying import Applier
+from hostloom.job.changes.rollout import Apply, WaitingHosts
 from hostloom.job.ledger import Ledger
-from hostloom.job.rollout import Apply, WaitingHosts
-from hostloom.job.routes import Route
+from hostloom.job.planning.stage_plan import Route
 
 
 class Waves:

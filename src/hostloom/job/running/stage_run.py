@@ -12,7 +12,7 @@ from hostloom.fleet.processors import Processors
 from hostloom.inventory import Host
 from hostloom.job.ledger import Ledger
 from hostloom.job.result import Span
-from hostloom.job.stage import Stage
+from hostloom.job.running.stage_task import Stage
 
 
 class Leg:

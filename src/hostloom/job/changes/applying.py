@@ -9,15 +9,15 @@ from types import AsyncGeneratorType, GeneratorType
 
 from hostloom.fleet import TaskCancelledError
 from hostloom.graph.node import Node
+from hostloom.job.changes.interruptions import is_interruption
 from hostloom.job.errors import EarlierRunError, JournalError, UndoError
 from hostloom.job.frames import error_text
-from hostloom.job.interruptions import is_interruption
 from hostloom.job.journal.recorder import Recorder
 from hostloom.job.journal.values import NotRecordedError
+from hostloom.job.planning.roles import UNDO, change_of, value_name
 from hostloom.job.result import ChangeState
-from hostloom.job.roles import UNDO, change_of, value_name
-from hostloom.job.scripts import Script, aplay, play
-from hostloom.job.visit import Visit, current_visit, require_done
+from hostloom.job.running.host_run import Visit, current_visit, require_done
+from hostloom.job.running.scripts import Script, aplay, play
 
 _BUDGET_SPENT = "the failure budget is spent"
 

@@ -16,18 +16,18 @@ from hostloom.connections.permit import current_gate
 from hostloom.fleet import Result, Task
 from hostloom.fleet.tracebacks import release_frames
 from hostloom.inventory import Masker
-from hostloom.job.applying import Applier
-from hostloom.job.convert import is_immutable
+from hostloom.job.changes.applying import Applier
 from hostloom.job.frames import error_text
-from hostloom.job.ops import OpMaker
-from hostloom.job.routes import Route
-from hostloom.job.scripts import aplay, play
+from hostloom.job.planning.convert import is_immutable
+from hostloom.job.planning.stage_plan import Route
+from hostloom.job.planning.variants import Variants
+from hostloom.job.running.cache import GuardedStore
+from hostloom.job.running.host_run import Trace, Visit
+from hostloom.job.running.scripts import aplay, play
+from hostloom.job.running.steps import OpMaker
+from hostloom.job.running.threads import Threads
+from hostloom.job.running.walks import Telling, Walk, make_walk
 from hostloom.job.secrets import Credentials, given_secrets, secrets_in
-from hostloom.job.store import GuardedStore
-from hostloom.job.threads import Threads
-from hostloom.job.variants import Variants
-from hostloom.job.visit import Trace, Visit
-from hostloom.job.walks import Telling, Walk, make_walk
 
 _IMMUTABLE = frozenset({str, int, float, bool, type(None)})
 

@@ -14,8 +14,8 @@ from hostloom.graph.build.graph import Graph
 from hostloom.graph.node import Node, Param, defined_at
 from hostloom.graph.types.annotations import Unresolved
 from hostloom.inventory import Host
-from hostloom.job.convert import UNRESOLVED
 from hostloom.job.declarations import ByHost, Change, Connection
+from hostloom.job.planning.convert import UNRESOLVED
 
 HOST = ""  # the resource that is the host itself; any other is a connection plugin's name
 UNDO = "undo."  # starts the name of a parameter that a change has on behalf of its undo

@@ -12,15 +12,15 @@ from hostloom.graph.types.annotations import Unresolved
 from hostloom.graph.types.forms import type_name
 from hostloom.inventory import Host, PluginNotRegistered
 from hostloom.inventory.plugins.connections import connection_plugin
-from hostloom.job.convert import UNRESOLVED
-from hostloom.job.inputs import HostInputs, InputReader
-from hostloom.job.misuse import check_misuse
-from hostloom.job.needs import Needs, find_needs
-from hostloom.job.problems import Problems
-from hostloom.job.roles import awaits, change_of, is_verdict, resource_of
-from hostloom.job.rollout import Apply, DryRun
-from hostloom.job.stages import Stages, check_canaries, find_stages
-from hostloom.job.variants import Variant, Variants
+from hostloom.job.changes.rollout import Apply, DryRun
+from hostloom.job.planning.convert import UNRESOLVED
+from hostloom.job.planning.inputs import HostInputs, InputReader
+from hostloom.job.planning.misuse import check_misuse
+from hostloom.job.planning.needs import Needs, find_needs
+from hostloom.job.planning.problems import Problems
+from hostloom.job.planning.roles import awaits, change_of, is_verdict, resource_of
+from hostloom.job.planning.stages import Stages, check_canaries, find_stages
+from hostloom.job.planning.variants import Variant, Variants
 from hostloom.suggest import did_you_mean
 
 HOW_TO_CHANGE = "pass changes=DryRun() to see it, or Apply() to make it"

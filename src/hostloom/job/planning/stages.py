@@ -10,9 +10,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from hostloom.graph.node import Node
-from hostloom.job.needs import Needs
-from hostloom.job.problems import Problems
-from hostloom.job.roles import change_of, gathers, is_verdict
+from hostloom.job.planning.needs import Needs
+from hostloom.job.planning.problems import Problems
+from hostloom.job.planning.roles import change_of, gathers, is_verdict
 
 
 @dataclass

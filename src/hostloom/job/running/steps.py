@@ -13,11 +13,19 @@ from hostloom.graph.build.recipe import Recipe
 from hostloom.graph.node import Node
 from hostloom.graph.run.steps import make_step
 from hostloom.inventory import connection_capabilities
-from hostloom.job.applying import LOST, Applier
+from hostloom.job.changes.applying import LOST, Applier
 from hostloom.job.errors import EarlierRunError, VerdictError
-from hostloom.job.roles import HOST, UNDO, change_of, gathers, is_verdict, resource_of, value_name
+from hostloom.job.planning.roles import (
+    HOST,
+    UNDO,
+    change_of,
+    gathers,
+    is_verdict,
+    resource_of,
+    value_name,
+)
+from hostloom.job.running.host_run import Visit, current_visit, require_done
 from hostloom.job.secrets import may_hold_secret, secrets_in
-from hostloom.job.visit import Visit, current_visit, require_done
 
 
 @dataclass(slots=True)

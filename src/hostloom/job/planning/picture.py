@@ -2,8 +2,8 @@
 
 from hostloom.graph.draw.drawing import Arrow, Box, Drawing
 from hostloom.graph.types.forms import type_name
-from hostloom.job.preflight import Plan
-from hostloom.job.roles import change_of, gathers, is_verdict
+from hostloom.job.planning.preflight import Plan
+from hostloom.job.planning.roles import change_of, gathers, is_verdict
 
 
 def draw(plan: Plan) -> Drawing:

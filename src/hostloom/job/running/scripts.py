@@ -9,7 +9,7 @@ from collections.abc import Callable, Generator
 from typing import Any
 
 from hostloom.job.journal.commit import Commit
-from hostloom.job.visit import current_visit
+from hostloom.job.running.host_run import current_visit
 
 Script = Generator[Commit | Callable[[], object], Any, object]
 

@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from hostloom.graph.node import Node
-from hostloom.job.roles import change_of, gathers, is_verdict
-from hostloom.job.variants import Variant
+from hostloom.job.planning.roles import change_of, gathers, is_verdict
+from hostloom.job.planning.variants import Variant
 
 # A change, or a node that depends on some -> those changes.
 Behind = dict[str, frozenset[str]]

@@ -1,0 +1,1 @@
+"""`Ssh`: commands and files on a host."""

@@ -1,0 +1,1 @@
+"""The SSH connection under `Ssh` and `Cli`: logging in, reconnecting and closing."""

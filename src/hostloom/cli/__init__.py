@@ -1,5 +1,9 @@
-"""The command line. It parses, calls and prints; each command loads its code only when it runs."""
+"""The command line. It parses, calls and prints.
 
-from hostloom.cli.main import main
+A sub-package's `flags` and `commands` modules import nothing heavier than click, so that `--help`
+is quick. Each command imports its code when it runs.
+"""
+
+from hostloom.cli.commands import main
 
 __all__ = ["main"]

@@ -6,10 +6,13 @@ from dataclasses import replace
 from rich.console import Console
 
 from hostloom import report
-from hostloom.cli.flags import CommandFlags, HostFlags, RunFlags
-from hostloom.cli.hosts.selection import prepare_fleet, require_fleet, spread
+from hostloom.cli.exec.flags import CommandFlags
+from hostloom.cli.hosts.flags import HostFlags
+from hostloom.cli.hosts.selection import require_fleet
+from hostloom.cli.running.flags import RunFlags
 from hostloom.cli.running.following import follow
 from hostloom.cli.running.publishing import check_reports, publish
+from hostloom.cli.running.runners import prepare_fleet, spread
 from hostloom.cli.standard_input import has_input, read_input
 from hostloom.cli.statuses import Refusal, refusing
 from hostloom.connections import Cli, CommandResult, Ssh

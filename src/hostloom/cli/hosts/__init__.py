@@ -1,0 +1,1 @@
+"""Naming, selecting and listing hosts."""

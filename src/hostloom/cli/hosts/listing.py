@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from itertools import zip_longest
 from typing import Any
 
-from hostloom.cli.flags import HostFlags
+from hostloom.cli.hosts.flags import HostFlags
 from hostloom.cli.hosts.selection import require_fleet
 from hostloom.cli.statuses import OK, Refusal
 from hostloom.graph.draw.drawing import visible

@@ -5,15 +5,19 @@ from pathlib import Path
 from typing import Any
 
 from hostloom import report
-from hostloom.cli.flags import ChangeFlags, HostFlags, JobFlags, RunFlags
-from hostloom.cli.hosts.selection import SOURCES, prepare_fleet, select_fleet, set_runner, spread
+from hostloom.cli.hosts.flags import SOURCES, HostFlags
+from hostloom.cli.hosts.selection import select_fleet
 from hostloom.cli.job.assignments import check_settings, settings_of, values_of
+from hostloom.cli.job.flags import JobFlags
 from hostloom.cli.job.loading import load_module
 from hostloom.cli.job.plain import follow_plain, is_plain
 from hostloom.cli.rollout.applying import changes_of, keep_lab_resumable, say_how_to_resume
+from hostloom.cli.rollout.flags import ChangeFlags
 from hostloom.cli.rollout.journals import refuse_to_repeat
+from hostloom.cli.running.flags import RunFlags
 from hostloom.cli.running.following import follow
 from hostloom.cli.running.publishing import check_reports, publish
+from hostloom.cli.running.runners import prepare_fleet, set_runner, spread
 from hostloom.cli.statuses import OK, Refusal, refusing, say
 from hostloom.fleet import RunnerCapabilityError
 from hostloom.graph import Builder, DiskCache

@@ -7,7 +7,7 @@ import re
 from dataclasses import replace
 from typing import Any
 
-from hostloom.cli.flags import RunFlags
+from hostloom.cli.running.flags import RunFlags
 from hostloom.cli.running.following import follow
 from hostloom.graph import Builder
 from hostloom.job import Job, JobResult

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from hostloom.cli.flags import ChangeFlags
+from hostloom.cli.rollout.flags import ChangeFlags
 from hostloom.cli.rollout.journals import UNSETTLED, new_journal, newest_journal
 from hostloom.cli.statuses import Refusal, refusing, say
 from hostloom.inventory import ConnectionOptions, Inventory, is_secret_name

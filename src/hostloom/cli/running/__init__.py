@@ -1,0 +1,1 @@
+"""Running on hosts for any command: runners, progress, Ctrl-C and the output."""

@@ -8,8 +8,8 @@ from contextlib import ExitStack, suppress
 from rich.console import Console
 
 from hostloom import report
-from hostloom.cli.flags import RunFlags
 from hostloom.cli.printing import prints_diverted
+from hostloom.cli.running.flags import RunFlags
 from hostloom.cli.running.interrupts import Interrupts
 from hostloom.cli.statuses import FAILED, INTERRUPTED, OK, say
 from hostloom.fleet import HostCompleted

@@ -8,7 +8,7 @@ from pathlib import Path
 from rich.console import Console
 
 from hostloom import report
-from hostloom.cli.flags import RunFlags
+from hostloom.cli.running.flags import RunFlags
 from hostloom.cli.statuses import FAILED, OK, Refusal, say
 from hostloom.job import JobResult
 

@@ -8,36 +8,6 @@ import subprocess
 from hostloom import Lab
 
 
-def test_hosts_lists_the_selection(hostloom):
-    hostloom.write("hosts.csv", "Name;Hostname;Site\nr1;192.0.2.1;ams\nr2\x1b;192.0.2.2;fra\n")
-    listed = json.loads(hostloom("hosts", "-i", "hosts.csv", "--where=site=ams", "--format=json"))
-    assert [(host["name"], host["hostname"]) for host in listed] == [("r1", "192.0.2.1")]
-    table = hostloom("hosts", "-i", "hosts.csv")
-    assert table.endswith("2 hosts\n")
-    assert "\x1b" not in table
-
-
-def test_one_host_shows_where_each_value_comes_from_and_no_credential(hostloom):
-    hostloom.write("hosts.yaml", "r1:\n  groups: [core]\n  data: {snmp: {auth_key: s3cr3t}}\n")
-    hostloom.write(
-        "groups.yaml",
-        """
-        core:
-          platform: eos
-          connection_options:
-            ssh: {port: 2222, extras: {passphrase: s3cr3t2}}
-        """,
-    )
-    hostloom.write(
-        "defaults.yaml", "password: hunter2\ndata:\n  url: https://me:hunter2@example.net\n"
-    )
-    table = hostloom("hosts", "r1", "-i", ".")
-    assert re.search(r"^platform +eos +group core \(.*groups.yaml:2\)", table, re.M)
-    assert re.search(r"^ssh.port +2222 +group core \(.*groups.yaml:4\)", table, re.M)
-    assert not re.search("s3cr3t|hunter2", table)
-    assert "did you mean 'r1'" in hostloom("hosts", "rr1", "-i", ".", status=2)
-
-
 def test_exec_groups_equal_answers(hostloom):
     answers = hostloom("exec", "uname -r", "--lab", "20")
     assert re.search(r"19 hosts: host0001.*\n  6.12.48\n\n1 host: host0007\n  6.1.112\n", answers)
@@ -98,13 +68,3 @@ def test_an_asked_password_is_used_and_not_shown(hostloom):
         shown = hostloom("exec", "echo hunter2", "-i", ".", "--ask-password", input="hunter2\n")
     assert "********" in shown
     assert "hunter2" not in shown + hostloom.err
-
-
-def test_lab_serves_its_inventory_until_it_is_stopped(hostloom):
-    with hostloom.start("lab", "2", "--fault", "host0002=refusing") as lab:
-        try:
-            assert "Serving 2 hosts" in lab.stdout.readline()
-            assert "2 hosts: 1 ok, 1 failed" in hostloom("exec", "hostname", "-i", "lab", status=1)
-        finally:
-            lab.terminate()
-    assert lab.returncode == 0

@@ -1,0 +1,40 @@
+"""The flags of every command that runs on hosts: concurrency, deadlines and output."""
+
+from pathlib import Path
+from typing import NamedTuple
+
+import click
+
+from hostloom.cli.flags import COUNT, FILE, SECONDS, bundle, many, one
+
+WORKERS = 50
+
+
+class RunFlags(NamedTuple):
+    workers: int | None
+    timeout: float | None
+    host_timeout: float | None
+    ask_password: bool
+    processes: int | None
+    dask: str | None
+    format: str
+    reports: tuple[Path, ...]
+
+
+run_flags = bundle(
+    "running",
+    RunFlags,
+    one("--workers", type=COUNT, metavar="N", help=f"Hosts in flight.  [default: {WORKERS}]"),
+    one("--timeout", type=SECONDS, metavar="SECONDS", help="A deadline for the whole job."),
+    one("--host-timeout", type=SECONDS, metavar="SECONDS", help="A deadline for each host."),
+    click.option("--ask-password", is_flag=True, help="Ask for the hosts' password."),
+    one("--processes", type=COUNT, metavar="N", help="Spread the hosts over N local processes."),
+    one("--dask", metavar="ADDRESS", help="Spread the hosts over this Dask cluster."),
+    click.option(
+        "--format",
+        type=click.Choice(["table", "json", "jsonl", "csv"]),
+        default="table",
+        help="What goes to standard output.",
+    ),
+    many("--report", "reports", type=FILE, metavar="FILE", help="Also write .html, .xml or .json."),
+)

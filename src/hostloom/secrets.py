@@ -1,12 +1,14 @@
-"""Telling which values are credentials, and taking them out of text."""
+"""Finding the secrets in values, by name and by type, and masking them in text."""
 
 from __future__ import annotations
 
 import re
+import sys
 import threading
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import lru_cache
-from typing import Any
+from operator import methodcaller
+from typing import Any, get_args
 
 MASK = "********"
 
@@ -62,6 +64,64 @@ def _text(secret: object) -> Iterator[str]:
         yield from _text(reveal())
 
 
+def secrets_in(value: object) -> Iterator[str]:
+    """The text of each `SecretStr` in a value, at any depth of collections and records."""
+    if "pydantic.types" not in sys.modules:
+        return
+    waiting: list[Any] = [value]
+    seen = set()
+    while waiting:
+        part = waiting.pop()
+        kind: type = type(part)
+        if (parts_of := _reader(kind)) is None or id(part) in seen:
+            continue
+        seen.add(id(part))
+        if parts_of is _reveal:
+            yield from _reveal(part)
+        else:
+            waiting += parts_of(part)
+
+
+def given_secrets(given: Mapping[str, object]) -> list[str]:
+    """The secrets among named values: each `SecretStr`, and the text under a credential's name."""
+    return [*secrets_in(given), *filter(None, secrets_under(dict(given)))]
+
+
+def may_hold_secret(declared: object) -> bool:
+    """Whether a node's values are worth searching: its type names a secret, or a record."""
+    if isinstance(declared, type) and (hasattr(declared, "get_secret_value") or _fields(declared)):
+        return True
+    return any(map(may_hold_secret, get_args(declared)))
+
+
+@lru_cache(maxsize=1024)
+def _reader(kind: type) -> Callable[[Any], Iterable[Any]] | None:
+    """How to get at what a value of this class holds; None if it can hold no secret."""
+    if hasattr(kind, "get_secret_value"):
+        return _reveal
+    if issubclass(kind, Mapping):
+        return methodcaller("values")
+    if issubclass(kind, list | tuple | set | frozenset):
+        return iter
+    names = _fields(kind)
+    return (lambda record: [getattr(record, name, None) for name in names]) if names else None
+
+
+def _reveal(holder: Any) -> list[str]:
+    secret = holder.get_secret_value()
+    return [secret.decode(errors="replace") if isinstance(secret, bytes) else str(secret)]
+
+
+def _fields(kind: type) -> list[str]:
+    import dataclasses
+
+    if dataclasses.is_dataclass(kind):
+        return [field.name for field in dataclasses.fields(kind)]
+    if issubclass(kind, dict | tuple):  # a TypedDict or a NamedTuple
+        return list(getattr(kind, "__annotations__", ()))
+    return list(getattr(kind, "model_fields", ()))
+
+
 class Masker:
     """Called on a text, gives it with each secret replaced by asterisks.
 
@@ -70,12 +130,26 @@ class Masker:
     """
 
     def __init__(self, secrets: Iterable[str] = ()) -> None:
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()
+        self._unread: list[Callable[[], Iterable[str]]] = []
         self._known: set[str] = set()
         self._searched: list[str] = []  # each looked for on its own
         self._lengths: dict[str, tuple[int, ...]] = {}  # of the others, by their first letters
+        self.update(secrets)
+
+    def update(self, secrets: Iterable[str]) -> None:
         for secret in secrets:
             self.add(secret)
+
+    def update_later(self, find: Callable[[], Iterable[str]]) -> None:
+        """Add what `find` gives when the first text is masked. A run may never show any."""
+        self._unread.append(find)
+
+    def _read_unread(self) -> None:
+        with self._lock:
+            while self._unread:
+                self.update(self._unread[-1]())
+                self._unread.pop()  # only now, so that another thread waits for the lock
 
     def add(self, secret: str) -> None:
         with self._lock:
@@ -87,6 +161,8 @@ class Masker:
                     self._lengths[form[:_PREFIX]] = (*lengths, len(form))
 
     def __call__(self, text: str) -> str:
+        if self._unread:
+            self._read_unread()
         # All places are found before any is replaced, or a secret that overlaps another would
         # leave its end showing.
         parts: list[str] = []
@@ -111,6 +187,7 @@ class Masker:
 
     def __reduce__(self) -> tuple[type[Masker], tuple[list[str]]]:
         with self._lock:
+            self._read_unread()
             return type(self), (list(self._known),)
 
     def __repr__(self) -> str:

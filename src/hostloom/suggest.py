@@ -10,11 +10,13 @@ def closest(name: str, candidates: Iterable[str]) -> str | None:
     from difflib import get_close_matches
 
     others = [candidate for candidate in candidates if candidate != name]
-    # difflib rates a slip in a short name, or a change of case, as no match.
-    slips = (other for other in others if one_typo_apart(name, other))
-    return next(iter(get_close_matches(name, others, n=1, cutoff=0.7)), None) or min(
-        slips, default=None
+    # difflib rates a change of case, or a slip in a short name, as no match.
+    found = (
+        [other for other in others if other.lower() == name.lower()]
+        or get_close_matches(name, others, n=1, cutoff=0.7)
+        or [other for other in others if one_typo_apart(name, other)]
     )
+    return min(found, default=None)
 
 
 def one_typo_apart(key: str, name: str) -> bool:

@@ -10,10 +10,6 @@ from hostloom.inventory.plugins.connections import (
     CapabilityConnectionPluginRegister,
     ConnectionPlugin,
     ConnectionPluginRegister,
-    InventoryPlugin,
-    InventoryPluginRegister,
-    TransformFunction,
-    TransformFunctionRegister,
     connection_capabilities,
 )
 from hostloom.inventory.plugins.register import PluginRegister
@@ -21,6 +17,12 @@ from hostloom.inventory.selection import select
 from hostloom.inventory.settings import ConnectionOptions, Defaults, Source
 from hostloom.inventory.sources.adoption import adopt
 from hostloom.inventory.sources.loading import SimpleInventory, load_inventory
+from hostloom.inventory.sources.plugin import (
+    InventoryPlugin,
+    InventoryPluginRegister,
+    TransformFunction,
+    TransformFunctionRegister,
+)
 from hostloom.inventory.sources.problems import InventoryError
 from hostloom.secrets import Masker, is_secret_name
 

@@ -16,9 +16,9 @@ from hostloom.inventory.settings import (
     FIELDS,
     ConnectionOptions,
     Defaults,
+    EntryLines,
     NoDefaults,
     Source,
-    Written,
     own_settings,
 )
 from hostloom.secrets import secrets_under
@@ -104,7 +104,7 @@ class Host(Connecting):
         self.connection_options = connection_options or {}
         self.defaults = defaults or NoDefaults()
         self.connections = {}
-        self._written: Written | None = None
+        self._written: EntryLines | None = None
 
     def extended_groups(self) -> list[Group]:
         """Every group above this one, once each, in the order that values are looked for."""
@@ -118,7 +118,7 @@ class Host(Connecting):
         return list(found)
 
     def _ancestors(self) -> list[Group]:
-        """`extended_groups`, perhaps with repeats, which spares the usual two levels a walk."""
+        """As `extended_groups`, but it may repeat a group. Faster for the usual two levels."""
         found = []
         for group in self.groups:
             found.append(group)

@@ -63,7 +63,7 @@ _SCALARS = frozenset((str, int, float, bool, type(None)))
 
 
 class Rule:
-    """Refuses at once what can't be meant. Its errors never show a value."""
+    """Tests hosts against one keyword. A mistaken keyword raises, and never shows a value."""
 
     def __init__(self, keyword: str, wanted: Any) -> None:
         self.keyword = keyword

@@ -1,4 +1,4 @@
-"""Choosing hosts by the text of a command line. A choice that can't be meant is refused."""
+"""Choosing hosts by `--where`, `--group` and `--limit`. A choice that matches none is refused."""
 
 from __future__ import annotations
 
@@ -108,7 +108,7 @@ def _scalars(value: object) -> Iterator[object]:
 
 
 def _says(value: object, text: str, typed: object) -> bool:
-    """Whether a file could have `text` where the host has `value`."""
+    """Whether `value`, or an item of it, equals `text`, which YAML would read as `typed`."""
     if type(value) is str:
         return value == text
     return any(
@@ -129,6 +129,4 @@ def _keys(hosts: Iterable[Host]) -> Iterator[str]:
 
 
 def _hint(name: str, known: Iterable[str]) -> str:
-    some = list(islice(dict.fromkeys(known), _COMPARED))
-    by_case = [each for each in some if each.lower() == name.lower()]
-    return f" (did you mean {by_case[0]!r}?)" if by_case else did_you_mean(name, some)
+    return did_you_mean(name, islice(dict.fromkeys(known), _COMPARED))

@@ -19,7 +19,7 @@ class Source(NamedTuple):
         return self.owner if self.file is None else f"{self.owner} ({self.file}:{self.line})"
 
 
-class Written(NamedTuple):
+class EntryLines(NamedTuple):
     """An entry's place in its file, and the lines of its fields and of its data's keys."""
 
     file: str
@@ -107,7 +107,7 @@ class Defaults(_Fields):
         super().__init__(hostname, port, username, password, platform)
         self.data = data or {}
         self.connection_options = connection_options or {}
-        self._written: Written | None = None
+        self._written: EntryLines | None = None
 
     @classmethod
     def schema(cls) -> builtins.dict[str, Any]:
@@ -123,7 +123,7 @@ class Defaults(_Fields):
 
 
 class NoDefaults(Defaults):
-    """Those of a host that was given none, until an inventory gives it its own."""
+    """Empty defaults, for a host made without any. An inventory replaces them with its own."""
 
     __slots__ = ()
 

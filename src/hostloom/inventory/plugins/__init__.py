@@ -1,0 +1,1 @@
+"""Registers of plugins by name, and what a connection plugin must have."""

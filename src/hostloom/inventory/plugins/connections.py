@@ -1,15 +1,11 @@
-"""The kinds of plugin that the inventory knows: their protocols and their registers."""
+"""Connection plugins: their two protocols, and a register for each."""
 
 from __future__ import annotations
 
 from collections.abc import Collection
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol
+from typing import Any, ClassVar, Protocol
 
 from hostloom.inventory.plugins.register import PluginRegister, refuse_taken, refuse_unknown
-
-if TYPE_CHECKING:
-    from hostloom.inventory.host import Host
-    from hostloom.inventory.inventory import Inventory
 
 _METHODS = {"sync": ("open", "close"), "asyncio": ("aopen", "aclose")}
 _SYNC_ONLY = frozenset({"sync"})
@@ -44,18 +40,6 @@ class CapabilityConnectionPlugin(Protocol):
     @property
     def connection(self) -> Any:
         """What `Host.get_connection` and `Host.aget_connection` return."""
-
-
-class InventoryPlugin(Protocol):
-    """A source of hosts, constructed with the configuration's `inventory.options`."""
-
-    def load(self) -> Inventory: ...
-
-
-class TransformFunction(Protocol):
-    """Edits each host in place once the inventory has loaded."""
-
-    def __call__(self, host: Host, **kwargs: Any) -> None: ...
 
 
 def _check_legacy(name: str, plugin: Any) -> None:
@@ -99,17 +83,6 @@ ConnectionPluginRegister: PluginRegister[type[ConnectionPlugin]] = PluginRegiste
 )
 CapabilityConnectionPluginRegister: PluginRegister[type[CapabilityConnectionPlugin]] = (
     PluginRegister("hostloom.plugins.connections", check=_check_capable)
-)
-InventoryPluginRegister: PluginRegister[type[InventoryPlugin]] = PluginRegister(
-    "hostloom.plugins.inventory",
-    "nornir.plugins.inventory",
-    builtin={"SimpleInventory": "hostloom.inventory.sources.loading:SimpleInventory"},
-    peer="nornir.core.plugins.inventory:InventoryPluginRegister",
-)
-TransformFunctionRegister: PluginRegister[TransformFunction] = PluginRegister(
-    "hostloom.plugins.transform_function",
-    "nornir.plugins.transform_function",
-    peer="nornir.core.plugins.inventory:TransformFunctionRegister",
 )
 
 

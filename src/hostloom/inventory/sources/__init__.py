@@ -1,0 +1,1 @@
+"""Where hosts come from: each file format, and inventory plugins."""

@@ -10,8 +10,8 @@ from itertools import islice
 from pathlib import Path
 
 from hostloom.inventory.host import Host
-from hostloom.inventory.settings import FIELDS, Written
-from hostloom.inventory.sources.entries import BAD_PORT, Draft, field_like, port_of, who
+from hostloom.inventory.settings import FIELDS, EntryLines
+from hostloom.inventory.sources.entries import BAD_PORT, InventoryDraft, field_like, port_of, who
 from hostloom.inventory.sources.problems import quoted, read_text
 
 HEADER_WITHIN = 50  # rows
@@ -25,7 +25,7 @@ Row = tuple[int, list[str]]
 class CsvFile:
     """Reads one file into `draft`. Data stays text: only its reader knows if 15.10 is a number."""
 
-    def __init__(self, draft: Draft, path: Path, encoding: str | None) -> None:
+    def __init__(self, draft: InventoryDraft, path: Path, encoding: str | None) -> None:
         self._draft = draft
         self._path = path
         self._file = str(path)
@@ -122,7 +122,7 @@ class CsvFile:
         self, name: str, line: int, columns: list[str], cells: list[str], name_at: int
     ) -> Host:
         host = Host(name, defaults=self._draft.defaults)
-        written = host._written = Written(self._file, line, {}, {})
+        written = host._written = EntryLines(self._file, line, {}, {})
         for at, cell in enumerate(cells):
             column = columns[at] if at < len(columns) else ""
             if not (value := cell.strip()) or (at == name_at and column != "hostname"):
@@ -170,7 +170,7 @@ def _data_key(column: str) -> str:
 
 
 def _is_note(name: str, cells: list[str]) -> bool:
-    """A host made of a footer would be connected to, and its name looked up."""
+    """Whether the row is a footer or a total, which must not become a host to connect to."""
     if name.lower().rstrip(":") in ("total", "totals", "grand total", "subtotal"):
         return True
     unlike_a_name = re.search(r"[\s,;]|^\W+$", name) is not None

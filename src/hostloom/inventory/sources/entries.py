@@ -1,4 +1,4 @@
-"""What YAML and CSV entries have in common: their keys, their ports, and linking their groups."""
+"""What every file format shares: an entry's keys and port, and the inventory being built."""
 
 from __future__ import annotations
 
@@ -9,7 +9,8 @@ from functools import lru_cache
 from hostloom.inventory.host import Group, Host
 from hostloom.inventory.inventory import Groups, Hosts, Inventory
 from hostloom.inventory.settings import FIELDS, Defaults
-from hostloom.inventory.sources.problems import Problems, quoted
+from hostloom.inventory.sources.problems import FileProblems, quoted
+from hostloom.suggest import one_typo_apart
 
 KEYS = (*FIELDS, "groups", "data", "connection_options")
 BAD_PORT = "port must be a whole number from 1 to 65535"
@@ -29,26 +30,18 @@ def field_like(key: str) -> str | None:
     bare = re.sub(r"[\s_-]", "", key.lower())
     if bare in _ORDINARY_WORDS:
         return None
-    return next((known for known in KEYS if _one_slip(bare, known.replace("_", ""))), None)
+    return next((known for known in KEYS if one_typo_apart(bare, known.replace("_", ""))), None)
 
 
-def _one_slip(typed: str, known: str) -> bool:
-    """Equal but for one letter added, dropped, changed, or swapped with the next."""
-    while typed and typed[:1] == known[:1]:
-        typed, known = typed[1:], known[1:]
-    swapped = typed[1::-1] + typed[2:]
-    return known in (typed[1:], swapped) or known[1:] in (typed, typed[1:])
-
-
-class Draft:
+class InventoryDraft:
     """An inventory being read. Its defaults come first, then its groups, then its hosts."""
 
     def __init__(self) -> None:
-        self.problems = Problems()
+        self.problems = FileProblems()
         self.defaults = Defaults()
         self.groups = Groups()
         self.hosts = Hosts()
-        # What to add when a group is unknown. None makes it instead.
+        # The end of the message about an unknown group. With None, such a group is made, empty.
         self.unknown_group: str | None = ""
 
     def link(self, member: Host, names: Sequence[tuple[str, int]], file: str) -> None:

@@ -6,7 +6,7 @@ import os
 from pathlib import Path
 
 from hostloom.inventory.inventory import Inventory
-from hostloom.inventory.sources.entries import Draft
+from hostloom.inventory.sources.entries import InventoryDraft
 from hostloom.inventory.sources.problems import InventoryError
 
 File = str | os.PathLike[str]
@@ -90,7 +90,7 @@ def _load(
     from hostloom.inventory.sources.csv_file import CsvFile
     from hostloom.inventory.sources.yaml_file import YamlFile
 
-    draft = Draft()
+    draft = InventoryDraft()
     is_csv = hosts.suffix.lower() in _CSV
     if groups is None:
         no_file = "; groups are defined in groups.yaml, which is read when its folder is given"

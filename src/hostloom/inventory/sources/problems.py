@@ -26,8 +26,8 @@ class InventoryError(ValueError):
         return "\n".join(lines)
 
 
-class Problems:
-    """No problem shows a value from the file, which may be a password: only keys and names."""
+class FileProblems:
+    """The faults found so far. Each shows keys and names only, as a value may be a password."""
 
     def __init__(self) -> None:
         self._found: dict[tuple[str, int, str], None] = {}
@@ -42,7 +42,7 @@ class Problems:
             raise InventoryError(*self._lines(), f"stopped after {MAX_PROBLEMS:,} problems")
 
     def suggest(self, name: str, known: Iterable[str]) -> str:
-        """A suggestion compares every known name, so only the problems that are shown get one."""
+        """A "did you mean", only for problems that will be shown: it compares every known name."""
         return did_you_mean(name[:100], known) if len(self._found) < _SHOWN else ""
 
     def raise_any(self) -> None:
@@ -62,7 +62,7 @@ def quoted(name: object) -> str:
     return repr(text if len(text) <= 80 else f"{text[:77]}...")
 
 
-def read_bytes(path: Path, problems: Problems) -> bytes | None:
+def read_bytes(path: Path, problems: FileProblems) -> bytes | None:
     try:
         with path.open("rb") as file:
             content = file.read(MAX_FILE_BYTES + 1)
@@ -75,7 +75,7 @@ def read_bytes(path: Path, problems: Problems) -> bytes | None:
     return content
 
 
-def read_text(path: Path, encoding: str, problems: Problems) -> str | None:
+def read_text(path: Path, encoding: str, problems: FileProblems) -> str | None:
     if (content := read_bytes(path, problems)) is None:
         return None
     try:

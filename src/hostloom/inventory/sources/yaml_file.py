@@ -8,10 +8,17 @@ from sys import intern
 from typing import Any
 
 from hostloom.inventory.host import Group, Host
-from hostloom.inventory.settings import FIELDS, ConnectionOptions, Defaults, Written
-from hostloom.inventory.sources.entries import BAD_PORT, KEYS, Draft, field_like, port_of, who
+from hostloom.inventory.settings import FIELDS, ConnectionOptions, Defaults, EntryLines
+from hostloom.inventory.sources.entries import (
+    BAD_PORT,
+    KEYS,
+    InventoryDraft,
+    field_like,
+    port_of,
+    who,
+)
 from hostloom.inventory.sources.problems import quoted
-from hostloom.inventory.sources.yaml_values import Node, Pair, read_nodes
+from hostloom.inventory.sources.yaml_values import Pair, YamlNode, read_nodes
 
 Names = list[tuple[str, int]]
 
@@ -21,7 +28,7 @@ _NO_HOSTS = frozenset(("hosts", "all", "data", "connection_options"))
 class YamlFile:
     """Reads one file into `draft`, and what is wrong with it into the draft's problems."""
 
-    def __init__(self, draft: Draft, path: Path, encoding: str | None) -> None:
+    def __init__(self, draft: InventoryDraft, path: Path, encoding: str | None) -> None:
         self._draft = draft
         self._path = path
         self._file = str(path)
@@ -36,7 +43,7 @@ class YamlFile:
         draft = self._draft
         parents: list[tuple[Group, Names]] = []
 
-        def add(name: str, line: int, node: Node) -> None:
+        def add(name: str, line: int, node: YamlNode) -> None:
             group = draft.groups[name] = Group(name, defaults=draft.defaults)
             parents.append((group, self._fill(group, line, node)))
 
@@ -49,7 +56,7 @@ class YamlFile:
     def read_hosts(self) -> None:
         draft = self._draft
 
-        def add(name: str, line: int, node: Node) -> None:
+        def add(name: str, line: int, node: YamlNode) -> None:
             host = draft.hosts[name] = Host(name, defaults=draft.defaults)
             draft.link(host, self._fill(host, line, node), self._file)
             if name in _NO_HOSTS and (why := _misplaced(name, node)):
@@ -57,10 +64,10 @@ class YamlFile:
 
         self._read_entries("host", add)
 
-    def _read_entries(self, kind: str, add: Callable[[str, int, Node], None]) -> bool:
+    def _read_entries(self, kind: str, add: Callable[[str, int, YamlNode], None]) -> bool:
         problems = self._draft.problems
 
-        def named(name: str, line: int, node: Node) -> None:
+        def named(name: str, line: int, node: YamlNode) -> None:
             if not name.strip():
                 problems.add(self._file, line, f"a {kind} has no name")
             add(name, line, node)
@@ -72,9 +79,9 @@ class YamlFile:
             return False
         return root is not None
 
-    def _fill(self, entry: Host | Defaults, line: int, node: Node) -> Names:
+    def _fill(self, entry: Host | Defaults, line: int, node: YamlNode) -> Names:
         """Set what `node` says on `entry`, and return the groups it names."""
-        written = entry._written = Written(self._file, line, {}, {})
+        written = entry._written = EntryLines(self._file, line, {}, {})
         groups: Names = []
         for key, (text, at, value) in self._pairs(entry, "the entry", node):
             if key in FIELDS:
@@ -100,7 +107,9 @@ class YamlFile:
                 self._set_data(entry, written, key, (text, at, value))
         return groups
 
-    def _pairs(self, entry: Host | Defaults, what: str, node: Node) -> Iterable[tuple[Any, Pair]]:
+    def _pairs(
+        self, entry: Host | Defaults, what: str, node: YamlNode
+    ) -> Iterable[tuple[Any, Pair]]:
         value, line, pairs = node
         if type(value) is dict:
             return pairs.items()  # type: ignore[no-any-return]
@@ -108,7 +117,7 @@ class YamlFile:
             self._problem(entry, line, f"{what} must be a mapping, of lines like `key: value`")
         return ()
 
-    def _field(self, entry: Host | Defaults, key: str, line: int, node: Node) -> Any:
+    def _field(self, entry: Host | Defaults, key: str, line: int, node: YamlNode) -> Any:
         value, _, text = node
         if value is None:
             if text == "&":
@@ -124,7 +133,7 @@ class YamlFile:
             return None
         return text
 
-    def _names(self, entry: Host | Defaults, node: Node) -> Names:
+    def _names(self, entry: Host | Defaults, node: YamlNode) -> Names:
         if node[0] is None:
             return []
         names = []
@@ -135,7 +144,7 @@ class YamlFile:
                 self._problem(entry, line, "groups must be a name or a list of names")
         return names
 
-    def _set_data(self, entry: Host | Defaults, written: Written, key: Any, pair: Pair) -> None:
+    def _set_data(self, entry: Host | Defaults, written: EntryLines, key: Any, pair: Pair) -> None:
         text, line, node = pair
         if key in entry.data:
             self._problem(entry, line, f"{quoted(text)} is given both inside and outside data")
@@ -143,7 +152,7 @@ class YamlFile:
         written.data[key] = line
 
     def _options(
-        self, entry: Host | Defaults, written: Written, plugin: str, node: Node
+        self, entry: Host | Defaults, written: EntryLines, plugin: str, node: YamlNode
     ) -> ConnectionOptions:
         options = ConnectionOptions()
         where = f"connection_options {quoted(plugin)}"
@@ -184,7 +193,7 @@ def _before_colon(key: str) -> str:
     return quoted(key.partition(":")[0])
 
 
-def _misplaced(name: str, node: Node) -> str | None:
+def _misplaced(name: str, node: YamlNode) -> str | None:
     """Why a top-level entry is no host, if it isn't: nobody should connect to `data`."""
     body = node[0]
     if type(body) is not dict or not body or not body.keys().isdisjoint(KEYS):

@@ -1,5 +1,8 @@
 """YAML as values that remember their lines and their text, built from libyaml's events.
 
+PyYAML's own loaders won't do: they read YAML 1.1, where `no` is false, they accept a key given
+twice, they lose lines and a password's leading zero, and they take over ten times as long.
+
 A node is `(value, line, written)`. `written` is a scalar's text, a list's nodes, or a mapping's
 `{key: (the key's text, the key's line, node)}`. They are plain tuples because there are millions.
 """
@@ -25,12 +28,12 @@ from yaml import (
 from yaml.cyaml import CParser  # type: ignore[attr-defined]
 from yaml.reader import ReaderError
 
-from hostloom.inventory.sources.problems import Problems, quoted, read_bytes, read_text
+from hostloom.inventory.sources.problems import FileProblems, quoted, read_bytes, read_text
 from hostloom.inventory.sources.yaml_scalars import TAG, plain_value, tagged_value
 from hostloom.secrets import is_secret_name
 
-Node = tuple[Any, int, Any]
-Pair = tuple[str, int, Node]
+YamlNode = tuple[Any, int, Any]
+Pair = tuple[str, int, YamlNode]
 
 MAX_DEPTH = 100
 MAX_REPEATED = 10_000_000  # values that a file's aliases and merges stand for
@@ -40,7 +43,7 @@ _NEW: Any = object()
 
 def read_yaml(path: str | os.PathLike[str]) -> Any:
     """A file's value, None if it is empty. Raises `InventoryError` with file and line."""
-    problems = Problems()
+    problems = FileProblems()
     node = read_nodes(Path(path), problems)
     problems.raise_any()
     return node and node[0]
@@ -48,10 +51,10 @@ def read_yaml(path: str | os.PathLike[str]) -> Any:
 
 def read_nodes(
     path: Path,
-    problems: Problems,
+    problems: FileProblems,
     encoding: str | None = None,
-    each: Callable[[str, int, Node], None] | None = None,
-) -> Node | None:
+    each: Callable[[str, int, YamlNode], None] | None = None,
+) -> YamlNode | None:
     """The file's root, or None if it couldn't be read to its end.
 
     With `each`, the pairs of a root mapping are handed over one by one, keyed by their text, and
@@ -74,7 +77,7 @@ def read_nodes(
 
 
 def _explained(error: Any, content: bytes | str) -> tuple[int, str]:
-    """From libyaml's fixed phrases, which quote nothing of the file."""
+    """A syntax error's line and message. libyaml's own phrases never quote the file."""
     line = error.problem_mark.line + 1
     text = f"not valid YAML: {error.problem}"
     if error.context and (begun := error.context_mark.line + 1) != line:
@@ -93,22 +96,22 @@ def _explained(error: Any, content: bytes | str) -> tuple[int, str]:
 
 
 class _Unreadable(Exception):
-    """A line and a reason to stop."""
+    """Reading can't go on. The arguments are the line and the reason."""
 
 
 class _Reader:
-    def __init__(self, content: bytes | str, path: Path, problems: Problems) -> None:
+    def __init__(self, content: bytes | str, path: Path, problems: FileProblems) -> None:
         self._next: Callable[[], Any] = CParser(content).get_event
         self._path = path
         self._problems = problems
         self._plain: dict[str, Any] = {}  # also makes equal texts one object
-        self._anchors: dict[str, tuple[Node, int, int]] = {}  # with each one's size and height
+        self._anchors: dict[str, tuple[YamlNode, int, int]] = {}  # with each one's size and height
         self._sizes: dict[int, tuple[int, int]] = {}  # the same, by the id of a node kept below
-        self._measured: list[Node] = []
+        self._measured: list[YamlNode] = []
         self._repeated = 0
 
-    def document(self, each: Callable[[str, int, Node], None] | None) -> Node:
-        root: Node = (None, 1, "")
+    def document(self, each: Callable[[str, int, YamlNode], None] | None) -> YamlNode:
+        root: YamlNode = (None, 1, "")
         while type(event := self._next()) is not StreamEndEvent:
             if type(event) is not DocumentStartEvent:
                 continue
@@ -126,7 +129,7 @@ class _Reader:
                 root = self._node(event, 0)
         return root
 
-    def _node(self, event: Any, depth: int) -> Node:
+    def _node(self, event: Any, depth: int) -> YamlNode:
         kind, line = type(event), event.start_mark.line + 1
         if kind is AliasEvent:
             return self._alias(event.anchor, line, depth)
@@ -149,7 +152,7 @@ class _Reader:
             )
         return node
 
-    def _scalar(self, event: Any, line: int) -> Node:
+    def _scalar(self, event: Any, line: int) -> YamlNode:
         text = event.value
         if event.tag is not None:
             try:
@@ -164,13 +167,13 @@ class _Reader:
             return value, line, value if type(value) is str else text
         return text, line, text
 
-    def _list(self, line: int, depth: int) -> Node:
+    def _list(self, line: int, depth: int) -> YamlNode:
         nodes = []
         while type(event := self._next()) is not SequenceEndEvent:
             nodes.append(self._node(event, depth))
         return [node[0] for node in nodes], line, nodes
 
-    def _mapping(self, line: int, depth: int) -> Node:
+    def _mapping(self, line: int, depth: int) -> YamlNode:
         pairs: dict[Any, Pair] = {}
         merged = None
         while type(event := self._next()) is not MappingEndEvent:
@@ -188,7 +191,7 @@ class _Reader:
             pairs = merged | pairs
         return {key: pair[2][0] for key, pair in pairs.items()}, line, pairs
 
-    def _entries(self, start: Any, each: Callable[[str, int, Node], None]) -> Node:
+    def _entries(self, start: Any, each: Callable[[str, int, YamlNode], None]) -> YamlNode:
         lines: dict[str, int] = {}
         merged = None
         while type(event := self._next()) is not MappingEndEvent:
@@ -206,7 +209,7 @@ class _Reader:
                 each(*pair)
         return {}, start.start_mark.line + 1, {}
 
-    def _key(self, event: Any, depth: int) -> Node:
+    def _key(self, event: Any, depth: int) -> YamlNode:
         node = self._node(event, depth)
         if type(node[2]) is not str:
             raise _Unreadable(
@@ -219,7 +222,7 @@ class _Reader:
             self._path, line, f"{quoted(key)} is given twice (first on line {first})"
         )
 
-    def _merge(self, node: Node, line: int, earlier: object) -> dict[Any, Pair]:
+    def _merge(self, node: YamlNode, line: int, earlier: object) -> dict[Any, Pair]:
         if earlier is not None:
             self._problems.add(self._path, line, "<< is given twice: write <<: [*first, *second]")
         merged: dict[Any, Pair] = {}
@@ -230,7 +233,7 @@ class _Reader:
                 self._problems.add(self._path, line, "<< takes a mapping, or a list of mappings")
         return merged
 
-    def _alias(self, name: str, line: int, depth: int) -> Node:
+    def _alias(self, name: str, line: int, depth: int) -> YamlNode:
         if name not in self._anchors:
             text = "this * names no anchor that ends above it: quote a value that starts with *"
             self._problems.add(self._path, line, text)
@@ -245,7 +248,7 @@ class _Reader:
             raise _Unreadable(line, f"is nested deeper than the limit of {MAX_DEPTH} levels")
         return node
 
-    def _measure(self, node: Node) -> tuple[int, int]:
+    def _measure(self, node: YamlNode) -> tuple[int, int]:
         """How many values and levels it has with its aliases written out. Each is walked once."""
         written = node[2]
         if type(written) is str:
@@ -272,7 +275,7 @@ def _names_credential(key: object) -> bool:
     return key == "username" or is_secret_name(key)
 
 
-def _as_text(node: Node) -> Node:
+def _as_text(node: YamlNode) -> YamlNode:
     """A credential, or each in a list, that reads as a number or a date is the text written."""
     value, line, written = node
     if type(value) is list:

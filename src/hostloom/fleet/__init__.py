@@ -2,8 +2,6 @@
 
 from typing import TYPE_CHECKING
 
-from hostloom.fleet.config import Config
-from hostloom.fleet.context import RunContext
 from hostloom.fleet.errors import (
     AsyncTaskOnSyncRunError,
     ConflictingConfigurationWarning,
@@ -24,11 +22,12 @@ from hostloom.fleet.events import (
     SubtaskStarted,
 )
 from hostloom.fleet.fleet import Fleet
-from hostloom.fleet.handles import AsyncRunHandle, AsyncRunStream, RunHandle, RunStream
 from hostloom.fleet.initialize import InitNornir
+from hostloom.fleet.nornir.config import Config
 from hostloom.fleet.options import RunOptions
 from hostloom.fleet.processors import Processor, Processors
 from hostloom.fleet.results import AggregatedResult, MultiResult, PartialResult, Result
+from hostloom.fleet.run.context import RunContext
 from hostloom.fleet.runners.on_asyncio import AsyncioRunner
 from hostloom.fleet.runners.protocols import (
     AsyncRunnerPlugin,
@@ -40,6 +39,7 @@ from hostloom.fleet.runners.register import RunnersPluginRegister
 from hostloom.fleet.runners.serial import SerialRunner
 from hostloom.fleet.runners.threaded import ThreadedRunner
 from hostloom.fleet.state import GlobalState
+from hostloom.fleet.streaming.handles import AsyncRunHandle, AsyncRunStream, RunHandle, RunStream
 from hostloom.fleet.task import Task, current_task
 
 __all__ = [

@@ -5,10 +5,10 @@ from __future__ import annotations
 import warnings
 from typing import TYPE_CHECKING
 
-from hostloom.fleet.driving import runs_on_caller
 from hostloom.fleet.functions import TaskFunction
 from hostloom.fleet.processors import Processors
 from hostloom.fleet.results import AggregatedResult
+from hostloom.fleet.run.driving import runs_on_caller
 from hostloom.fleet.runners.on_asyncio import AsyncioRunner
 from hostloom.fleet.runners.serial import SerialRunner
 from hostloom.fleet.runners.threaded import ThreadedRunner

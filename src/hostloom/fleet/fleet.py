@@ -8,18 +8,18 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, Self
 
 from hostloom.fleet import closing
-from hostloom.fleet.config import Config
-from hostloom.fleet.driving import runs_on_caller
-from hostloom.fleet.fleet_run import FleetRun
 from hostloom.fleet.functions import TaskFunction
-from hostloom.fleet.handles import AsyncRunHandle, AsyncRunStream, RunHandle, RunStream
+from hostloom.fleet.nornir.config import Config
 from hostloom.fleet.options import RunOptions
 from hostloom.fleet.processors import Processors
 from hostloom.fleet.results import AggregatedResult
+from hostloom.fleet.run.driving import runs_on_caller
+from hostloom.fleet.run.fleet_run import FleetRun
 from hostloom.fleet.runners.protocols import Runner
 from hostloom.fleet.runners.register import make_runner
 from hostloom.fleet.runners.threaded import ThreadedRunner
 from hostloom.fleet.state import GlobalState
+from hostloom.fleet.streaming.handles import AsyncRunHandle, AsyncRunStream, RunHandle, RunStream
 from hostloom.inventory import Host, Inventory, adopt
 from hostloom.nornir_bases import nornir_base
 

@@ -13,10 +13,8 @@ from types import AsyncGeneratorType, CoroutineType, GeneratorType
 from typing import TYPE_CHECKING, Any
 
 from hostloom.fleet.errors import AsyncTaskOnSyncRunError, NornirSubTaskError, TaskStoppedError
-from hostloom.fleet.failures import failed_result
 from hostloom.fleet.functions import TaskFunction, name_of, require_async, require_sync
 from hostloom.fleet.options import RunOptions
-from hostloom.fleet.progress import afollow, exhaust, follow
 from hostloom.fleet.results import (
     ANY_RESULT,
     DEFAULT_SEVERITY_LEVEL,
@@ -24,13 +22,15 @@ from hostloom.fleet.results import (
     PartialResult,
     Result,
 )
+from hostloom.fleet.run.calling import afollow, exhaust, follow
+from hostloom.fleet.run.failures import failed_result
 from hostloom.inventory.connecting import CALLER
 
 if TYPE_CHECKING:
-    from hostloom.fleet.context import RunContext
     from hostloom.fleet.fleet import Fleet
-    from hostloom.fleet.host_state import HostState
     from hostloom.fleet.processors import Processors
+    from hostloom.fleet.run.context import RunContext
+    from hostloom.fleet.run.running_host import HostState
     from hostloom.inventory import Host
 
 CURRENT: ContextVar[Task | None] = CALLER
@@ -184,7 +184,7 @@ class Task:
         return self._outcome(run, host)
 
     def _run_for(self, host: Host) -> RunContext:
-        from hostloom.fleet.context import RunContext
+        from hostloom.fleet.run.context import RunContext
 
         if self._run is not None and not self._run._may_repeat(host):
             return self._run

@@ -8,8 +8,9 @@ from collections.abc import Callable, Mapping, Sequence
 from types import ModuleType
 from typing import Any, TypedDict, TypeVar, Unpack
 
-from hostloom.fleet import AsyncioRunner, Fleet, RunOptions, ThreadedRunner, driving
-from hostloom.fleet.handles import AsyncRunHandle, AsyncRunStream, RunHandle, RunStream
+from hostloom.fleet import AsyncioRunner, Fleet, RunOptions, ThreadedRunner
+from hostloom.fleet.run import driving
+from hostloom.fleet.streaming.handles import AsyncRunHandle, AsyncRunStream, RunHandle, RunStream
 from hostloom.graph import Builder
 from hostloom.graph.draw.drawing import Drawing
 from hostloom.inventory import Host, Hosts, Inventory

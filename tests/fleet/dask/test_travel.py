@@ -17,7 +17,7 @@ from hostloom.fleet import (
     Result,
     SubtaskCompleted,
 )
-from hostloom.fleet.dask import liaison
+from hostloom.fleet.dask import client_connection as liaison
 from hostloom.fleet.dask.messages import WINDOW
 from hostloom.inventory import (
     CapabilityConnectionPluginRegister,

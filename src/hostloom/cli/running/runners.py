@@ -6,7 +6,8 @@ from hostloom.cli.hosts.flags import SOURCES
 from hostloom.cli.running.flags import WORKERS, RunFlags
 from hostloom.cli.standard_input import ask_password
 from hostloom.cli.statuses import Refusal
-from hostloom.fleet import AsyncioRunner, Fleet, RunOptions, ThreadedRunner, driving
+from hostloom.fleet import AsyncioRunner, Fleet, RunOptions, ThreadedRunner
+from hostloom.fleet.run import driving
 
 
 def set_runner(fleet: Fleet, is_async: bool, workers: int | None = None) -> None:

@@ -12,7 +12,6 @@ from time import monotonic
 from typing import Any
 from uuid import uuid4
 
-from hostloom.fleet.context import RunContext
 from hostloom.fleet.dask.addresses import require_private
 from hostloom.fleet.dask.channel import Channel, on_loop
 from hostloom.fleet.dask.inbound import read, replay
@@ -21,7 +20,8 @@ from hostloom.fleet.dask.outbound import Dispatcher
 from hostloom.fleet.dask.pickling import NOTHING, Known
 from hostloom.fleet.dask.shard import run_shard
 from hostloom.fleet.errors import TaskCancelledError, TaskLostError, TaskTimeoutError
-from hostloom.fleet.failures import logger
+from hostloom.fleet.run.context import RunContext
+from hostloom.fleet.run.failures import logger
 from hostloom.inventory import Host
 
 _TICK = 0.1

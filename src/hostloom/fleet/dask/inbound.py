@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-from hostloom.fleet.context import RunContext
 from hostloom.fleet.dask.messages import Event
 from hostloom.fleet.dask.pickling import Known, loads
 from hostloom.fleet.dask.reporter import Outcome
-from hostloom.fleet.failures import logger
+from hostloom.fleet.run.context import RunContext
+from hostloom.fleet.run.failures import logger
 from hostloom.inventory import Host
 
 

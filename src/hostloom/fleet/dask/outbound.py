@@ -8,14 +8,14 @@ from dataclasses import dataclass
 from math import inf
 from typing import Any
 
-from hostloom.fleet.config import Config
-from hostloom.fleet.context import RunContext
 from hostloom.fleet.dask.importing import CONNECTION_REGISTERS
 from hostloom.fleet.dask.messages import PROCESS, Assignment
 from hostloom.fleet.dask.pickling import Known, NotingPickler, trouble_with
 from hostloom.fleet.dask.sources import Sources
 from hostloom.fleet.functions import TaskFunction
+from hostloom.fleet.nornir.config import Config
 from hostloom.fleet.processors import hooks_named
+from hostloom.fleet.run.context import RunContext
 from hostloom.fleet.task import Task
 from hostloom.inventory import Host
 

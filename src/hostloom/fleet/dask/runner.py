@@ -8,12 +8,12 @@ from importlib.util import find_spec
 from math import ceil, inf
 from typing import TYPE_CHECKING, Any
 
-from hostloom.fleet.config import RunnerConfig
-from hostloom.fleet.context import RunContext
 from hostloom.fleet.dask.addresses import require_private
-from hostloom.fleet.driving import context_for, options_of, supports
+from hostloom.fleet.nornir.config import RunnerConfig
 from hostloom.fleet.options import RunOptions
 from hostloom.fleet.results import AggregatedResult
+from hostloom.fleet.run.context import RunContext
+from hostloom.fleet.run.driving import context_for, options_of, supports
 from hostloom.fleet.runners.protocols import AsyncStreamingRunner, StreamingRunner
 from hostloom.fleet.runners.register import make_runner
 from hostloom.fleet.runners.threaded import ThreadedRunner

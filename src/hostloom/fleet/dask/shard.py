@@ -10,16 +10,16 @@ from time import monotonic
 
 from distributed.config import get_loop_factory
 
-from hostloom.fleet import driving
-from hostloom.fleet.context import RunContext
+from hostloom.fleet.dask.client_connection import Liaison
 from hostloom.fleet.dask.importing import CONNECTION_REGISTERS, SENT
-from hostloom.fleet.dask.liaison import Liaison
 from hostloom.fleet.dask.messages import PROCESS, Ticket
 from hostloom.fleet.dask.outbound import Work
 from hostloom.fleet.dask.pickling import Known
 from hostloom.fleet.dask.reporter import Reporter
 from hostloom.fleet.fleet import Fleet
 from hostloom.fleet.options import RunOptions
+from hostloom.fleet.run import driving
+from hostloom.fleet.run.context import RunContext
 from hostloom.fleet.state import GlobalState
 from hostloom.inventory import Groups, Hosts, Inventory
 

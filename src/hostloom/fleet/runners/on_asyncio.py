@@ -6,9 +6,9 @@ from contextvars import copy_context
 from functools import partial
 from itertools import islice
 
-from hostloom.fleet.context import RunContext
-from hostloom.fleet.driving import context_for, watch_caller
 from hostloom.fleet.results import AggregatedResult
+from hostloom.fleet.run.context import RunContext
+from hostloom.fleet.run.driving import context_for, watch_caller
 from hostloom.fleet.runners.pooled import PooledRunner
 from hostloom.fleet.task import Task
 from hostloom.inventory import Host

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Protocol, runtime_checkable
 
 if TYPE_CHECKING:
-    from hostloom.fleet.context import RunContext
     from hostloom.fleet.options import RunOptions
     from hostloom.fleet.results import AggregatedResult
+    from hostloom.fleet.run.context import RunContext
     from hostloom.fleet.task import Task
     from hostloom.inventory import Host
 

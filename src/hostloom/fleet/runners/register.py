@@ -3,7 +3,7 @@
 from contextlib import suppress
 from typing import Any
 
-from hostloom.fleet.config import RunnerConfig, check_options
+from hostloom.fleet.nornir.config import RunnerConfig, check_options
 from hostloom.inventory import PluginRegister
 
 RunnersPluginRegister: PluginRegister[Any] = PluginRegister(

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
-from hostloom.fleet.context import RunContext
-from hostloom.fleet.driving import context_for
 from hostloom.fleet.options import RunOptions
 from hostloom.fleet.results import AggregatedResult
+from hostloom.fleet.run.context import RunContext
+from hostloom.fleet.run.driving import context_for
 from hostloom.fleet.task import Task
 from hostloom.inventory import Host
 

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from contextvars import copy_context
 from time import monotonic
 
-from hostloom.fleet.bell import Bell
-from hostloom.fleet.context import RunContext
-from hostloom.fleet.driving import context_for
-from hostloom.fleet.failures import logger
 from hostloom.fleet.results import AggregatedResult
+from hostloom.fleet.run.context import RunContext
+from hostloom.fleet.run.driving import context_for
+from hostloom.fleet.run.failures import logger
+from hostloom.fleet.run.wakeup import Bell
 from hostloom.fleet.runners.pooled import PooledRunner
 from hostloom.fleet.task import Task
 from hostloom.inventory import Host

@@ -14,7 +14,7 @@ from typing import Any, Self
 
 from hostloom.connections.permit import current_gate
 from hostloom.fleet import Result, Task
-from hostloom.fleet.tracebacks import release_frames
+from hostloom.fleet.run.tracebacks import release_frames
 from hostloom.inventory import Masker
 from hostloom.job.changes.applying import Applier
 from hostloom.job.frames import error_text

@@ -7,14 +7,14 @@ from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from hostloom.fleet import driving, overdue
-from hostloom.fleet.context import RunContext
 from hostloom.fleet.events import Emit
-from hostloom.fleet.failures import logger
 from hostloom.fleet.functions import TaskFunction, check_arguments, require_async, require_sync
 from hostloom.fleet.options import RunOptions
 from hostloom.fleet.processors import Processors, check_processor
 from hostloom.fleet.results import AggregatedResult
+from hostloom.fleet.run import driving, overdue
+from hostloom.fleet.run.context import RunContext
+from hostloom.fleet.run.failures import logger
 from hostloom.fleet.task import Task
 
 if TYPE_CHECKING:

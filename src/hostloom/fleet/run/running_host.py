@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from hostloom.fleet.errors import TaskStoppedError
 
 if TYPE_CHECKING:
-    from hostloom.fleet.context import RunContext
+    from hostloom.fleet.run.context import RunContext
     from hostloom.fleet.task import Task
 
 # A host past its deadline gets this long to clean up, then is interrupted again.

@@ -7,9 +7,9 @@ from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from hostloom.fleet.context import RunContext
 from hostloom.fleet.errors import RunnerCapabilityError
 from hostloom.fleet.options import RunOptions
+from hostloom.fleet.run.context import RunContext
 from hostloom.fleet.task import Task
 from hostloom.inventory import Host
 

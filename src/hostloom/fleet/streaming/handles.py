@@ -8,11 +8,11 @@ from collections import deque
 from collections.abc import AsyncIterator, Iterator
 from typing import Any, Generic, Self, TypeVar
 
-from hostloom.fleet.background import Work, start_on_loop, start_on_thread
 from hostloom.fleet.errors import NornirExecutionError
 from hostloom.fleet.events import HostCompleted
-from hostloom.fleet.feed import Feed
 from hostloom.fleet.results import MultiResult, PartialResult
+from hostloom.fleet.streaming.background import Work, start_on_loop, start_on_thread
+from hostloom.fleet.streaming.buffer import Feed
 
 __all__ = ["AsyncRunHandle", "AsyncRunStream", "RunHandle", "RunStream", "Work"]
 

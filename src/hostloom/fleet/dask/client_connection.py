@@ -11,7 +11,6 @@ from uuid import uuid4
 
 from distributed import Status, get_client, get_worker
 
-from hostloom.fleet.context import RunContext
 from hostloom.fleet.dask.channel import Channel
 from hostloom.fleet.dask.messages import (
     VERSIONS,
@@ -25,6 +24,7 @@ from hostloom.fleet.dask.messages import (
 )
 from hostloom.fleet.dask.pickling import SparingPickler
 from hostloom.fleet.errors import TaskCancelledError, TaskLostError
+from hostloom.fleet.run.context import RunContext
 
 _TICK = 0.05  # events gather for this long, since a message costs as much as dozens of hosts
 # A longer gap means that this process was held up, and has yet to read its renewals.

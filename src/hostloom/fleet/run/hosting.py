@@ -9,7 +9,6 @@ from contextvars import Context, copy_context
 from time import monotonic
 from typing import TYPE_CHECKING, Any
 
-from hostloom.fleet import overdue
 from hostloom.fleet.errors import TaskCancelledError, TaskStoppedError
 from hostloom.fleet.events import (
     Event,
@@ -18,13 +17,14 @@ from hostloom.fleet.events import (
     HostStarted,
     SubtaskStarted,
 )
-from hostloom.fleet.failures import failed_result, stopped_results
 from hostloom.fleet.results import MultiResult, Result
+from hostloom.fleet.run import overdue
+from hostloom.fleet.run.failures import failed_result, stopped_results
 from hostloom.fleet.task import CURRENT, UNFINISHED, Task
 
 if TYPE_CHECKING:
-    from hostloom.fleet.context import RunContext
-    from hostloom.fleet.host_state import HostState
+    from hostloom.fleet.run.context import RunContext
+    from hostloom.fleet.run.running_host import HostState
 
 
 def perform(task: Task, state: HostState) -> None:

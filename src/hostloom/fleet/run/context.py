@@ -10,16 +10,16 @@ from math import inf
 from time import monotonic
 from typing import Any
 
-from hostloom.fleet import hosting, overdue
-from hostloom.fleet.audience import Audience
-from hostloom.fleet.bell import Bell
-from hostloom.fleet.deadlines import Deadlines
 from hostloom.fleet.errors import TaskCancelledError, TaskStoppedError, TaskTimeoutError
 from hostloom.fleet.events import Emit
-from hostloom.fleet.failures import logger, stopped_results
-from hostloom.fleet.host_state import HostState
 from hostloom.fleet.options import RunOptions
 from hostloom.fleet.results import AggregatedResult, MultiResult, as_own
+from hostloom.fleet.run import hosting, overdue
+from hostloom.fleet.run.deadlines import Deadlines
+from hostloom.fleet.run.failures import logger, stopped_results
+from hostloom.fleet.run.notifier import Audience
+from hostloom.fleet.run.running_host import HostState
+from hostloom.fleet.run.wakeup import Bell
 from hostloom.fleet.task import Task
 from hostloom.inventory import Host
 

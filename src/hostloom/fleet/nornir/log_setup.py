@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from hostloom.fleet.errors import ConflictingConfigurationWarning
 
 if TYPE_CHECKING:
-    from hostloom.fleet.config import LoggingConfig
+    from hostloom.fleet.nornir.config import LoggingConfig
 
 
 def set_up_logging(config: LoggingConfig) -> None:

@@ -12,7 +12,7 @@ from time import monotonic
 from typing import Any, Protocol, TypeVar
 
 from hostloom.fleet.events import Emit
-from hostloom.fleet.feed import Feed
+from hostloom.fleet.streaming.buffer import Feed
 
 R = TypeVar("R")
 R_co = TypeVar("R_co", covariant=True)

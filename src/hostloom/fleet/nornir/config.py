@@ -138,7 +138,7 @@ class LoggingConfig(_Section):
     def configure(self) -> None:
         """Set up Python's logging as these settings say, if they are enabled."""
         if self.enabled:
-            from hostloom.fleet.log_setup import set_up_logging
+            from hostloom.fleet.nornir.log_setup import set_up_logging
 
             set_up_logging(self)
 

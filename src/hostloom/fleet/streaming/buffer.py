@@ -9,9 +9,9 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, Generic, TypeVar
 
-from hostloom.fleet.bell import Bell
 from hostloom.fleet.events import HostProgress
 from hostloom.fleet.results import PartialResult
+from hostloom.fleet.run.wakeup import Bell
 
 R = TypeVar("R")
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from hostloom.fleet.errors import NornirSubTaskError, TaskStoppedError
 from hostloom.fleet.results import MultiResult, Result
-from hostloom.fleet.tracebacks import drop_own_frames, release_frames
+from hostloom.fleet.run.tracebacks import drop_own_frames, release_frames
 from hostloom.inventory import Host, Masker
 from hostloom.secrets import secrets_under
 

@@ -12,7 +12,7 @@ _FRAMES_KEPT_AT_EACH_END = 50
 def drop_own_frames(error: BaseException) -> None:
     """Make the traceback begin in the task, after the fleet's frames that called it."""
     entry = error.__traceback__
-    while entry and entry.tb_next and entry.tb_frame.f_globals.get("__package__") == __package__:
+    while entry and entry.tb_next and _is_the_fleets(entry.tb_frame):
         entry = entry.tb_next
     error.with_traceback(entry)
 
@@ -55,3 +55,7 @@ def _code_at(filename: str, name: str) -> CodeType:
 
 def _nothing() -> Iterator[None]:
     yield
+
+
+def _is_the_fleets(frame: FrameType) -> bool:
+    return str(frame.f_globals.get("__name__")).startswith("hostloom.fleet.")

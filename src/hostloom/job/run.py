@@ -20,9 +20,9 @@ from hostloom.fleet import (
     SerialRunner,
     TaskCancelledError,
     ThreadedRunner,
-    driving,
 )
 from hostloom.fleet.events import Emit
+from hostloom.fleet.run import driving
 from hostloom.graph.hooks import Run
 from hostloom.graph.run.steps import RUN
 from hostloom.inventory import Host

@@ -13,7 +13,6 @@ from hostloom.fleet import (
     RunOptions,
     TaskCancelledError,
     TaskTimeoutError,
-    host_state,
 )
 from tests.fleet.outside_runners import WorkerLoopRunner
 from tests.fleet.rig import Recorder, inventory_of
@@ -104,7 +103,7 @@ def test_a_host_is_interrupted_where_it_awaits_and_cleans_up_before_the_result(s
 
 
 def test_cleanup_that_hangs_past_a_deadline_is_interrupted_again(monkeypatch):
-    monkeypatch.setattr(host_state, "CLEANUP_SECONDS", 0.01)
+    monkeypatch.setattr("hostloom.fleet.run.running_host.CLEANUP_SECONDS", 0.01)
 
     async def hangs_twice(task):
         try:

@@ -4,10 +4,7 @@ from __future__ import annotations
 
 import dis
 import os
-import re
-import site
 import sys
-import sysconfig
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache
@@ -17,14 +14,8 @@ from pathlib import Path
 from types import CodeType
 from typing import Any, NamedTuple
 
-_INSTALLED = tuple(
-    os.path.join(folder, "")
-    for folder in (
-        sysconfig.get_path("stdlib"),
-        *site.getsitepackages(),
-        site.getusersitepackages(),
-    )
-)
+from hostloom.usercode import is_users_file
+
 # Even from a checkout: a worker is running on these, and could not survive their replacement.
 _NEVER_SENT = ("", "__main__", "hostloom", "dask", "distributed")
 _COMPILED = (*EXTENSION_SUFFIXES, *BYTECODE_SUFFIXES)
@@ -41,7 +32,7 @@ _loaded: dict[str, tuple[ModuleSpec, Source | None]] = {}
 
 
 class Sources:
-    """Reads each module once. A module is the user's unless Python or an installer put it there."""
+    """Reads each module once."""
 
     def __init__(self) -> None:
         self._found: dict[str, Source | None] = {}
@@ -108,26 +99,10 @@ def _read(spec: ModuleSpec | None) -> Source | None:
     locations = spec.submodule_search_locations
     folders = None if locations is None else list(locations)
     if spec.origin is None:
-        is_users = folders and not any(map(_is_installed, folders))
+        is_users = folders and all(map(is_users_file, folders))
         return Source(b"", None, folders) if is_users else None
     if not (spec.has_location and os.path.isfile(spec.origin)):  # built in, or in an archive
         return None
-    if _is_installed(spec.origin) or spec.origin.endswith(_COMPILED):
+    if not is_users_file(spec.origin) or spec.origin.endswith(_COMPILED):
         return None
     return Source(Path(spec.origin).read_bytes(), spec.origin, folders)
-
-
-def _is_installed(path: str) -> bool:
-    """Also in a folder of `PYTHONPATH`, as by `pip install --target`, Nix or Spack."""
-    if path.startswith(_INSTALLED):
-        return True
-    steps = (Path(path), *Path(path).parents)
-    return any(
-        step.name in _installed_in(step.parent) for step in steps if str(step.parent) in sys.path
-    )
-
-
-@lru_cache(maxsize=1024)
-def _installed_in(folder: Path) -> frozenset[str]:
-    records = (record.read_text(encoding="utf-8") for record in folder.glob("*.dist-info/RECORD"))
-    return frozenset(re.findall(r"^[^/,\n]+", "\n".join(records), re.MULTILINE))

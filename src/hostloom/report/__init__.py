@@ -35,13 +35,13 @@ _PARTS = {
 }
 
 if TYPE_CHECKING:
-    from hostloom.report.changes import print_changes
-    from hostloom.report.documents import json_line, json_summary_line, write_json
-    from hostloom.report.junit import write_junit
-    from hostloom.report.page import write_html
-    from hostloom.report.progress import Progress
-    from hostloom.report.sheet import write_csv
-    from hostloom.report.terminal import print_grouped, print_table
+    from hostloom.report.console.changes import print_changes
+    from hostloom.report.console.progress import Progress
+    from hostloom.report.console.result import print_grouped, print_table
+    from hostloom.report.files.as_csv import write_csv
+    from hostloom.report.files.as_json import json_line, json_summary_line, write_json
+    from hostloom.report.files.as_junit import write_junit
+    from hostloom.report.html.page import write_html
     from hostloom.report.text import inert, name_hosts
     from hostloom.report.values import plain
 else:

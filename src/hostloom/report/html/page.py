@@ -14,9 +14,9 @@ from typing import TYPE_CHECKING, Any, TextIO
 from jinja2 import Environment, StrictUndefined, Template
 from markupsafe import Markup
 
-from hostloom.report.digest import MEANINGS, TONES, Digest, by_state, totals_of
+from hostloom.report.html.timeline import timeline_of
+from hostloom.report.summary import MEANINGS, TONES, Digest, by_state, totals_of
 from hostloom.report.text import count, diff_lines, duration, inert, name_hosts, spoken, tally
-from hostloom.report.timeline import timeline_of
 from hostloom.report.values import as_text
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ from functools import lru_cache
 from html import escape
 from typing import TYPE_CHECKING, TextIO
 
-from hostloom.report.digest import Digest
+from hostloom.report.summary import Digest
 from hostloom.report.text import inert
 
 if TYPE_CHECKING:

@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING
 from rich.console import Console
 
 from hostloom.report.causes import Cause, K
-from hostloom.report.changes import show_rollout, show_withheld
-from hostloom.report.digest import TONES, Digest
-from hostloom.report.screen import Piece, Screen, tallied
-from hostloom.report.table import show_hosts
+from hostloom.report.console.changes import show_rollout, show_withheld
+from hostloom.report.console.screen import Piece, Screen, tallied
+from hostloom.report.console.table import show_hosts
+from hostloom.report.summary import TONES, Digest
 from hostloom.report.text import count, duration, spoken
 
 if TYPE_CHECKING:

@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, TextIO
 
-from hostloom.report.digest import Digest, status_of
+from hostloom.report.summary import Digest, status_of
 from hostloom.report.text import inert
 from hostloom.report.values import as_text, plain
 

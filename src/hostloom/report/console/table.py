@@ -7,8 +7,8 @@ from itertools import groupby, islice
 from rich.cells import cell_len
 
 from hostloom.graph.draw.drawing import visible
-from hostloom.report.digest import TONES, URGENCY, VERDICTS, Digest
-from hostloom.report.screen import Piece, Screen
+from hostloom.report.console.screen import Piece, Screen
+from hostloom.report.summary import TONES, URGENCY, VERDICTS, Digest
 from hostloom.report.text import count, spoken
 from hostloom.report.values import as_text
 

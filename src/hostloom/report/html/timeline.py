@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-from hostloom.report.digest import Digest
+from hostloom.report.summary import Digest
 
 _MOST_LANES, _MOST_SLOWEST = 100, 8
 

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from rich.console import Console
 
 from hostloom.report.causes import by_cause
-from hostloom.report.digest import MEANINGS, TONES, Digest, by_state
-from hostloom.report.screen import Screen, tallied
+from hostloom.report.console.screen import Screen, tallied
+from hostloom.report.summary import MEANINGS, TONES, Digest, by_state
 from hostloom.report.text import count, spoken
 
 _MOST_GROUPS, _MOST_LINES, _MOST_WAVES, _MOST_CAUSES = 50, 200, 50, 20

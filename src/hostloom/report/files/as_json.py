@@ -6,7 +6,7 @@ import json
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, TextIO
 
-from hostloom.report.digest import Digest, status_of
+from hostloom.report.summary import Digest, status_of
 from hostloom.report.values import Mask, plain
 
 if TYPE_CHECKING:

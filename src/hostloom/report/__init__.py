@@ -23,13 +23,13 @@ __all__ = [
 ]
 
 _PARTS = {
-    "changes": ("print_changes",),
-    "documents": ("json_line", "json_summary_line", "write_json"),
-    "junit": ("write_junit",),
-    "page": ("write_html",),
-    "progress": ("Progress",),
-    "sheet": ("write_csv",),
-    "terminal": ("print_grouped", "print_table"),
+    "console.changes": ("print_changes",),
+    "files.as_json": ("json_line", "json_summary_line", "write_json"),
+    "files.as_junit": ("write_junit",),
+    "html.page": ("write_html",),
+    "console.progress": ("Progress",),
+    "files.as_csv": ("write_csv",),
+    "console.result": ("print_grouped", "print_table"),
     "text": ("inert", "name_hosts"),
     "values": ("plain",),
 }

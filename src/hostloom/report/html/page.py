@@ -55,7 +55,7 @@ def write_html(result: JobResult, file: TextIO, *, title: str) -> None:
 
 
 def _asset(name: str) -> str:
-    return (files(__package__) / "templates" / name).read_text(encoding="utf-8")
+    return (files(__package__) / name).read_text(encoding="utf-8")
 
 
 @cache

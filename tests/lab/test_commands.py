@@ -6,7 +6,7 @@ import subprocess
 import pytest
 
 from hostloom.lab import Lab
-from hostloom.lab.interpreter import Process
+from hostloom.lab.shell.interpreter import Process
 
 
 def run(host, line):

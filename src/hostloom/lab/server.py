@@ -14,8 +14,8 @@ from asyncssh.stream import SSHServerStreamSession
 
 from hostloom.connections.transport.batching import Wire
 from hostloom.lab.host import LabHost
-from hostloom.lab.interpreter import Process, as_written
 from hostloom.lab.sftp import Files
+from hostloom.lab.shell.interpreter import Process, as_written
 
 T = TypeVar("T")
 

@@ -14,8 +14,8 @@ from typing import Protocol
 from hostloom.lab.answers import Answer, Given, Reply
 from hostloom.lab.disk import Disk
 from hostloom.lab.host import LabHost
-from hostloom.lab.programs import PROGRAMS, Call, Exit
-from hostloom.lab.syntax import Simple, parse
+from hostloom.lab.shell.programs import PROGRAMS, Call, Exit
+from hostloom.lab.shell.syntax import Simple, parse
 
 Sink = Callable[[bytes], object]
 

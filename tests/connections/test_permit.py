@@ -5,19 +5,19 @@ from unittest.mock import create_autospec
 import pytest
 
 from hostloom import Ssh
-from hostloom.connections.permit import Gate, current_gate, is_unbegun
+from hostloom.connections.permit import WritePermit, current_permit, is_unbegun
 from tests.connections.conftest import lab_login
 
 
 @contextmanager
 def under(**attributes):
-    gate = Gate()
+    gate = WritePermit()
     vars(gate).update(attributes)
-    token = current_gate.set(gate)
+    token = current_permit.set(gate)
     try:
         yield gate
     finally:
-        current_gate.reset(token)
+        current_permit.reset(token)
 
 
 def test_a_call_counts_until_it_is_awaited(connect, lab):

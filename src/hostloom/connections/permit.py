@@ -17,7 +17,7 @@ class OutsideChangeError(RuntimeError):
     """A node that isn't marked `@changes` tried to alter its host."""
 
 
-class Gate:
+class WritePermit:
     """One host's permission to be altered. A job opens it only while a change or an undo runs."""
 
     open = False
@@ -27,25 +27,25 @@ class Gate:
 
 
 # None outside a job, where nothing is withheld.
-current_gate: ContextVar[Gate | None] = ContextVar("hostloom_gate", default=None)
+current_permit: ContextVar[WritePermit | None] = ContextVar("hostloom_gate", default=None)
 
 
-def require_change(method: str, opened_under: Gate | None) -> None:
+def require_change(method: str, opened_under: WritePermit | None) -> None:
     """Raise unless `method` may alter the host now.
 
-    `opened_under` is `current_gate` as it stood when the connection opened. It covers a thread
+    `opened_under` is `current_permit` as it stood when the connection opened. It covers a thread
     that a node starts itself, which doesn't inherit context variables.
     """
-    gate = current_gate.get() or opened_under
+    gate = current_permit.get() or opened_under
     if gate is not None and not gate.open:
         raise OutsideChangeError(
             f"{method} alters the host, so in a job it runs only in a node marked @changes"
         )
 
 
-def claim_local_file(path: str, opened_under: Gate | None) -> None:
+def claim_local_file(path: str, opened_under: WritePermit | None) -> None:
     """Raise if another host of the job has fetched a file to `path`."""
-    gate = current_gate.get() or opened_under
+    gate = current_permit.get() or opened_under
     if gate is None or gate.fetched is None:
         return
     if gate.fetched.setdefault(os.path.realpath(path), gate.name) != gate.name:
@@ -64,7 +64,7 @@ def must_be_awaited(method: Method) -> Method:
     @functools.wraps(method)
     def call(*args: Any, **kwargs: Any) -> Any:
         coroutine = method(*args, **kwargs)
-        if (gate := current_gate.get()) is not None:
+        if (gate := current_permit.get()) is not None:
             gate.calls = (*filter(is_unbegun, gate.calls[-_MOST_CALLS:]), coroutine)
         return coroutine
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from hostloom.connections.errors import CommandError, ConnectError
 from hostloom.connections.options import Login, read_options
-from hostloom.connections.permit import Gate, current_gate
+from hostloom.connections.permit import WritePermit, current_permit
 from hostloom.connections.result import CommandResult
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ class Plugin:
 
     def __init__(self) -> None:
         self._opened: Line | None = None
-        self._gate: Gate | None = None
+        self._gate: WritePermit | None = None
 
     @property
     def connection(self) -> Self:
@@ -55,7 +55,7 @@ class Plugin:
         if not login.hostname:
             raise ValueError("the host has no hostname")
         self.close()
-        self._gate = current_gate.get()
+        self._gate = current_permit.get()
         self._opened = Line(login, read_options(self.plugin_name, extras, configuration), loop)
         return self._opened
 

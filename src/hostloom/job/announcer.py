@@ -9,11 +9,11 @@ from hostloom.fleet import HostCompleted, HostProgress, HostStarted, MultiResult
 from hostloom.fleet.events import Emit
 from hostloom.inventory import Host
 from hostloom.job.ledger import Ledger
-from hostloom.job.planning.stage_plan import Route
+from hostloom.job.planning.stage_plan import StagePlan
 
 
 class Announcer:
-    def __init__(self, emit: Emit, ledger: Ledger, route_of: Callable[[str], Route]) -> None:
+    def __init__(self, emit: Emit, ledger: Ledger, route_of: Callable[[str], StagePlan]) -> None:
         self._emit = emit
         self._ledger = ledger
         self._route_of = route_of

@@ -18,7 +18,7 @@ from hostloom.job.changes.rollout import Apply, DryRun
 from hostloom.job.errors import JobRefusedError
 from hostloom.job.planning.picture import draw
 from hostloom.job.planning.preflight import (
-    Plan,
+    JobPlan,
     check_changes,
     check_connections,
     check_runner,
@@ -36,7 +36,7 @@ S = TypeVar("S")
 Outputs = Sequence[str | Callable[..., Any]] | None
 
 
-class Request(TypedDict, total=False):
+class JobRequest(TypedDict, total=False):
     """The keyword arguments of a job's entry points."""
 
     inputs: Mapping[str, object] | None
@@ -62,7 +62,7 @@ class Job:
         self.fleet = fleet
         self._variants = Variants(graph.recipe)
 
-    def validate(self, outputs: Outputs = None, **request: Unpack[Request]) -> list[str]:
+    def validate(self, outputs: Outputs = None, **request: Unpack[JobRequest]) -> list[str]:
         """Every reason the request would be refused, a line each. Touches no host or journal.
 
         Without `changes`, a job that has some is checked as a dry run.
@@ -74,11 +74,11 @@ class Job:
             return refusal.problems
         return []
 
-    def execute(self, outputs: Outputs = None, **request: Unpack[Request]) -> JobResult:
+    def execute(self, outputs: Outputs = None, **request: Unpack[JobRequest]) -> JobResult:
         """Run to the end. A shared node's error is raised, with the result so far as `.result`."""
         return self.start(outputs, **request).complete()
 
-    def start(self, outputs: Outputs = None, **request: Unpack[Request]) -> JobRun:
+    def start(self, outputs: Outputs = None, **request: Unpack[JobRequest]) -> JobRun:
         """`execute` in two steps: this one refuses or opens the journal, and `complete` runs."""
         fleet = self._fleet_for("run")
         if driving.supports(fleet.runner, "run"):
@@ -87,28 +87,32 @@ class Job:
             raise RuntimeError("an event loop is already running here: await job.aexecute(...)")
         return self._start(fleet, "arun", outputs, request)
 
-    async def aexecute(self, outputs: Outputs = None, **request: Unpack[Request]) -> JobResult:
+    async def aexecute(self, outputs: Outputs = None, **request: Unpack[JobRequest]) -> JobResult:
         """`execute`, on the running event loop."""
         return await self._start(self._fleet_for("arun"), "arun", outputs, request).aperform(None)
 
-    def submit(self, outputs: Outputs = None, **request: Unpack[Request]) -> RunHandle[JobResult]:
+    def submit(
+        self, outputs: Outputs = None, **request: Unpack[JobRequest]
+    ) -> RunHandle[JobResult]:
         """Start in the background."""
         return RunHandle(self._start(self._fleet_for("run"), "submit", outputs, request))
 
-    def stream(self, outputs: Outputs = None, **request: Unpack[Request]) -> RunStream[JobResult]:
+    def stream(
+        self, outputs: Outputs = None, **request: Unpack[JobRequest]
+    ) -> RunStream[JobResult]:
         """The job's events as they happen. Leaving the loop cancels it."""
         fleet = self._fleet_for("run")
         run = self._start(fleet, "stream", outputs, request)
         return _releasing(RunStream(run, on_caller=driving.runs_on_caller(fleet.runner)), run)
 
     async def asubmit(
-        self, outputs: Outputs = None, **request: Unpack[Request]
+        self, outputs: Outputs = None, **request: Unpack[JobRequest]
     ) -> AsyncRunHandle[JobResult]:
         """`submit`, on the running event loop."""
         return AsyncRunHandle(self._start(self._fleet_for("arun"), "asubmit", outputs, request))
 
     def astream(
-        self, outputs: Outputs = None, **request: Unpack[Request]
+        self, outputs: Outputs = None, **request: Unpack[JobRequest]
     ) -> AsyncRunStream[JobResult]:
         """`stream`, on the running event loop."""
         run = self._start(self._fleet_for("arun"), "astream", outputs, request)
@@ -128,7 +132,7 @@ class Job:
             raise ValueError(f"the job has no input or node {name!r}{did_you_mean(name, types)}")
         return types[name]
 
-    def drawing(self, outputs: Outputs = None, **request: Unpack[Request]) -> Drawing:
+    def drawing(self, outputs: Outputs = None, **request: Unpack[JobRequest]) -> Drawing:
         """The nodes that the request needs, with their scopes and stages. Inputs may be missing."""
         problems = Problems()
         hosts = self._hosts() or [Host("")]  # a stand-in shows what would run per host
@@ -155,15 +159,19 @@ class Job:
                 on_loop = False
         return Fleet(Inventory(Hosts()), AsyncioRunner() if on_loop else ThreadedRunner())
 
-    def _start(self, fleet: Fleet, entry_point: str, outputs: Outputs, request: Request) -> JobRun:
+    def _start(
+        self, fleet: Fleet, entry_point: str, outputs: Outputs, request: JobRequest
+    ) -> JobRun:
         driving.require(fleet.runner, entry_point)
         options = driving.options_of(fleet.runner, request.get("run_options"))
         plan, mask = self._check(fleet, outputs, request)
         return JobRun(plan, fleet, _on_loop(fleet.runner), options, request.get("changes"), mask)
 
-    def _check(self, fleet: Fleet, outputs: Outputs, request: Request) -> tuple[Plan, Secrets]:
-        for keyword in request.keys() - Request.__optional_keys__:
-            hint = did_you_mean(keyword, Request.__optional_keys__)
+    def _check(
+        self, fleet: Fleet, outputs: Outputs, request: JobRequest
+    ) -> tuple[JobPlan, Secrets]:
+        for keyword in request.keys() - JobRequest.__optional_keys__:
+            hint = did_you_mean(keyword, JobRequest.__optional_keys__)
             raise TypeError(f"a job takes no argument {keyword!r}{hint}")
         changes = request.get("changes")
         if changes is not None and not isinstance(changes, DryRun | Apply):

@@ -16,10 +16,10 @@ from hostloom.job.errors import EarlierRunError, UndoError
 from hostloom.job.events import HostOutcome
 from hostloom.job.frames import error_text
 from hostloom.job.planning.picture import draw
-from hostloom.job.planning.preflight import Plan
+from hostloom.job.planning.preflight import JobPlan
 from hostloom.job.planning.roles import change_of
 from hostloom.job.result import ChangeState, Failure, Finding, JobResult, Span, Status, Wave
-from hostloom.job.running.host_run import Trace
+from hostloom.job.running.host_run import StageOutcome
 from hostloom.job.running.steps import reason_of
 from hostloom.job.secrets import Secrets
 
@@ -27,7 +27,7 @@ from hostloom.job.secrets import Secrets
 class Ledger:
     """Hosts are settled from many threads at once, but each host by one thread at a time."""
 
-    def __init__(self, plan: Plan, mask: Secrets, applier: Applier | None) -> None:
+    def __init__(self, plan: JobPlan, mask: Secrets, applier: Applier | None) -> None:
         self.started, self.began = datetime.now(UTC), monotonic()
         self.shared = plan.given
         self.values = plan.host_inputs.values  # by host
@@ -50,7 +50,7 @@ class Ledger:
             self._take_history(applier)
 
     def settle(
-        self, name: str | None, trace: Trace | None, keep: tuple[str, ...], stop: Any
+        self, name: str | None, trace: StageOutcome | None, keep: tuple[str, ...], stop: Any
     ) -> None:
         """Take in a visit. `stop` is the error that the fleet recorded for it, if any."""
         if trace is not None:
@@ -63,7 +63,7 @@ class Ledger:
             if trace.secrets or trace.findings or trace.withheld or trace.states:
                 self._settle_notes(name, trace)
         if stop is not None:
-            trace = trace or Trace()
+            trace = trace or StageOutcome()
             status = _status(stop, trace)
             if status == "not_started" and self._has_started(name):  # in an earlier stage
                 status = "cancelled"
@@ -181,7 +181,7 @@ class Ledger:
         assert self._applier is not None
         return self.states.get(name, {}).get(change) or self._applier.recorder.state(name, change)
 
-    def _settle_notes(self, name: str | None, trace: Trace) -> None:
+    def _settle_notes(self, name: str | None, trace: StageOutcome) -> None:
         self._mask.add(trace.secrets)
         for node, reason in trace.findings:
             finding = Finding(node, name, reason and self._mask(reason))
@@ -208,7 +208,7 @@ class Ledger:
                 self.fail(name, status, change, error)
 
 
-def _status(stop: BaseException, trace: Trace) -> Status:
+def _status(stop: BaseException, trace: StageOutcome) -> Status:
     states = dict(trace.states).values()
     if "unknown" in states or isinstance(stop, TaskLostError) or type(trace.error) is UndoError:
         return "unknown"

@@ -33,12 +33,12 @@ from hostloom.job.changes.waves import Waves
 from hostloom.job.events import WaveEnded, WaveStarted
 from hostloom.job.journal.recorder import Recorder
 from hostloom.job.ledger import Ledger
-from hostloom.job.planning.preflight import Plan
+from hostloom.job.planning.preflight import JobPlan
 from hostloom.job.planning.roles import awaits, gathered_name
-from hostloom.job.planning.stage_plan import Route, host_routes, shared_routes
+from hostloom.job.planning.stage_plan import StagePlan, host_plans, shared_plans
 from hostloom.job.result import JobResult, Wave
-from hostloom.job.running.stage_run import Leg
-from hostloom.job.running.stage_task import AsyncStage, Stage
+from hostloom.job.running.stage_run import StageRun
+from hostloom.job.running.stage_task import AsyncStageTask, StageTask
 from hostloom.job.running.threads import Threads
 from hostloom.job.secrets import Secrets
 
@@ -50,7 +50,7 @@ class JobRun:
 
     def __init__(
         self,
-        plan: Plan,
+        plan: JobPlan,
         fleet: Fleet,
         on_loop: bool,
         options: RunOptions,
@@ -64,15 +64,15 @@ class JobRun:
         self._options = options
         self.mask = mask
         self._hosts = {host.name: host for host in plan.hosts}
-        self._routes = [(shape, host_routes(plan, shape)) for shape in plan.host_inputs.shapes]
+        self._routes = [(shape, host_plans(plan, shape)) for shape in plan.host_inputs.shapes]
         self._threads = Threads()
         self._fetched: dict[Any, Any] = {}
         self._lock = threading.RLock()  # a signal handler may drain or cancel
         self._stopped: str | None = None  # once set, no leg starts
-        self._leg: Leg | None = None
+        self._leg: StageRun | None = None
         self._cut_short = False  # some work was left undone
         self._is_lazy = False
-        self._stage_routes: Mapping[str, Route] = {}  # the current leg's
+        self._stage_routes: Mapping[str, StagePlan] = {}  # the current leg's
         self._announcer: Announcer | None = None
         self._has_begun = False
         self._applier = self._waves = None
@@ -185,9 +185,9 @@ class JobRun:
                 with suppress(AttributeError):
                     error.result = self.result
 
-    def _legs(self) -> Iterator[Leg]:
+    def _legs(self) -> Iterator[StageRun]:
         """Each fleet run. The caller drives one to its end before it asks for the next."""
-        ledger, shared = self._ledger, shared_routes(self._plan)
+        ledger, shared = self._ledger, shared_plans(self._plan)
         for number in range(self._plan.stages.count):
             for route in (routes[number] for routes in shared if number in routes):
                 stage = self._stage({"": route}, is_shared=True)
@@ -203,7 +203,7 @@ class JobRun:
             if self._cut_short:
                 return
 
-    def _host_legs(self, stage: Stage, number: int) -> Iterator[Leg]:
+    def _host_legs(self, stage: StageTask, number: int) -> Iterator[StageRun]:
         ledger = self._ledger
         announce: Emit = self._announcer or (lambda event: None)
         if self._waves is None or not any(route.changes for route in set(stage.routes.values())):
@@ -222,12 +222,12 @@ class JobRun:
             ledger.waves.append(Wave(count, tuple(names), failed))
             announce(WaveEnded(ledger.waves[-1]))
 
-    def _leg_of(self, stage: Stage, number: int, hosts: list[Host]) -> Iterator[Leg]:
+    def _leg_of(self, stage: StageTask, number: int, hosts: list[Host]) -> Iterator[StageRun]:
         if not self._may_go_on():
             return
         left = self._seconds_left()
         per_host = None if stage.is_shared else self._options.per_host_timeout
-        leg = Leg(
+        leg = StageRun(
             self._fleet,
             self._shared_runner(stage) if stage.is_shared else self._fleet.runner,
             stage,
@@ -262,15 +262,15 @@ class JobRun:
         timeout = self._options.timeout
         return inf if timeout is None else max(0.0, self._ledger.began + timeout - monotonic())
 
-    def _shared_runner(self, stage: Stage) -> object:
+    def _shared_runner(self, stage: StageTask) -> object:
         """Shared nodes stay on the job's own thread, unless a deadline must get past them."""
-        if isinstance(stage, AsyncStage):
+        if isinstance(stage, AsyncStageTask):
             return AsyncioRunner(1)
         if self._options.timeout is None or driving.runs_on_caller(self._fleet.runner):
             return SerialRunner()
         return ThreadedRunner(1)
 
-    def _routes_at(self, number: int) -> dict[str, Route]:
+    def _routes_at(self, number: int) -> dict[str, StagePlan]:
         """The hosts that have work in this stage and have not failed, in inventory order."""
         found = {
             host.name: routes[number]
@@ -281,7 +281,7 @@ class JobRun:
         failures = self._ledger.failures
         return {name: found[name] for name in self._hosts if name in found and name not in failures}
 
-    def _stage(self, routes: dict[str, Route], is_shared: bool) -> Stage:
+    def _stage(self, routes: dict[str, StagePlan], is_shared: bool) -> StageTask:
         plan, ledger = self._plan, self._ledger
         distinct = set(routes.values())
         reads = {RUN}.union(*(route.reads for route in distinct))
@@ -299,7 +299,7 @@ class JobRun:
         on_loop = self._on_loop
         if is_shared and driving.supports(self._fleet.runner, "run"):
             on_loop = any(awaits(plan.stages.nodes[name]) for name in routes[""].nodes)
-        return (AsyncStage if on_loop else Stage)(
+        return (AsyncStageTask if on_loop else StageTask)(
             plan.variants,
             routes,
             {"": {}} if is_shared else ledger.values,

@@ -29,7 +29,7 @@ from hostloom import (
 )
 from hostloom.connections.device import dialects
 from hostloom.connections.device.dialogue import driver_for
-from hostloom.connections.permit import Gate, current_gate
+from hostloom.connections.permit import WritePermit, current_permit
 from hostloom.inventory import ConnectionOptions
 from tests.connections.conftest import lab_login
 from tests.connections.device.devices import Ios, Junos
@@ -228,13 +228,13 @@ def test_waiting_is_a_checkpoint(ios):
 
 
 def test_in_a_job_only_a_change_may_configure_or_save(cli):
-    token = current_gate.set(Gate())
+    token = current_permit.set(WritePermit())
     try:
         for call in (lambda: cli.configure("ntp a"), cli.save):
             with pytest.raises(OutsideChangeError):
                 call()
     finally:
-        current_gate.reset(token)
+        current_permit.reset(token)
 
 
 def test_a_host_without_a_terminal_is_said_and_let_go(cli, lab, host):

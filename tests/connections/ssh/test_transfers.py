@@ -6,7 +6,7 @@ import random
 import pytest
 
 from hostloom import CommandTimeoutError, ConnectionLostError, OutputLimitError, OutsideChangeError
-from hostloom.connections.permit import Gate, current_gate
+from hostloom.connections.permit import WritePermit, current_permit
 from hostloom.lab import Fault
 from tests.connections.conftest import lab_login
 
@@ -104,12 +104,12 @@ def test_a_connection_lost_in_a_transfer_is_said(either, lab, host):
 
 
 def test_in_a_job_only_a_change_may_put(either, lab, host):
-    gate = Gate()
-    token = current_gate.set(gate)
+    gate = WritePermit()
+    token = current_permit.set(gate)
     try:
         ssh = either(lab_login(lab))
     finally:
-        current_gate.reset(token)  # as in a thread that a node starts
+        current_permit.reset(token)  # as in a thread that a node starts
     with pytest.raises(OutsideChangeError, match="@changes"):
         ssh.put(b"new", "/tmp/file")
     assert host.commands == []

@@ -22,7 +22,7 @@ from hostloom.cli.statuses import OK, Refusal, refusing, say
 from hostloom.fleet import RunnerCapabilityError
 from hostloom.graph import Builder, DiskCache
 from hostloom.job import DryRun, Job
-from hostloom.job.job import Outputs, Request
+from hostloom.job.job import JobRequest, Outputs
 from hostloom.job.planning.preflight import HOW_TO_CHANGE
 from hostloom.job.run import JobRun
 from hostloom.report.text import count
@@ -81,7 +81,7 @@ def draw_job(flags: JobFlags, hosts: HostFlags, format: str) -> int:
     return OK
 
 
-def _start(job: Job, outputs: Outputs, request: Request) -> JobRun:
+def _start(job: Job, outputs: Outputs, request: JobRequest) -> JobRun:
     try:
         run = job.start(outputs, **request)
     except (ValueError, RunnerCapabilityError) as error:
@@ -94,7 +94,7 @@ def _start(job: Job, outputs: Outputs, request: Request) -> JobRun:
 
 def _load(
     flags: JobFlags, hosts: HostFlags, stack: ExitStack, cache: Path | None = None
-) -> tuple[Job, Builder[Any], Request]:
+) -> tuple[Job, Builder[Any], JobRequest]:
     module = load_module(flags.file)
     fleet = select_fleet(hosts, stack)
     try:
@@ -111,10 +111,10 @@ def _load(
     check_settings(job, builder.recipe)
     inputs = values_of(job, "--input", flags.inputs)
     overrides = values_of(job, "--override", flags.overrides)
-    return job, builder, Request(inputs=inputs, overrides=overrides)
+    return job, builder, JobRequest(inputs=inputs, overrides=overrides)
 
 
-def _validate(job: Job, outputs: Outputs, request: Request) -> None:
+def _validate(job: Job, outputs: Outputs, request: JobRequest) -> None:
     problems = "\n".join(job.validate(outputs, **request))
     if job.fleet is None and ("missing input" in problems or "hosts" in problems):
         problems += f"\nIf the job runs on hosts, give {SOURCES}."
@@ -122,7 +122,7 @@ def _validate(job: Job, outputs: Outputs, request: Request) -> None:
         raise Refusal(problems)
 
 
-def _targets_of_changes(job: Job, outputs: Outputs, request: Request) -> list[str | None]:
+def _targets_of_changes(job: Job, outputs: Outputs, request: JobRequest) -> list[str | None]:
     """The hosts that the request may change, and None if it has a shared change."""
     with refusing():
         changes = [box for box in job.drawing(outputs, **request).boxes if box.kind == "change"]

@@ -11,7 +11,7 @@ from hostloom.cli.running.flags import RunFlags
 from hostloom.cli.running.following import follow
 from hostloom.graph import Builder
 from hostloom.job import Job, JobResult
-from hostloom.job.job import Outputs, Request
+from hostloom.job.job import JobRequest, Outputs
 from hostloom.job.secrets import given_secrets
 
 
@@ -25,7 +25,7 @@ def is_plain(job: Job) -> bool:
 
 
 def follow_plain(
-    job: Job, builder: Builder[Any], outputs: Outputs, request: Request, flags: RunFlags
+    job: Job, builder: Builder[Any], outputs: Outputs, request: JobRequest, flags: RunFlags
 ) -> tuple[JobResult, int]:
     drawing = job.drawing(outputs, **request)
     names = outputs or sorted(box.name for box in drawing.boxes if box.output)

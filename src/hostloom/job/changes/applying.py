@@ -16,7 +16,7 @@ from hostloom.job.journal.recorder import Recorder
 from hostloom.job.journal.values import NotRecordedError
 from hostloom.job.planning.roles import UNDO, change_of, value_name
 from hostloom.job.result import ChangeState
-from hostloom.job.running.host_run import Visit, current_visit, require_done
+from hostloom.job.running.host_run import HostRun, current_host_run, require_done
 from hostloom.job.running.scripts import Script, aplay, play
 
 _BUDGET_SPENT = "the failure budget is spent"
@@ -35,7 +35,7 @@ class Applier:
         self._stop = stop
         self._halted: str | None = None  # once set, no change starts
         # A call that is in the journal and not yet made. Whoever pops it makes or withdraws it.
-        self._announced: dict[Visit, tuple[str, str]] = {}
+        self._announced: dict[HostRun, tuple[str, str]] = {}
         self._lock = threading.Lock()
 
     def close(self, finished: bool) -> None:
@@ -58,7 +58,7 @@ class Applier:
         self._halted = self._halted or reason
         self._stop(reason)
 
-    def restore(self, visit: Visit, node: Node) -> bool:
+    def restore(self, visit: HostRun, node: Node) -> bool:
         """Put a change that an earlier run finished in place, as if it had just been called.
 
         False if the journal can't give its value back.
@@ -78,7 +78,7 @@ class Applier:
 
         def script(args: tuple[object, ...], kwargs: dict[str, object]) -> Script:
             call = functools.partial(node.function, *args, **kwargs)
-            return self._once(current_visit(), node, call)
+            return self._once(current_host_run(), node, call)
 
         def guarded(*args: object, **kwargs: object) -> object:
             return play(script(args, kwargs))
@@ -88,7 +88,7 @@ class Applier:
 
         return functools.wraps(node.function)(aguarded if node.is_async else guarded)
 
-    def roll_back(self, visit: Visit) -> Script:
+    def roll_back(self, visit: HostRun) -> Script:
         """After a node's failure: spend the budget, then undo this stage's changes, last first."""
         failure = visit.error
         assert failure is not None
@@ -115,7 +115,7 @@ class Applier:
             yield from self._conclude(visit, name, "undone", error=failure)
         return None
 
-    def _once(self, visit: Visit, node: Node, call: Callable[[], object]) -> Script:
+    def _once(self, visit: HostRun, node: Node, call: Callable[[], object]) -> Script:
         for name, value, error in visit.outcomes:  # restored, or called again by a wrapper
             if name == node.name:
                 if error is not None:
@@ -130,7 +130,7 @@ class Applier:
         visit.outcomes = (*visit.outcomes[:-1], (node.name, value, None))
         return value
 
-    def _change(self, visit: Visit, node: Node, call: Callable[[], object]) -> Script:
+    def _change(self, visit: HostRun, node: Node, call: Callable[[], object]) -> Script:
         name, change, recorder = node.name, change_of(node), self.recorder
         assert change is not None
         undo, stored = None, recorder.standing_undo(visit.name, name)
@@ -149,14 +149,14 @@ class Applier:
         return value
 
     def _earlier_undo(
-        self, visit: Visit, node: Node, undo: Callable[..., object]
+        self, visit: HostRun, node: Node, undo: Callable[..., object]
     ) -> Callable[[], object] | None:
         """Read afresh, an undo's nodes would show the host after the change, not before it."""
         if (earlier := self.recorder.undo_arguments(visit, node)) is None:
             return None
         return functools.partial(undo, **_undo_arguments(visit, node) | earlier)
 
-    def _announce(self, visit: Visit, name: str, event: str, **data: object) -> Script:
+    def _announce(self, visit: HostRun, name: str, event: str, **data: object) -> Script:
         """Record that a call is about to be made, and return only if it may be."""
         before = dict(visit.states).get(name) or self.recorder.state(visit.name, name)
         self._permit(visit, event)
@@ -178,11 +178,11 @@ class Applier:
         self.touched.add(visit.name)
         return None
 
-    def _withdraw(self, visit: Visit) -> None:
+    def _withdraw(self, visit: HostRun) -> None:
         if announced := self._announced.pop(visit, None):
             self.recorder.write(visit, announced[0], "withdrawn", of=announced[1])
 
-    def _permit(self, visit: Visit, event: str) -> None:
+    def _permit(self, visit: HostRun, event: str) -> None:
         visit.task.checkpoint()
         if self._halted and event == "began":
             if visit.undos and self._halted == _BUDGET_SPENT:  # or it would be left half changed
@@ -190,7 +190,7 @@ class Applier:
             raise TaskCancelledError(f"the change was not started: {self._halted}", started=True)
 
     def _call(
-        self, visit: Visit, name: str, call: Callable[[], object], event: str, state: ChangeState
+        self, visit: HostRun, name: str, call: Callable[[], object], event: str, state: ChangeState
     ) -> Script:
         """Make the call with the gate open. If it raises, record `event` and leave `state`."""
         visit.open, visit.calls = True, ()  # what a failed node left unawaited is not this call's
@@ -214,7 +214,7 @@ class Applier:
         finally:
             visit.open = False
 
-    def _conclude(self, visit: Visit, name: str, event: str, **data: object) -> Script:
+    def _conclude(self, visit: HostRun, name: str, event: str, **data: object) -> Script:
         """Record how a call ended. If that fails, the host goes on to its checks; no other may."""
         try:
             if written := self.recorder.write(visit, name, event, **data):
@@ -224,7 +224,7 @@ class Applier:
         return None
 
 
-def _undo_arguments(visit: Visit, node: Node) -> dict[str, object]:
+def _undo_arguments(visit: HostRun, node: Node) -> dict[str, object]:
     return {
         param.name.removeprefix(UNDO): visit.values[value_name(param)]
         for param in node.params

@@ -8,7 +8,7 @@ from hostloom.inventory import Host
 from hostloom.job.changes.applying import Applier
 from hostloom.job.changes.rollout import Apply, WaitingHosts
 from hostloom.job.ledger import Ledger
-from hostloom.job.planning.stage_plan import Route
+from hostloom.job.planning.stage_plan import StagePlan
 
 
 class Waves:
@@ -27,14 +27,14 @@ class Waves:
         }
         self._held: dict[str, str] = {}  # a value -> the failed host that holds it
 
-    def partners(self, routes: Mapping[str, Route]) -> list[str]:
+    def partners(self, routes: Mapping[str, StagePlan]) -> list[str]:
         """The hosts that would come after another of their value. One of them may be down already,
         which must be known before that other is changed."""
         firsts: dict[str, str] = {}
         waiting = (name for name in self._sorted(routes)[1] if name in self._values)
         return [name for name in waiting if firsts.setdefault(self._values[name], name) != name]
 
-    def of(self, routes: Mapping[str, Route]) -> Iterator[list[str]]:
+    def of(self, routes: Mapping[str, StagePlan]) -> Iterator[list[str]]:
         """Each wave, once the last has run. Hosts that a failure holds back are left undone."""
         ledger = self._ledger
         self._hold([*ledger.failures, *self._applier.spent])
@@ -55,7 +55,7 @@ class Waves:
                 holder = self._held[self._values[name]]
                 ledger.leave_undone(name, f"{holder} has failed, and has the same {self._key}")
 
-    def _sorted(self, routes: Mapping[str, Route]) -> tuple[list[str], list[str]]:
+    def _sorted(self, routes: Mapping[str, StagePlan]) -> tuple[list[str], list[str]]:
         """Hosts with nothing left to change, which go first and together as they would be no
         canaries; then the others, led by those to redo, which may be down."""
         recorder = self._applier.recorder
@@ -71,6 +71,6 @@ class Waves:
             if name in self._values:
                 self._held.setdefault(self._values[name], name)
 
-    def _began_a_change(self, name: str, route: Route) -> bool:
+    def _began_a_change(self, name: str, route: StagePlan) -> bool:
         states = self._ledger.states.get(name, {})
         return any(states.get(change, "skipped") != "skipped" for change in route.changes)

@@ -18,18 +18,18 @@ from hostloom.job.journal.file import JournalFile
 from hostloom.job.journal.history import History, Record
 from hostloom.job.journal.source import Sources
 from hostloom.job.journal.values import Codec, NotRecordedError
-from hostloom.job.planning.preflight import Plan
+from hostloom.job.planning.preflight import JobPlan
 from hostloom.job.planning.problems import Problems
 from hostloom.job.planning.roles import UNDO, change_of, gathers
 from hostloom.job.result import ChangeState
-from hostloom.job.running.host_run import Visit
+from hostloom.job.running.host_run import HostRun
 from hostloom.job.secrets import Secrets, given_secrets
 
 
 class Recorder:
     """Without a journal, it has an empty history and writes nothing."""
 
-    def __init__(self, plan: Plan, apply: Apply, mask: Secrets) -> None:
+    def __init__(self, plan: JobPlan, apply: Apply, mask: Secrets) -> None:
         self.history = History(())
         self.path = None if apply.journal is None or not plan.changes else Path(apply.journal)
         self.redo = frozenset(apply.redo)
@@ -84,7 +84,7 @@ class Recorder:
         is_standing = self.state(host, change) in ("unknown", "failed")
         return self.history.records[host][change].undo if is_standing else None
 
-    def write(self, visit: Visit, change: str, event: str, **data: Any) -> Commit | None:
+    def write(self, visit: HostRun, change: str, event: str, **data: Any) -> Commit | None:
         if self._file is None:
             return None
         if "error" in data:
@@ -93,15 +93,15 @@ class Recorder:
             data["error"] = self._mask(error_text(data["error"]))
         return self._file.write(Entry(event, change, visit.name, data))
 
-    def store(self, visit: Visit, node: Node, value: object) -> object:
+    def store(self, visit: HostRun, node: Node, value: object) -> object:
         return self._codec(visit, value).store(node.type, value) if self._file else None
 
-    def value(self, visit: Visit, node: Node) -> object:
+    def value(self, visit: HostRun, node: Node) -> object:
         """What a finished change returned. Raises `NotRecordedError`."""
         stored = self.history.records[visit.name][node.name].value
         return self._codec(visit).restore(node.type, stored)
 
-    def store_undo(self, visit: Visit, node: Node, arguments: Mapping[str, object]) -> object:
+    def store_undo(self, visit: HostRun, node: Node, arguments: Mapping[str, object]) -> object:
         if self._file is None:
             return None
         codec, types = self._codec(visit, arguments), self._computed_for_undo(node)
@@ -109,7 +109,7 @@ class Recorder:
             name: codec.store(types[name], arguments[name]) for name in types.keys() & arguments
         }
 
-    def undo_arguments(self, visit: Visit, node: Node) -> dict[str, object] | None:
+    def undo_arguments(self, visit: HostRun, node: Node) -> dict[str, object] | None:
         """The nodes that an earlier run's change's undo reads, as they were before it."""
         stored = self.history.records[visit.name][node.name].undo
         codec, types = self._codec(visit), self._computed_for_undo(node)
@@ -127,7 +127,7 @@ class Recorder:
             if param.name.startswith(UNDO) and param.source in nodes
         }
 
-    def _codec(self, visit: Visit, value: object = None) -> Codec:
+    def _codec(self, visit: HostRun, value: object = None) -> Codec:
         visit.note_secrets(value)
         self._mask.add(visit.secrets)
         own = self._plan.host_inputs.secrets.get(visit.name or "", ())

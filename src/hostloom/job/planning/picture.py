@@ -2,11 +2,11 @@
 
 from hostloom.graph.draw.drawing import Arrow, Box, Drawing
 from hostloom.graph.types.forms import type_name
-from hostloom.job.planning.preflight import Plan
+from hostloom.job.planning.preflight import JobPlan
 from hostloom.job.planning.roles import change_of, gathers, is_verdict
 
 
-def draw(plan: Plan) -> Drawing:
+def draw(plan: JobPlan) -> Drawing:
     stages = plan.stages
     boxes: dict[str, Box] = {}
     arrows: dict[Arrow, None] = {}

@@ -27,7 +27,7 @@ HOW_TO_CHANGE = "pass changes=DryRun() to see it, or Apply() to make it"
 
 
 @dataclass
-class Plan:
+class JobPlan:
     """What a request needs, where each node runs, and each host's converted inputs."""
 
     variants: Variants
@@ -74,7 +74,7 @@ def make_plan(
     inputs: Mapping[str, object] | None,
     overrides: Mapping[str, object] | None,
     problems: Problems,
-) -> Plan | None:
+) -> JobPlan | None:
     """The plan is None when the graph doesn't build, and unfit to run if there are `problems`."""
     if not all(given is None or isinstance(given, Mapping) for given in (inputs, overrides)):
         raise TypeError("inputs and overrides must be mappings of names to values")
@@ -97,10 +97,10 @@ def make_plan(
         reader.read(variant, nodes, {*names, *needs.gathered}, variants.keys)
     supplied = reader.found.converted | reader.found.resources
     stages = find_stages(needs, supplied, config_keys, overrides, problems)
-    return Plan(variants, hosts, names, inputs, overrides, needs, stages, reader.found)
+    return JobPlan(variants, hosts, names, inputs, overrides, needs, stages, reader.found)
 
 
-def check_runner(plan: Plan, runner: object, on_loop: bool, problems: Problems) -> None:
+def check_runner(plan: JobPlan, runner: object, on_loop: bool, problems: Problems) -> None:
     """`on_loop` says whether the runner's hosts run on an event loop."""
     for node in (node for nodes in plan.needs.nodes.values() for node in nodes):
         if awaits(node) and not on_loop:
@@ -111,7 +111,7 @@ def check_runner(plan: Plan, runner: object, on_loop: bool, problems: Problems) 
             )
 
 
-def check_connections(plan: Plan, on_loop: bool, problems: Problems) -> None:
+def check_connections(plan: JobPlan, on_loop: bool, problems: Problems) -> None:
     """Each plugin that a node asks for exists, suits the runner and takes each host's options."""
     for variant, nodes in plan.needs.nodes.items():
         askers = {
@@ -145,7 +145,7 @@ def _check_extras(
                 problems.about_host(host, str(error), "extras", plugin)
 
 
-def check_changes(plan: Plan, changes: DryRun | Apply | None, problems: Problems) -> None:
+def check_changes(plan: JobPlan, changes: DryRun | Apply | None, problems: Problems) -> None:
     if changes is None:
         for name in plan.changes:
             problems.about_node(plan.stages.nodes[name], f"{name!r} is a change: {HOW_TO_CHANGE}")

@@ -7,13 +7,13 @@ from dataclasses import dataclass
 
 from hostloom.graph.node import Node
 from hostloom.job.planning.inputs import Shape
-from hostloom.job.planning.preflight import Plan
+from hostloom.job.planning.preflight import JobPlan
 from hostloom.job.planning.roles import change_of, gathers
 from hostloom.job.planning.variants import Variant
 
 
 @dataclass(frozen=True, eq=False)
-class Route:
+class StagePlan:
     """Names only, so that it can travel to another process and be made into ops there."""
 
     select: Mapping[str, object]
@@ -30,7 +30,7 @@ class Route:
     blocked: bool = False  # a finding keeps the host unchanged
 
 
-def host_routes(plan: Plan, shape: Shape) -> dict[int, Route]:
+def host_plans(plan: JobPlan, shape: Shape) -> dict[int, StagePlan]:
     """By stage, for the stages in which these hosts have work."""
     per_host = plan.stages.per_host
     nodes = [node for node in plan.needs.nodes[shape.variant] if node.name in per_host]
@@ -38,7 +38,7 @@ def host_routes(plan: Plan, shape: Shape) -> dict[int, Route]:
     return _routes(plan, shape.variant, shape.absent, nodes, wanted, is_shared=False)
 
 
-def shared_routes(plan: Plan) -> list[dict[int, Route]]:
+def shared_plans(plan: JobPlan) -> list[dict[int, StagePlan]]:
     """A shared node runs with the first variant that needs it: it is the same in all."""
     per_host, given = plan.stages.per_host, plan.given
     every = [node for nodes in plan.needs.nodes.values() for node in nodes]
@@ -54,13 +54,13 @@ def shared_routes(plan: Plan) -> list[dict[int, Route]]:
 
 
 def _routes(
-    plan: Plan,
+    plan: JobPlan,
     variant: Variant,
     absent: frozenset[str],
     nodes: Sequence[Node],
     wanted: set[str],
     is_shared: bool,
-) -> dict[int, Route]:
+) -> dict[int, StagePlan]:
     by_stage: dict[int, list[Node]] = {}
     for node in nodes:
         by_stage.setdefault(plan.stages.stage[node.name], []).append(node)
@@ -70,7 +70,7 @@ def _routes(
         params = [param for node in own for param in node.params]
         reads = frozenset(param.source for param in params if not gathers(param))
         done -= len(own)
-        routes[stage] = Route(
+        routes[stage] = StagePlan(
             select=variant.select,
             absent=absent,
             nodes=tuple(node.name for node in own),

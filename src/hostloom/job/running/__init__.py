@@ -1,0 +1,1 @@
+"""Running the nodes of one stage on each host."""

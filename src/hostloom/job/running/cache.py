@@ -3,7 +3,7 @@
 from typing import Any
 
 from hostloom.graph.caching.store import Store
-from hostloom.job.running.host_run import current_visit
+from hostloom.job.running.host_run import current_host_run
 
 
 class GuardedStore:
@@ -12,7 +12,7 @@ class GuardedStore:
 
     def set(self, key: str, value: bytes) -> None:
         text = value.decode(errors="surrogateescape")  # a pickle holds text as UTF-8
-        if current_visit().mask(text) == text:
+        if current_host_run().mask(text) == text:
             self._store.set(key, value)
 
     def __getattr__(self, name: str) -> Any:

@@ -9,7 +9,7 @@ from time import monotonic, sleep
 from types import CoroutineType
 from typing import TYPE_CHECKING, Any, cast
 
-from hostloom.connections.permit import Gate, current_gate, is_unbegun
+from hostloom.connections.permit import WritePermit, current_permit, is_unbegun
 from hostloom.connections.transport.loops import poll_interval
 from hostloom.graph.run.steps import note_failure
 from hostloom.inventory import Masker
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from hostloom.job.running.threads import Threads
 
 
-class Trace:
+class StageOutcome:
     """What a visit has come to so far. It pickles, so that it can come back from a worker.
 
     Most visits have only values, so the other fields stay on the class until they are set. They
@@ -40,15 +40,15 @@ class Trace:
     states: tuple[tuple[str, ChangeState], ...] = ()  # a later pair outdates an earlier one
     undos: tuple[tuple[str, Callable[[], object] | None], ...] = ()  # still to run; None: can't
 
-    def copy_with(self, names: tuple[str, ...]) -> Trace:
+    def copy_with(self, names: tuple[str, ...]) -> StageOutcome:
         """A copy that has only the named values."""
-        trace = Trace()
-        vars(trace).update({key: getattr(self, key) for key in Trace.__annotations__})
+        trace = StageOutcome()
+        vars(trace).update({key: getattr(self, key) for key in StageOutcome.__annotations__})
         trace.values = {name: self.values[name] for name in names if name in self.values}
         return trace
 
 
-class Visit(Trace, Gate):
+class HostRun(StageOutcome, WritePermit):
     """A trace in the making. It is also the host's gate, and so is known to the nodes' context."""
 
     read_credentials: Credentials
@@ -103,7 +103,7 @@ class Visit(Trace, Gate):
         self.states += ((change, state),)
 
 
-def require_done(visit: Visit, value: object) -> None:
+def require_done(visit: HostRun, value: object) -> None:
     """Raise if the call that gave `value` left work that nothing will ever do."""
     calls, visit.calls = visit.calls, ()
     forgotten = set(filter(is_unbegun, (*calls, value) if type(value) is CoroutineType else calls))
@@ -121,12 +121,12 @@ def require_done(visit: Visit, value: object) -> None:
 
 def mask_here(text: str) -> str:
     """`text` as the visit that this code runs for would mask it, if there is one."""
-    visit = current_gate.get()
-    return visit.mask(text) if isinstance(visit, Visit) else text
+    visit = current_permit.get()
+    return visit.mask(text) if isinstance(visit, HostRun) else text
 
 
-def current_visit() -> Visit:
-    visit = current_gate.get()
+def current_host_run() -> HostRun:
+    visit = current_permit.get()
     if visit is None:
         raise RuntimeError("a node wrapper must call a change in the context that it was given")
-    return cast(Visit, visit)
+    return cast(HostRun, visit)

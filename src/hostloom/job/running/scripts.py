@@ -9,7 +9,7 @@ from collections.abc import Callable, Generator
 from typing import Any
 
 from hostloom.job.journal.commit import Commit
-from hostloom.job.running.host_run import current_visit
+from hostloom.job.running.host_run import current_host_run
 
 Script = Generator[Commit | Callable[[], object], Any, object]
 
@@ -45,5 +45,5 @@ async def aplay(script: Script) -> object:
 def _awaitable(need: Any) -> Any:
     if isinstance(need, Commit):
         return need.await_end()
-    threads = current_visit().threads
+    threads = current_host_run().threads
     return need() if inspect.iscoroutinefunction(need) or threads is None else threads.run(need)

@@ -12,10 +12,10 @@ from hostloom.fleet.processors import Processors
 from hostloom.inventory import Host
 from hostloom.job.ledger import Ledger
 from hostloom.job.result import Span
-from hostloom.job.running.stage_task import Stage
+from hostloom.job.running.stage_task import StageTask
 
 
-class Leg:
+class StageRun:
     """It is the run's first processor: the ledger learns of a host before anyone else does, and
     before the host's slot goes to another."""
 
@@ -23,7 +23,7 @@ class Leg:
         self,
         fleet: Fleet,
         runner: Any,
-        stage: Stage,
+        stage: StageTask,
         number: int,
         hosts: Sequence[Host],
         ledger: Ledger,

@@ -12,17 +12,17 @@ from itertools import chain, groupby
 from types import ModuleType
 from typing import Any, Self
 
-from hostloom.connections.permit import current_gate
+from hostloom.connections.permit import current_permit
 from hostloom.fleet import Result, Task
 from hostloom.fleet.run.tracebacks import release_frames
 from hostloom.inventory import Masker
 from hostloom.job.changes.applying import Applier
 from hostloom.job.frames import error_text
 from hostloom.job.planning.convert import is_immutable
-from hostloom.job.planning.stage_plan import Route
+from hostloom.job.planning.stage_plan import StagePlan
 from hostloom.job.planning.variants import Variants
 from hostloom.job.running.cache import GuardedStore
-from hostloom.job.running.host_run import Trace, Visit
+from hostloom.job.running.host_run import HostRun, StageOutcome
 from hostloom.job.running.scripts import aplay, play
 from hostloom.job.running.steps import OpMaker
 from hostloom.job.running.threads import Threads
@@ -33,11 +33,11 @@ _IMMUTABLE = frozenset({str, int, float, bool, type(None)})
 
 
 @dataclass(eq=False, repr=False)
-class Stage:
+class StageTask:
     """Called with a host's task. What the host comes to is left in `traces`, whatever happens."""
 
     variants: Variants
-    routes: dict[str, Route]  # by host
+    routes: dict[str, StagePlan]  # by host
     values: dict[str, dict[str, Any]]  # by host: what it brings from its data and earlier stages
     common: dict[str, Any]  # the shared values that the stage reads
     secrets: dict[str, list[str]]  # by host
@@ -45,12 +45,12 @@ class Stage:
     is_shared: bool  # it runs the shared nodes, on a stand-in for a host
     applier: Applier | None
     threads: Threads | None
-    fetched: dict[Any, Any]  # the job's `Gate.fetched`
-    traces: dict[str, Trace] = field(default_factory=dict)
+    fetched: dict[Any, Any]  # the job's `WritePermit.fetched`
+    traces: dict[str, StageOutcome] = field(default_factory=dict)
     is_scout: bool = False  # it only finds out which hosts fail before their changes
     is_lazy: bool = False  # its stream moves only when it yields
     _credentials: Credentials = field(default_factory=Credentials)
-    _walks: dict[Route, list[tuple[bool, Walk]]] = field(default_factory=dict)
+    _walks: dict[StagePlan, list[tuple[bool, Walk]]] = field(default_factory=dict)
     # In a copy, so that a runner sees what to send with it: a recipe pickles only their names.
     _modules: list[ModuleType] = field(default_factory=list)
 
@@ -84,9 +84,9 @@ class Stage:
     def scout(self) -> Self:
         return replace(self, applier=None, is_scout=True, traces={}, _walks={})
 
-    def leave(self, trace: Trace | None) -> None:
+    def leave(self, trace: StageOutcome | None) -> None:
         """Hang up for a host that was recorded while its thread is stuck in a call."""
-        if isinstance(trace, Visit) and trace.threads is None and trace.task.host.connections:
+        if isinstance(trace, HostRun) and trace.threads is None and trace.task.host.connections:
             threading.Thread(target=_hang_up, args=(trace,), daemon=True).start()
 
     def parts(self) -> dict[str, object]:
@@ -95,15 +95,15 @@ class Stage:
         recipe = self.variants.recipe
         return {"its modules": self._modules, "a hook": recipe.hooks, **values, "its graph": recipe}
 
-    def pack(self, name: str) -> Trace | None:
+    def pack(self, name: str) -> StageOutcome | None:
         trace = self.traces.pop(name, None)
         return trace and trace.copy_with(self.routes[name].keep)
 
-    def unpack(self, name: str, packed: Trace | None) -> None:
+    def unpack(self, name: str, packed: StageOutcome | None) -> None:
         if packed is not None:
             self.traces[name] = packed
 
-    def salvage(self, packed: Trace, trouble_with: Callable[[object], str | None]) -> None:
+    def salvage(self, packed: StageOutcome, trouble_with: Callable[[object], str | None]) -> None:
         """Take out of `packed` what won't pickle, and lay the host's failure at that node."""
         for node, value in [*packed.values.items(), *packed.withheld]:
             if trouble_with(value):
@@ -120,7 +120,7 @@ class Stage:
 
     def _steps(self, task: Task) -> Generator[Any, None, Result | None]:
         visit, [(_, walk)] = self._enter(task)
-        token = current_gate.set(visit)
+        token = current_permit.set(visit)
         try:
             yield from walk(visit) or ()
         except (Exception, SystemExit) as error:
@@ -129,15 +129,15 @@ class Stage:
                 play(self.applier.roll_back(visit))
             return self._failure(visit)
         finally:
-            current_gate.reset(token)
+            current_permit.reset(token)
             if task.host.connections:
                 _hang_up(visit)
         return None
 
-    def _enter(self, task: Task) -> tuple[Visit, list[tuple[bool, Walk]]]:
+    def _enter(self, task: Task) -> tuple[HostRun, list[tuple[bool, Walk]]]:
         name = task.host.name
         route = self.routes[name]
-        visit = Visit(task, None if self.is_shared else name, self.common, self.values[name])
+        visit = HostRun(task, None if self.is_shared else name, self.common, self.values[name])
         visit.fetched, visit.read_credentials = self.fetched, self._credentials
         visit.job_mask = self.mask
         self.traces[name] = visit
@@ -149,7 +149,7 @@ class Stage:
             self._walks[route] = self._make_walks(route, task.is_watched)
         return visit, self._walks[route]
 
-    def _make_walks(self, route: Route, is_watched: bool) -> list[tuple[bool, Walk]]:
+    def _make_walks(self, route: StagePlan, is_watched: bool) -> list[tuple[bool, Walk]]:
         """One for each run of sync or of async ops, with whether it is async."""
         graph, recipe = self.variants.graph(route.select), self.variants.recipe
         if recipe.cache is not None:
@@ -161,7 +161,7 @@ class Stage:
             self.common,
             route.after_change,
             self.applier,
-            on_loop=isinstance(self, AsyncStage),
+            on_loop=isinstance(self, AsyncStageTask),
             scouting=self.is_scout,
         )
         nodes = [graph.nodes[name] for name in route.nodes]
@@ -170,7 +170,7 @@ class Stage:
         runs = groupby(ops, lambda op: op.is_async)
         return [(is_async, make_walk(list(run), telling)) for is_async, run in runs]
 
-    def _failure(self, visit: Visit) -> Result:
+    def _failure(self, visit: HostRun) -> Result:
         """What the fleet's processors are told."""
         host, error = visit.task.host, visit.error
         assert error is not None
@@ -179,13 +179,13 @@ class Stage:
         return _Failed(host, text, failed=True, exception=error)
 
 
-class AsyncStage(Stage):
+class AsyncStageTask(StageTask):
     """A stage on the event loop. Sync nodes that follow each other share one trip to a thread."""
 
     async def __call__(self, task: Task) -> Result | None:
         visit, walks = self._enter(task)
         visit.threads = threads = self.threads = self.threads or Threads()
-        token = current_gate.set(visit)
+        token = current_permit.set(visit)
         try:
             for is_async, walk in walks:
                 await (walk(visit) if is_async else threads.run(partial(_on_thread, walk, visit)))
@@ -196,7 +196,7 @@ class AsyncStage(Stage):
             return self._failure(visit)
         finally:
             visit.left = True
-            current_gate.reset(token)
+            current_permit.reset(token)
             if task.host.connections:
                 with suppress(Exception):
                     await task.host.aclose_connections()
@@ -208,7 +208,7 @@ class _Failed(Result):
         return str(self.result)
 
 
-def _on_thread(walk: Walk, visit: Visit) -> None:
+def _on_thread(walk: Walk, visit: HostRun) -> None:
     try:
         walk(visit)
     finally:
@@ -216,7 +216,7 @@ def _on_thread(walk: Walk, visit: Visit) -> None:
             _hang_up(visit)
 
 
-def _hang_up(visit: Visit) -> None:
+def _hang_up(visit: HostRun) -> None:
     """The host's work is done or has failed already, so an error here tells nobody anything."""
     with suppress(Exception):
         visit.task.host.close_connections()

@@ -24,7 +24,7 @@ from hostloom.job.planning.roles import (
     resource_of,
     value_name,
 )
-from hostloom.job.running.host_run import Visit, current_visit, require_done
+from hostloom.job.running.host_run import HostRun, current_host_run, require_done
 from hostloom.job.secrets import may_hold_secret, secrets_in
 
 
@@ -38,8 +38,8 @@ class Op:
     reads: tuple[str, ...] = ()
     is_async: bool = False
     percent: float | None = None  # set on a node's first op, which reports progress
-    admit: Callable[[Visit], bool] | None = None  # False skips the op
-    finish: Callable[[Visit], None] | None = None  # sees the value in place
+    admit: Callable[[HostRun], bool] | None = None  # False skips the op
+    finish: Callable[[HostRun], None] | None = None  # sees the value in place
     inspects: tuple[str, ...] = ()  # values that `admit`, or an undo, looks for in the visit
     dies: tuple[str, ...] = ()  # values that nothing reads after this op
 
@@ -100,7 +100,7 @@ class OpMaker:
         }
 
     def _opens(
-        self, node: Node, bound: dict[str, str], admit: Callable[[Visit], bool] | None
+        self, node: Node, bound: dict[str, str], admit: Callable[[HostRun], bool] | None
     ) -> Iterator[Op]:
         for name, resource in self._resources(node).items():
             if bound.pop(name, None) != resource:
@@ -135,18 +135,20 @@ class OpMaker:
         )
         if self.applier is not None and change_of(node):
             return replace(node, params=params, function=self.applier.guard(node), retry=None)
-        retry = node.retry and node.retry._replace(sleep=lambda wait: current_visit().pause(wait))
+        retry = node.retry and node.retry._replace(
+            sleep=lambda wait: current_host_run().pause(wait)
+        )
         return replace(node, params=params, retry=retry, type=node.marks.get("verdict", node.type))
 
     def _open(
-        self, node: str, name: str, resource: str, admit: Callable[[Visit], bool] | None
+        self, node: str, name: str, resource: str, admit: Callable[[HostRun], bool] | None
     ) -> Op:
         is_async = (
             resource != HOST and self.on_loop and "asyncio" in connection_capabilities(resource)
         )
 
         def get() -> object:
-            task = current_visit().task
+            task = current_host_run().task
             if resource == HOST:
                 return task.host
             opener = task.host.aget_connection if is_async else task.host.get_connection
@@ -159,7 +161,7 @@ class OpMaker:
             return Op(node, name, get_host, is_async=True, admit=admit)
         return Op(node, name, get, is_async=is_async, admit=admit)
 
-    def _admit(self, node: Node, resources: Container[str]) -> Callable[[Visit], bool]:
+    def _admit(self, node: Node, resources: Container[str]) -> Callable[[HostRun], bool]:
         """A change doesn't run on a host with a finding, nor does anything that needs its value."""
         names = [
             value_name(param)
@@ -168,7 +170,7 @@ class OpMaker:
         ]
         applier = self.applier if change_of(node) else None
 
-        def admit(visit: Visit) -> bool:
+        def admit(visit: HostRun) -> bool:
             if not all(name in visit.values for name in names):
                 return False
             for name in names:
@@ -181,14 +183,14 @@ class OpMaker:
 
         return admit
 
-    def _withhold(self, node: Node, resources: Container[str]) -> Callable[[Visit], bool]:
+    def _withhold(self, node: Node, resources: Container[str]) -> Callable[[HostRun], bool]:
         names = {
             param.name: value_name(param)
             for param in node.params
             if param.source not in resources and not param.name.startswith(UNDO)
         }
 
-        def withhold(visit: Visit) -> bool:
+        def withhold(visit: HostRun) -> bool:
             if not visit.blocked:
                 values = visit.values
                 arguments = {param: values[name] for param, name in names.items() if name in values}
@@ -197,11 +199,11 @@ class OpMaker:
 
         return withhold
 
-    def _finish(self, node: Node, connects: bool) -> Callable[[Visit], None] | None:
+    def _finish(self, node: Node, connects: bool) -> Callable[[HostRun], None] | None:
         name = node.name
         applier = self.applier if name in self.after_change else None
 
-        def judge(visit: Visit) -> None:
+        def judge(visit: HostRun) -> None:
             require_done(visit, answer := visit.values[name])
             visit.values[name] = answer is True
             if answer is not True:
@@ -213,10 +215,10 @@ class OpMaker:
                     if visit.undos:
                         raise VerdictError(reason or f"{name} did not pass")
 
-        def keep_secrets(visit: Visit) -> None:
+        def keep_secrets(visit: HostRun) -> None:
             visit.secrets += tuple(secrets_in(visit.values[name]))
 
-        def inspect(visit: Visit) -> None:
+        def inspect(visit: HostRun) -> None:
             require_done(visit, value := visit.values[name])
             if type(value) is CommandResult and node.type in (str, bytes, int, bool):
                 raise TypeError(
@@ -226,7 +228,7 @@ class OpMaker:
             if is_secret:
                 keep_secrets(visit)
 
-        def uncover(visit: Visit) -> None:
+        def uncover(visit: HostRun) -> None:
             """A wrapper that swallowed the change's error must not make the host look well."""
             for change, _, error in visit.outcomes:
                 if change == name and error is not None:
@@ -241,7 +243,7 @@ class OpMaker:
 
 
 def _admit_change(
-    applier: Applier, node: Node, admit: Callable[[Visit], bool], visit: Visit
+    applier: Applier, node: Node, admit: Callable[[HostRun], bool], visit: HostRun
 ) -> bool:
     if not admit(visit):
         return False

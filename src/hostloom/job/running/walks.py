@@ -11,12 +11,12 @@ from types import CodeType, FunctionType
 from typing import Any, Literal
 
 from hostloom.fleet import PartialResult
-from hostloom.job.running.host_run import Visit
+from hostloom.job.running.host_run import HostRun
 from hostloom.job.running.steps import Op
 
 # How a walk tells of each node: not at all, to the task, or as a generator does.
 Telling = Literal["silent", "reported", "yielded"]
-Walk = Callable[[Visit], Any]
+Walk = Callable[[HostRun], Any]
 
 _TELL = {"silent": None, "reported": "task.report_progress({})", "yielded": "yield {}"}
 

@@ -8,6 +8,7 @@ from typing import Any, Generic, Literal, TypeVar
 from hostloom.graph.base_driver import BaseDriver, BasePlan
 from hostloom.graph.build.graph import Graph
 from hostloom.graph.build.recipe import Recipe
+from hostloom.graph.planning import make_plan
 from hostloom.graph.run.plan import Plan, Values, Watch
 from hostloom.graph.run.request import Given, Outputs, Request
 
@@ -87,5 +88,5 @@ class AsyncDriver(BaseDriver[AsyncPreparedPlan[R]]):
     def _compile(self, request: Request) -> AsyncPreparedPlan[R]:
         from hostloom.graph.run.scheduler import Schedule, offloaded
 
-        plan = Plan(request, offloaded if self._sync_nodes == "thread" else None)
+        plan = make_plan(request, offloaded if self._sync_nodes == "thread" else None)
         return AsyncPreparedPlan(plan, Schedule(plan.steps, request.outputs).run)

@@ -11,6 +11,7 @@ from hostloom.graph.build.graph import Graph
 from hostloom.graph.build.recipe import Recipe
 from hostloom.graph.build.wiring import refuse
 from hostloom.graph.node import defined_at
+from hostloom.graph.planning import make_plan
 from hostloom.graph.run.plan import Plan, Values, Watch
 from hostloom.graph.run.request import Given, Outputs, Request
 
@@ -101,4 +102,4 @@ class Driver(BaseDriver[PreparedPlan[R]]):
         return plan
 
     def _compile(self, request: Request) -> PreparedPlan[R]:
-        return PreparedPlan(Plan(request))
+        return PreparedPlan(make_plan(request))

@@ -5,12 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
+from hostloom.graph.backoff import Retry
 from hostloom.graph.marks import NOTHING
-
-if TYPE_CHECKING:
-    from hostloom.graph.decorators.retry import Retry
 
 # "function" runs the user's function under its own name, and "raw" ahead of a @pipe_output.
 # "relay" passes on that pipe's last value, "step" is part of a pipe, and "field" is extracted.

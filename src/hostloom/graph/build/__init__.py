@@ -1,0 +1,1 @@
+"""From a builder's settings to a checked graph of nodes."""

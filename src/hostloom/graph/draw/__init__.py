@@ -1,0 +1,1 @@
+"""Pictures of a graph, as Mermaid, DOT and SVG."""

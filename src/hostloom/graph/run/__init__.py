@@ -1,0 +1,1 @@
+"""From a request to steps, and the ways of running those steps."""

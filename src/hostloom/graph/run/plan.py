@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from hostloom.graph.build.wiring import refuse
 from hostloom.graph.hooks import Run
 from hostloom.graph.run.request import Given, Request, as_mapping
-from hostloom.graph.run.steps import RUN, Step, bare_step, note_failure, observed
+from hostloom.graph.run.steps import RUN, Step, note_failure
 
 Values = dict[str, Any]
 
@@ -16,21 +16,10 @@ Values = dict[str, Any]
 class Plan:
     """Never altered once made, so any number of runs may share it."""
 
-    def __init__(self, request: Request, offload: Callable[[Step], Step] | None = None) -> None:
-        """`offload` may move a plain step to a thread. Its hooks still fire where the run is."""
-        refuse(request.problems)
+    def __init__(self, request: Request, steps: Sequence[Step]) -> None:
         self.request = request
-        recipe, absent = request.recipe, request.absent
+        recipe = request.recipe
         self.watched = bool(recipe.hooks) or recipe.cache is not None  # a run then has a `Watch`
-        steps = [bare_step(node, recipe, absent) for node in request.nodes]
-        if offload is not None:
-            steps = [offload(step) for step in steps]
-        if recipe.cache is not None:
-            from hostloom.graph.caching.steps import cached_steps
-
-            steps = cached_steps(steps, request, threaded=offload is not None)
-        elif recipe.hooks:
-            steps = [observed(step, recipe.hooks) for step in steps]
         self.steps = steps
         self.dies: list[list[str]] = []  # for each step, the values no later one reads
         alive = set(request.outputs)

@@ -1,0 +1,1 @@
+"""`Cli`: commands and configuration at a network device's prompt."""

@@ -16,7 +16,7 @@ from hostloom.connections.result import CommandResult
 from hostloom.connections.transport.loops import background_loop, checkpoint, poll_interval
 
 if TYPE_CHECKING:
-    from hostloom.connections.device.dialogue import Device
+    from hostloom.connections.device.dialogue import DeviceSession
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f]")
 
@@ -33,7 +33,7 @@ class Cli(Plugin):
 
     def __init__(self) -> None:
         super().__init__()
-        self._device: Device | None = None
+        self._device: DeviceSession | None = None
         self._turn = threading.Lock()  # a prompt takes one command at a time
 
     @classmethod
@@ -42,6 +42,13 @@ class Cli(Plugin):
         if find_spec("netmiko") is None:
             raise ValueError("Cli needs netmiko: install hostloom with its `network` extra")
         super().check_extras(extras)
+
+    @classmethod
+    def check_platform(cls, platform: str | None) -> None:
+        """Raise the ValueError that opening on this platform would."""
+        from hostloom.connections.device.dialogue import driver_for
+
+        driver_for(platform)
 
     def open(
         self,
@@ -56,12 +63,12 @@ class Cli(Plugin):
     ) -> None:
         """Log in and reach the prompt, or raise a `ConnectError`."""
         self.check_extras(extras)
-        from hostloom.connections.device.dialogue import Device, driver_for
+        from hostloom.connections.device.dialogue import DeviceSession, driver_for
 
         platform = driver_for(platform)
         login = Login(hostname or name, port, username, password)
         line = self._prepare(background_loop(), login, extras, configuration)
-        self._device = Device(line, platform)
+        self._device = DeviceSession(line, platform)
         try:
             self._device.connect()
         except BaseException:
@@ -152,13 +159,13 @@ class Cli(Plugin):
             return self._step("saving", device.save)
 
     @property
-    def _opened_device(self) -> "Device":
+    def _opened_device(self) -> "DeviceSession":
         if self._device is None:
             raise ConnectError("the connection is not open")
         return self._device
 
     @contextmanager
-    def _session(self, timeout: float) -> Iterator["Device"]:
+    def _session(self, timeout: float) -> Iterator["DeviceSession"]:
         check_timeout(timeout)
         while not self._turn.acquire(timeout=poll_interval()):
             checkpoint()

@@ -17,7 +17,8 @@ from netmiko.ssh_dispatcher import CLASS_MAPPER
 from ntc_templates.parse import ParsingException, parse_output
 from textfsm import TextFSMError
 
-from hostloom.connections.device.terminal import Terminal, on_terminal
+from hostloom.connections.device.netmiko_private import with_own_client
+from hostloom.connections.device.terminal import Terminal
 from hostloom.connections.errors import (
     AuthenticationError,
     CommandError,
@@ -65,8 +66,8 @@ def driver_for(platform: str | None) -> str:
     return name.removesuffix("_ssh")
 
 
-class Device:
-    """Used by one thread at a time, and its commands only inside `at_prompt`."""
+class DeviceSession:
+    """A login at a device's prompt. One thread uses it at a time, inside `at_prompt`."""
 
     def __init__(self, line: Line, platform: str) -> None:
         self.platform = platform
@@ -90,7 +91,7 @@ class Device:
         login, options = self._login, self._line.options
         self._terminal, self._asked = Terminal(self._line), False
         try:
-            self._driver = on_terminal(CLASS_MAPPER[self.platform])(
+            self._driver = with_own_client(CLASS_MAPPER[self.platform])(
                 self._terminal,
                 device_type=self.platform,
                 host=login.hostname,
@@ -117,7 +118,7 @@ class Device:
             raise
 
     def disconnect(self) -> None:
-        """Politely: some drivers put back a setting that they changed."""
+        """Log out through the driver, which may put back a setting that it changed."""
         self._terminal.leave_within(2 * GRACE)
         driver, self._driver = self._driver, None
         if driver is not None:

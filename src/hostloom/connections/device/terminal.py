@@ -6,7 +6,6 @@ So `Cli` gets host keys, jump hosts, the SSH config and the descriptor limit fro
 
 import asyncio
 import codecs
-import functools
 import threading
 import time
 from contextlib import suppress
@@ -144,14 +143,3 @@ class Terminal(asyncssh.SSHClientSession[bytes]):
     def close(self) -> None:
         self._lost = True
         self._line.hang_up()
-
-
-@functools.cache
-def on_terminal(driver: type) -> Any:
-    """netmiko's `driver`, made to take a `Terminal` as its first argument."""
-
-    def __init__(self: Any, terminal: Terminal, **settings: Any) -> None:
-        self._build_ssh_client = lambda: terminal
-        driver.__init__(self, **settings)  # type: ignore[misc]
-
-    return type(driver.__name__, (driver,), {"__init__": __init__})

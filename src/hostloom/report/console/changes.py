@@ -6,7 +6,7 @@ from rich.console import Console
 
 from hostloom.report.causes import by_cause
 from hostloom.report.console.screen import Screen, tallied
-from hostloom.report.summary import MEANINGS, TONES, Digest, by_state
+from hostloom.report.overview import MEANINGS, TONES, Overview, by_state
 from hostloom.report.text import count, spoken
 
 _MOST_GROUPS, _MOST_LINES, _MOST_WAVES, _MOST_CAUSES = 50, 200, 50, 20
@@ -36,10 +36,10 @@ def print_changes(
     screen.print()
 
 
-def show_withheld(screen: Screen, digest: Digest) -> None:
-    for change, groups in digest.withheld.items():
+def show_withheld(screen: Screen, overview: Overview) -> None:
+    for change, groups in overview.withheld.items():
         hosts = sum(len(group.hosts) for group in groups)
-        shared = change in digest.result.shared
+        shared = change in overview.result.shared
         where = "once" if shared else f"on {count(hosts, 'host')}"
         screen.heading(f"Dry run: {change} would run {where}")
         for arguments, names in groups[:_MOST_GROUPS]:
@@ -50,17 +50,17 @@ def show_withheld(screen: Screen, digest: Digest) -> None:
         screen.more(sum(len(group.hosts) for group in groups[_MOST_GROUPS:]), "host")
 
 
-def show_rollout(screen: Screen, digest: Digest) -> None:
-    if waves := digest.waves[-_MOST_WAVES:]:  # the last, where a rollout stops
+def show_rollout(screen: Screen, overview: Overview) -> None:
+    if waves := overview.waves[-_MOST_WAVES:]:  # the last, where a rollout stops
         screen.heading("Waves")
-        screen.more(len(digest.waves) - _MOST_WAVES, "line")
+        screen.more(len(overview.waves) - _MOST_WAVES, "line")
         labels = max(len(wave.label) for wave in waves)
         sizes = max(len(count(len(wave.hosts), "host")) for wave in waves)
         for wave in waves:
             size = count(len(wave.hosts), "host")
             blamed = f" ({screen.hosts(wave.failed)})" if wave.failed else ""
             screen.line(f"  {wave.label:{labels}}  {size:{sizes}}  ", *tallied(wave.totals), blamed)
-    _show_states(screen, digest.result.changes)
+    _show_states(screen, overview.result.changes)
 
 
 def _show_states(screen: Screen, changes: Changes) -> None:

@@ -11,7 +11,7 @@ from hostloom.report.causes import Cause, K
 from hostloom.report.console.changes import show_rollout, show_withheld
 from hostloom.report.console.screen import Piece, Screen, tallied
 from hostloom.report.console.table import show_hosts
-from hostloom.report.summary import TONES, Digest
+from hostloom.report.overview import TONES, Overview
 from hostloom.report.text import count, duration, spoken
 
 if TYPE_CHECKING:
@@ -22,15 +22,15 @@ _MOST_CAUSES, _MOST_MESSAGE_LINES, _MOST_LINES = 8, 12, 60
 
 def print_table(result: JobResult, console: Console) -> None:
     """Outputs, changes, findings, failures by cause, and a last line that sums them up."""
-    screen, digest = Screen(console), Digest(result)
-    if digest.columns and result.hosts:
-        show_hosts(screen, digest)
-    _show_shared(screen, digest)
-    show_withheld(screen, digest)
-    show_rollout(screen, digest)
-    _show_findings(screen, digest)
-    _show_failures(screen, digest)
-    _show_summary(screen, digest)
+    screen, overview = Screen(console), Overview(result)
+    if overview.columns and result.hosts:
+        show_hosts(screen, overview)
+    _show_shared(screen, overview)
+    show_withheld(screen, overview)
+    show_rollout(screen, overview)
+    _show_findings(screen, overview)
+    _show_failures(screen, overview)
+    _show_summary(screen, overview)
     screen.print()
 
 
@@ -49,48 +49,48 @@ def print_grouped(answers: Mapping[str, str], console: Console) -> None:
     screen.print()
 
 
-def _show_shared(screen: Screen, digest: Digest) -> None:
-    if not digest.shared:
+def _show_shared(screen: Screen, overview: Overview) -> None:
+    if not overview.shared:
         return
-    indent = 2 if digest.result.hosts else 0
+    indent = 2 if overview.result.hosts else 0
     if indent:
         screen.heading("Shared outputs")
-    width = max(map(len, digest.shared))
-    for name, text in digest.shared_texts.items():
+    width = max(map(len, overview.shared))
+    for name, text in overview.shared_texts.items():
         label = name if "\n" in text else name.ljust(width)
         screen.labelled([(label, "name")], text, indent, _MOST_LINES, name)
 
 
-def _show_findings(screen: Screen, digest: Digest) -> None:
-    if digest.result.findings:
+def _show_findings(screen: Screen, overview: Overview) -> None:
+    if overview.result.findings:
         screen.heading("Findings")
-    for finding in digest.findings.get(None, ()):
-        screen.labelled([(finding.node, "warn")], digest.reason(finding), 2, _MOST_MESSAGE_LINES)
-    for verdict, causes in _by_key(digest.finding_causes):
+    for finding in overview.findings.get(None, ()):
+        screen.labelled([(finding.node, "warn")], overview.reason(finding), 2, _MOST_MESSAGE_LINES)
+    for verdict, causes in _by_key(overview.finding_causes):
         for cause in causes[:_MOST_CAUSES]:
             label: list[Piece] = [(verdict, "warn"), f" on {count(len(cause.hosts), 'host')}"]
             _show_cause(screen, label, cause)
         _show_rest(screen, causes, f"failed {verdict}")
 
 
-def _show_failures(screen: Screen, digest: Digest) -> None:
-    shared = digest.result.shared_failure
-    if shared or digest.failures:
+def _show_failures(screen: Screen, overview: Overview) -> None:
+    shared = overview.result.shared_failure
+    if shared or overview.failures:
         screen.heading("Failures")
-    for (status, node), causes in reversed(_by_key(digest.failure_causes)):
+    for (status, node), causes in reversed(_by_key(overview.failure_causes)):
         seen = set()
         for cause in causes[:_MOST_CAUSES]:
             what = f"{count(len(cause.hosts), 'host')} {spoken(status)}"
             _show_cause(screen, [(what, TONES[status]), f" in {node}" if node else ""], cause)
-            frames = digest.traceback(digest.result.failures[cause.hosts[0]])
+            frames = overview.traceback(overview.result.failures[cause.hosts[0]])
             if frames not in seen:
                 seen.add(frames)
                 _show_frames(screen, frames)
         _show_rest(screen, causes, spoken(status) + (f" in {node}" if node else ""))
     if shared:
         label: list[Piece] = [(f"the job {spoken(shared.status)}", "bad"), f" in {shared.node}"]
-        screen.labelled(label, digest.mask(shared.message), 2, _MOST_MESSAGE_LINES)
-        _show_frames(screen, digest.traceback(shared))
+        screen.labelled(label, overview.mask(shared.message), 2, _MOST_MESSAGE_LINES)
+        _show_frames(screen, overview.traceback(shared))
 
 
 def _by_key(causes: list[Cause[K]]) -> list[tuple[K, list[Cause[K]]]]:
@@ -119,8 +119,8 @@ def _show_frames(screen: Screen, frames: str) -> None:
         screen.block(frames, 4, most=_MOST_LINES, tone="quiet")
 
 
-def _show_summary(screen: Screen, digest: Digest) -> None:
-    result = digest.result
+def _show_summary(screen: Screen, overview: Overview) -> None:
+    result = overview.result
     screen.gap()
     screen.say_if_cut("For everything, use --format json or csv, or --report FILE.html.")
     if result.journal:
@@ -128,16 +128,16 @@ def _show_summary(screen: Screen, digest: Digest) -> None:
     if result.withheld:
         screen.line(("Dry run: nothing was changed.", "strong"))
     if result.stopped:
-        screen.line(("Stopped: ", "bad"), digest.mask(result.stopped))
+        screen.line(("Stopped: ", "bad"), overview.mask(result.stopped))
     pieces: list[Piece] = []
     if result.hosts:
         pieces += [
             (count(len(result.hosts), "host"), "strong"),
             ": ",
-            *tallied(digest.totals),
+            *tallied(overview.totals),
             "; ",
         ]
-    if shared := digest.findings.get(None):
+    if shared := overview.findings.get(None):
         pieces += [(count(len(shared), "shared finding"), "warn"), "; "]
     if result.shared_failure:
         pieces += [(f"{result.shared_failure.node} failed", "bad"), "; "]

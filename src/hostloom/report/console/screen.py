@@ -8,7 +8,7 @@ from rich.segment import Segment, Segments
 from rich.style import Style
 
 from hostloom.graph.draw.drawing import visible
-from hostloom.report.summary import TONES
+from hostloom.report.overview import TONES
 from hostloom.report.text import diff_lines, inert, name_hosts, tally
 
 Piece = str | tuple[str, str]  # text, perhaps with its tone

@@ -8,7 +8,7 @@ from rich.cells import cell_len
 
 from hostloom.graph.draw.drawing import visible
 from hostloom.report.console.screen import Piece, Screen
-from hostloom.report.summary import TONES, URGENCY, VERDICTS, Digest
+from hostloom.report.overview import TONES, URGENCY, VERDICTS, Overview
 from hostloom.report.text import count, spoken
 from hostloom.report.values import as_text
 
@@ -20,17 +20,17 @@ _ABSENT = "-"
 Row = tuple[str, ...]  # a status, then each output as text
 
 
-def show_hosts(screen: Screen, digest: Digest) -> None:
+def show_hosts(screen: Screen, overview: Overview) -> None:
     """A row for each host. In a large fleet equal rows are joined, and trouble comes first."""
-    hosts = digest.result.hosts
-    texts = {name: _texts(digest, name) for name in digest.columns}
-    rows = list(zip(digest.statuses.values(), *texts.values(), strict=True))
+    hosts = overview.result.hosts
+    texts = {name: _texts(overview, name) for name in overview.columns}
+    rows = list(zip(overview.statuses.values(), *texts.values(), strict=True))
     shown = _choose(rows, hosts)
     table = [("host", "status", *texts)]
     table += [(screen.hosts(names, 1), spoken(row[0]), *row[1:]) for row, names in shown]
 
     widths = _widths(table, screen.console.width if screen.console.is_terminal else None)
-    verdicts = [name in digest.result.verdicts for name in texts]
+    verdicts = [name in overview.result.verdicts for name in texts]
     _row(screen, table[0], widths, ["strong"] * len(table[0]))
     for cells, (row, _) in zip(table[1:], shown, strict=True):
         tones = (_tone(cell, verdict) for cell, verdict in zip(row[1:], verdicts, strict=True))
@@ -38,7 +38,7 @@ def show_hosts(screen: Screen, digest: Digest) -> None:
     screen.more(len(hosts) - sum(len(names) for _, names in shown), "host", 0)
     screen.more(len(table[0]) - len(widths), "column", 0)
     if len(hosts) > _MOST_ROWS:
-        _show_spread(screen, digest, texts)
+        _show_spread(screen, overview, texts)
 
 
 def _choose(rows: list[Row], hosts: Sequence[str]) -> list[tuple[Row, list[str]]]:
@@ -58,9 +58,9 @@ def _choose(rows: list[Row], hosts: Sequence[str]) -> list[tuple[Row, list[str]]
     return list(equal.items())
 
 
-def _texts(digest: Digest, name: str) -> list[str]:
-    values, hosts = digest.columns[name], digest.result.hosts
-    if name in digest.result.verdicts:
+def _texts(overview: Overview, name: str) -> list[str]:
+    values, hosts = overview.columns[name], overview.result.hosts
+    if name in overview.result.verdicts:
         return [VERDICTS[bool(values[host])] if host in values else _ABSENT for host in hosts]
     return [as_text(values.get(host, _ABSENT)).removesuffix("\n") for host in hosts]
 
@@ -96,13 +96,13 @@ def _row(screen: Screen, cells: Sequence[str], widths: list[int], tones: list[st
     screen.line(*pieces[:-1])
 
 
-def _show_spread(screen: Screen, digest: Digest, texts: dict[str, list[str]]) -> None:
+def _show_spread(screen: Screen, overview: Overview, texts: dict[str, list[str]]) -> None:
     """Each output over the whole fleet: its commonest values, or the range of its numbers."""
     screen.heading("Across the fleet")
     width = max(map(cell_len, texts))
     for name, column in texts.items():
-        values = digest.columns[name]
-        hosts = digest.result.hosts
+        values = overview.columns[name]
+        hosts = overview.result.hosts
         counts = Counter([text for host, text in zip(hosts, column, strict=True) if host in values])
         common = counts.most_common(_SAMPLES)
         others = len(counts) - len(common)

@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, TextIO
 
-from hostloom.report.summary import Digest, status_of
+from hostloom.report.overview import Overview, status_of
 from hostloom.report.text import inert
 from hostloom.report.values import as_text, plain
 
@@ -24,7 +24,7 @@ _LONGEST_REPEATED = 200
 
 def write_csv(result: JobResult, file: TextIO) -> None:
     """Hosts in inventory order. A job without hosts has one row, of its shared outputs."""
-    digest = Digest(result)
+    overview = Overview(result)
     hosts = result.hosts or ("",)
 
     def each(values: Mapping[Any, object]) -> list[str]:
@@ -35,8 +35,8 @@ def write_csv(result: JobResult, file: TextIO) -> None:
         again = cell if len(cell) <= _LONGEST_REPEATED else "(as in the first row)"
         return [cell] + [again] * (len(hosts) - 1)
 
-    statuses, failures = digest.statuses, result.failures
-    findings = {host or "": digest.findings_text(host) for host in digest.findings}
+    statuses, failures = overview.statuses, result.failures
+    findings = {host or "": overview.findings_text(host) for host in overview.findings}
     if not result.hosts:
         statuses = {"": status_of(result.shared_failure, bool(findings))}
         failures = {"": result.shared_failure} if result.shared_failure else {}
@@ -45,19 +45,21 @@ def write_csv(result: JobResult, file: TextIO) -> None:
     for name in result.outputs:
         heading = f"{name} (output)" if name in _OWN_COLUMNS else name
         per_host = name in result.per_host
-        columns[heading] = each(digest.columns[name]) if per_host else repeated(digest.shared[name])
+        columns[heading] = (
+            each(overview.columns[name]) if per_host else repeated(overview.shared[name])
+        )
     for change, states in result.changes.items():
         columns[f"{change} (change)"] = repeated(states[None]) if None in states else each(states)
     for change, given in result.withheld.items():
         columns[f"{change} (withheld)"] = (
-            repeated(plain(given, digest.mask))
+            repeated(plain(given, overview.mask))
             if change in result.shared
-            else each({host: plain(arguments, digest.mask) for host, arguments in given.items()})
+            else each({host: plain(arguments, overview.mask) for host, arguments in given.items()})
         )
     columns["findings"] = each(findings)
     columns["failed_node"] = each({host: failure.node for host, failure in failures.items()})
-    columns["error"] = each({host: digest.mask(f.message) for host, f in failures.items()})
-    if result.hosts and (trouble := _job_trouble(digest)):
+    columns["error"] = each({host: overview.mask(f.message) for host, f in failures.items()})
+    if result.hosts and (trouble := _job_trouble(overview)):
         columns["job (trouble)"] = repeated(trouble)
 
     writer = csv.writer(file, lineterminator="\n")
@@ -65,12 +67,12 @@ def write_csv(result: JobResult, file: TextIO) -> None:
     writer.writerows(zip(*columns.values(), strict=True))
 
 
-def _job_trouble(digest: Digest) -> str:
+def _job_trouble(overview: Overview) -> str:
     """What went wrong for no one host. Without it, a failed job's rows could all read `ok`."""
-    failure, stopped = digest.result.shared_failure, digest.result.stopped
+    failure, stopped = overview.result.shared_failure, overview.result.stopped
     error = f"{failure.node}: {failure.message}" if failure else ""
-    lines = (digest.findings_text(None), error, stopped)
-    return digest.mask("\n".join(filter(None, lines)))
+    lines = (overview.findings_text(None), error, stopped)
+    return overview.mask("\n".join(filter(None, lines)))
 
 
 def _cell(data: object) -> str:

@@ -6,7 +6,7 @@ import json
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, TextIO
 
-from hostloom.report.summary import Digest, status_of
+from hostloom.report.overview import Overview, status_of
 from hostloom.report.values import Mask, plain
 
 if TYPE_CHECKING:
@@ -19,15 +19,15 @@ _encode = json.JSONEncoder(allow_nan=False, check_circular=False).encode
 
 def write_json(result: JobResult, file: TextIO) -> None:
     """The whole result, with a line for each host's value, failure or finding."""
-    digest = Digest(result)
-    mask = digest.mask
+    overview = Overview(result)
+    mask = overview.mask
     withheld = {
         change: _named(given, mask)
         if change in result.shared
         else {host: _named(arguments, mask) for host, arguments in given.items()}
         for change, given in result.withheld.items()
     }
-    outputs = digest.shared | digest.columns
+    outputs = overview.shared | overview.columns
     document = {
         "ok": result.ok,
         "outputs": {name: outputs[name] for name in result.outputs},
@@ -35,7 +35,7 @@ def write_json(result: JobResult, file: TextIO) -> None:
         "findings": _findings(result.findings, mask),
         "withheld": withheld,
         "changes": {name: states.get(None, states) for name, states in result.changes.items()},
-        **_ending(digest),
+        **_ending(overview),
     }
     depths = {"outputs": 2, "withheld": 2, "changes": 2, "totals": 0}
     members = (
@@ -63,31 +63,31 @@ def json_line(host_result: MultiResult) -> str:
 
 def json_summary_line(result: JobResult) -> str:
     """The last line of JSON Lines: all that belongs to no one host. Its `host` is null."""
-    digest = Digest(result)
+    overview = Overview(result)
     withheld = result.withheld.items()
     return _encode(
         {
             "host": None,
             "ok": result.ok,
-            "outputs": digest.shared,
-            "findings": _findings(digest.findings.get(None, ()), digest.mask),
+            "outputs": overview.shared,
+            "findings": _findings(overview.findings.get(None, ()), overview.mask),
             "withheld": {
-                c: _named(given, digest.mask) for c, given in withheld if c in result.shared
+                c: _named(given, overview.mask) for c, given in withheld if c in result.shared
             },
             "changes": {c: states[None] for c, states in result.changes.items() if None in states},
-            **_ending(digest),
+            **_ending(overview),
         }
     )
 
 
-def _ending(digest: Digest) -> dict[str, Any]:
-    result = digest.result
+def _ending(overview: Overview) -> dict[str, Any]:
+    result = overview.result
     return {
         "waves": [wave._asdict() for wave in result.waves],
         "journal": None if result.journal is None else str(result.journal),
-        "stopped": plain(result.stopped, digest.mask),
-        "shared_failure": _failure(result.shared_failure, digest.mask),
-        "totals": {"hosts": len(result.hosts), "ok": 0, **digest.totals},
+        "stopped": plain(result.stopped, overview.mask),
+        "shared_failure": _failure(result.shared_failure, overview.mask),
+        "totals": {"hosts": len(result.hosts), "ok": 0, **overview.totals},
         "started": result.started.isoformat(timespec="seconds"),
         "seconds": round(result.seconds, 3),
     }

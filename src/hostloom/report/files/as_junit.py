@@ -7,7 +7,7 @@ from functools import lru_cache
 from html import escape
 from typing import TYPE_CHECKING, TextIO
 
-from hostloom.report.summary import Digest
+from hostloom.report.overview import Overview
 from hostloom.report.text import inert
 
 if TYPE_CHECKING:
@@ -16,9 +16,9 @@ if TYPE_CHECKING:
 
 def write_junit(result: JobResult, file: TextIO) -> None:
     """A finding is a `<failure>`, and a host or job that didn't finish an `<error>`."""
-    digest = Digest(result)
-    suites = [_job_suite(digest), _hosts_suite(digest)]
-    suites += [_verdict_suite(digest, verdict) for verdict in result.verdicts]
+    overview = Overview(result)
+    suites = [_job_suite(overview), _hosts_suite(overview)]
+    suites += [_verdict_suite(overview, verdict) for verdict in result.verdicts]
     started = result.started.strftime("%Y-%m-%dT%H:%M:%S")
     overall = _counts(sum((suite.counts for suite in suites), Counter()))
     file.write('<?xml version="1.0" encoding="UTF-8"?>\n')
@@ -74,33 +74,33 @@ def _xml(text: str) -> str:
     return escaped if escaped.isascii() else escaped.encode("ascii", "xmlcharrefreplace").decode()
 
 
-def _error(digest: Digest, failure: Failure | None) -> tuple[str, ...]:
+def _error(overview: Overview, failure: Failure | None) -> tuple[str, ...]:
     """What follows the name in `_Suite.add`."""
     if failure is None:
         return ()
-    text = digest.message(failure)
+    text = overview.message(failure)
     message = f"in {failure.node}: {text}" if failure.node else text
-    return "error", failure.status, message, digest.mask(failure.traceback) or text
+    return "error", failure.status, message, overview.mask(failure.traceback) or text
 
 
-def _job_suite(digest: Digest) -> _Suite:
-    result, suite = digest.result, _Suite("hostloom.job")
-    stopped = ("error", "stopped", digest.mask(result.stopped)) if result.stopped else ()
-    suite.add("ran to its end", *(_error(digest, result.shared_failure) or stopped))
+def _job_suite(overview: Overview) -> _Suite:
+    result, suite = overview.result, _Suite("hostloom.job")
+    stopped = ("error", "stopped", overview.mask(result.stopped)) if result.stopped else ()
+    suite.add("ran to its end", *(_error(overview, result.shared_failure) or stopped))
     return suite
 
 
-def _hosts_suite(digest: Digest) -> _Suite:
-    result, suite = digest.result, _Suite("hostloom.hosts")
+def _hosts_suite(overview: Overview) -> _Suite:
+    result, suite = overview.result, _Suite("hostloom.hosts")
     for host in result.hosts:
-        error = _error(digest, result.failures.get(host))
-        suite.add(host, *error, seconds=digest.running_time(host))
+        error = _error(overview, result.failures.get(host))
+        suite.add(host, *error, seconds=overview.running_time(host))
     return suite
 
 
-def _verdict_suite(digest: Digest, verdict: str) -> _Suite:
+def _verdict_suite(overview: Overview, verdict: str) -> _Suite:
     """One that is no output left no record of where it ran, so it has only its findings."""
-    result, suite = digest.result, _Suite(verdict)
+    result, suite = overview.result, _Suite(verdict)
     found = {finding.host: finding for finding in result.findings if finding.node == verdict}
     hosts: tuple[str | None, ...] = tuple(found)
     if verdict in result.outputs:
@@ -108,7 +108,7 @@ def _verdict_suite(digest: Digest, verdict: str) -> _Suite:
     for host in hosts:
         name = "shared" if host is None else host
         if host in found:
-            reason = digest.reason(found[host])
+            reason = overview.reason(found[host])
             suite.add(name, "failure", "finding", reason, reason)
         elif host is None or host in result.outputs[verdict]:
             suite.add(name)

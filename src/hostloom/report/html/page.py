@@ -15,7 +15,7 @@ from jinja2 import Environment, StrictUndefined, Template
 from markupsafe import Markup
 
 from hostloom.report.html.timeline import timeline_of
-from hostloom.report.summary import MEANINGS, TONES, Digest, by_state, totals_of
+from hostloom.report.overview import MEANINGS, TONES, Overview, by_state, totals_of
 from hostloom.report.text import count, diff_lines, duration, inert, name_hosts, spoken, tally
 from hostloom.report.values import as_text
 
@@ -30,20 +30,20 @@ _LARGEST_EXACT = 2**53  # in JavaScript
 
 def write_html(result: JobResult, file: TextIO, *, title: str) -> None:
     """The page. Hosts are in it as data, and its script shows a hundred rows at a time."""
-    digest = Digest(result)
+    overview = Overview(result)
     script = _asset("report.js")
     row_of = {host: row for row, host in enumerate(result.hosts)}
-    table = {"columns": _columns(digest), "tones": TONES, **_withheld(digest, row_of)}
+    table = {"columns": _columns(overview), "tones": TONES, **_withheld(overview, row_of)}
     data = json.dumps(table, separators=(",", ":"), check_circular=False)
     page = _template().render(
-        title=digest.mask(title),
+        title=overview.mask(title),
         result=result,
-        digest=digest,
+        overview=overview,
         most=_MOST_GROUPS,
-        waves=digest.waves[-_MOST_WAVES:],
+        waves=overview.waves[-_MOST_WAVES:],
         rows=lambda hosts: ",".join([str(row_of[host]) for host in hosts]),
-        timeline=timeline_of(digest),
-        graph=Markup(_marked_graph(digest).to_svg()),
+        timeline=timeline_of(overview),
+        graph=Markup(_marked_graph(overview).to_svg()),
         style=Markup(_asset("report.css")),
         script=Markup(script),
         script_hash=b64encode(sha256(script.encode()).digest()).decode(),
@@ -74,8 +74,8 @@ def _template() -> Template:
     return environment.from_string(_asset("report.html"))
 
 
-def _marked_graph(digest: Digest) -> Drawing:
-    result = digest.result
+def _marked_graph(overview: Overview) -> Drawing:
+    result = overview.result
     statuses: dict[str | None, list[str]] = {}
     for failure in result.failures.values():
         statuses.setdefault(failure.node, []).append(failure.status)
@@ -86,37 +86,37 @@ def _marked_graph(digest: Digest) -> Drawing:
         notes[result.shared_failure.node] = [spoken(result.shared_failure.status)]
     drawing = result.drawing()
     boxes = (
-        replace(box, detail=digest.mask(box.detail), trouble=", ".join(notes.get(box.name, ())))
+        replace(box, detail=overview.mask(box.detail), trouble=", ".join(notes.get(box.name, ())))
         for box in drawing.boxes
     )
     return replace(drawing, boxes=tuple(boxes))
 
 
-def _columns(digest: Digest) -> list[dict[str, Any]]:
+def _columns(overview: Overview) -> list[dict[str, Any]]:
     """The table. A column's `cells` are in host order, and null where there is none."""
-    result, hosts = digest.result, digest.result.hosts
+    result, hosts = overview.result, overview.result.hosts
     columns = [
         _column("host", "host", [inert(host) for host in hosts]),
-        _column("status", "status", list(digest.statuses.values())),
+        _column("status", "status", list(overview.statuses.values())),
     ]
-    for name, values in digest.columns.items():
+    for name, values in overview.columns.items():
         cells = [_cell(values[host]) if host in values else None for host in hosts]
         columns.append(_column(name, "verdict" if name in result.verdicts else "value", cells))
     for name, states in result.changes.items():
         if None not in states:
             columns.append(_column(name, "status", [states.get(host) for host in hosts]))
-    times = [round(digest.running_time(h), 3) if h in result.spans else None for h in hosts]
+    times = [round(overview.running_time(h), 3) if h in result.spans else None for h in hosts]
     columns.append(_column("time", "time", times))
-    trouble = {host: inert(digest.findings_text(host)) for host in digest.findings}
-    for host, failure in digest.failures.items():
-        error = inert(": ".join(filter(None, (failure.node, digest.message(failure)))))
+    trouble = {host: inert(overview.findings_text(host)) for host in overview.findings}
+    for host, failure in overview.failures.items():
+        error = inert(": ".join(filter(None, (failure.node, overview.message(failure)))))
         trouble[host] = f"{error}\n{trouble[host]}" if host in trouble else error
     if trouble.keys() - {None}:
         columns.append(_column("trouble", "value", [trouble.get(host) for host in hosts]))
     return columns
 
 
-def _withheld(digest: Digest, row_of: dict[str, int]) -> dict[str, Any]:
+def _withheld(overview: Overview, row_of: dict[str, int]) -> dict[str, Any]:
     """For the rows' details. Each distinct argument is in `blocks` once, however many get it."""
     places: dict[tuple[str, str, str], int] = {}
     groups = [
@@ -124,7 +124,7 @@ def _withheld(digest: Digest, row_of: dict[str, int]) -> dict[str, Any]:
             "rows": [row_of[host] for host in hosts],
             "arguments": [places.setdefault((change, *given), len(places)) for given in arguments],
         }
-        for change, found in digest.withheld.items()
+        for change, found in overview.withheld.items()
         for arguments, hosts in found
     ]
     blocks = [

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import NamedTuple
 
-from hostloom.report.summary import Digest
+from hostloom.report.overview import Overview
 
 _MOST_LANES, _MOST_SLOWEST = 100, 8
 
@@ -25,10 +25,10 @@ class Timeline(NamedTuple):
     ticks: list[tuple[float, str]]  # percent and label
 
 
-def timeline_of(digest: Digest) -> Timeline | None:
+def timeline_of(overview: Overview) -> Timeline | None:
     """A lane for the slowest of each run of hosts, so no slow host hides among fast ones."""
-    spans = digest.result.spans
-    times = {host: digest.running_time(host) for host, found in spans.items() if found}
+    spans = overview.result.spans
+    times = {host: overview.running_time(host) for host, found in spans.items() if found}
     if not times:
         return None
     whole = max(0.001, *(spans[host][-1].end for host in times))
@@ -38,7 +38,7 @@ def timeline_of(digest: Digest) -> Timeline | None:
             (100 * span.start / whole, 100 * (span.end - span.start) / whole)
             for span in spans[host]
         ]
-        return Lane(host, digest.statuses[host], times[host], bars)
+        return Lane(host, overview.statuses[host], times[host], bars)
 
     by_start = sorted(times, key=lambda host: spans[host][0].start)
     size = math.ceil(len(times) / _MOST_LANES)

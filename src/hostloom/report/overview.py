@@ -77,7 +77,7 @@ def by_state(states: Mapping[str | None, str]) -> dict[str, list[str]]:
     return hosts
 
 
-class Digest:
+class Overview:
     def __init__(self, result: JobResult) -> None:
         self.result = result
         # A fleet says the same few things over and over.

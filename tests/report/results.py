@@ -6,7 +6,7 @@ from pathlib import Path
 
 from rich.console import Console
 
-from hostloom import report
+from hostloom import TaskCancelledError, report
 from hostloom.graph.draw.drawing import Arrow, Box, Drawing
 from hostloom.job.result import Failure, Finding, JobResult, Span, Wave
 
@@ -165,7 +165,9 @@ def rollout():
             "c": failure("VerdictError: no peer", "rolled_back", "healthy"),
             "d": failure("ConnectionLostError: it hung up", "unknown", "push"),
             "e": failure("CommandError: exit status 1", "failed", "push"),
-            "f": Failure("not_started", None, RuntimeError(), "TaskCancelledError: drained"),
+            "f": Failure(
+                "not_started", None, TaskCancelledError("drained"), "TaskCancelledError: drained"
+            ),
         },
         verdicts=("healthy",),
         journal=Path("ntp.journal"),

@@ -1,4 +1,4 @@
-"""What the user's code prints or logs: it is no result, and it may hold a credential."""
+"""Sends what the user's code prints or logs to standard error, with secrets masked."""
 
 import os
 import sys

@@ -11,7 +11,7 @@ import click
 from hostloom.cli.statuses import Refusal
 
 _MOST_MIB = 64
-_PATIENCE = 0.25  # seconds for a pipe's first byte: under CI or ssh, one stays open and idle
+_WAIT = 0.25  # seconds for a pipe's first byte: under CI or ssh, one stays open and idle
 
 
 def ask_password() -> str:
@@ -46,7 +46,7 @@ def has_input() -> bool:
         import fcntl
         import termios
 
-        select.select([0], [], [], _PATIENCE)
+        select.select([0], [], [], _WAIT)
         return any(fcntl.ioctl(0, termios.FIONREAD, bytes(4)))
     return False
 

@@ -25,7 +25,7 @@ def refusing(*kinds: type[BaseException]) -> Iterator[None]:
 
 
 def say(text: str) -> None:
-    """Tell the user something that is no result."""
+    """Print a message for the user on standard error."""
     from hostloom.report import inert
 
     print(inert(text), file=sys.stderr, flush=True)

@@ -22,14 +22,14 @@ __all__ = [
     "write_junit",
 ]
 
-_PARTS = {
+_MODULES = {
     "console.changes": ("print_changes",),
+    "console.progress": ("Progress",),
+    "console.result": ("print_grouped", "print_table"),
+    "files.as_csv": ("write_csv",),
     "files.as_json": ("json_line", "json_summary_line", "write_json"),
     "files.as_junit": ("write_junit",),
     "html.page": ("write_html",),
-    "console.progress": ("Progress",),
-    "files.as_csv": ("write_csv",),
-    "console.result": ("print_grouped", "print_table"),
     "text": ("inert", "name_hosts"),
     "values": ("plain",),
 }
@@ -47,7 +47,7 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name: str) -> object:
-        for part, names in _PARTS.items():
+        for part, names in _MODULES.items():
             if name in names:
                 return getattr(import_module(f"{__name__}.{part}"), name)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

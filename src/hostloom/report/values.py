@@ -9,6 +9,8 @@ from datetime import date, time
 from enum import Enum
 from typing import Any
 
+from hostloom.secrets import MASK
+
 Mask = Callable[[str], str]
 
 # Well inside what Python's own encoder, and readers such as jq, will follow.
@@ -114,7 +116,7 @@ def _simpler(value: Any) -> object:
     """One step towards plain data. Libraries are known by their shape, so none is imported."""
     kind = type(value)
     if hasattr(kind, "get_secret_value"):
-        return "********"
+        return MASK
     if dataclasses.is_dataclass(kind):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(kind)}
     if isinstance(value, Enum):

@@ -10,7 +10,7 @@ from hostloom.cli.hosts.selection import select_fleet
 from hostloom.cli.job.assignments import check_settings, settings_of, values_of
 from hostloom.cli.job.flags import JobFlags
 from hostloom.cli.job.loading import load_module
-from hostloom.cli.job.plain import follow_plain, is_plain
+from hostloom.cli.job.plain import is_plain, run_plain
 from hostloom.cli.rollout.applying import changes_of, keep_lab_resumable, say_how_to_resume
 from hostloom.cli.rollout.flags import ChangeFlags
 from hostloom.cli.rollout.journals import refuse_to_repeat
@@ -53,10 +53,11 @@ def run_job(
         if changing.apply and hosts.lab and job.fleet is not None:
             keep_lab_resumable(job.fleet.inventory)
         if is_plain(job):
-            result, status = follow_plain(job, builder, outputs, request, running)
-        else:
-            spread(job.fleet, running, stack)
-            result, status = follow(_start(job, outputs, request), len(_host_names(job)), running)
+            record, status = run_plain(job, builder, outputs, request, running)
+            published = publish(record, running, flags.file.name, report.print_table)
+            return status or published
+        spread(job.fleet, running, stack)
+        result, status = follow(_start(job, outputs, request), len(_host_names(job)), running)
     published = publish(result, running, flags.file.name, report.print_table)
     say_how_to_resume(result)
     return status or published

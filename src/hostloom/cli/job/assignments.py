@@ -1,29 +1,15 @@
-"""The flags that take NAME=VALUE, as values."""
+"""The values of `--set`, `--input` and `--override`."""
 
 import json
 from collections.abc import Sequence
 
+from hostloom.cli.pairs import pairs
 from hostloom.cli.statuses import Refusal
 from hostloom.graph.build.assemble import conditions
 from hostloom.graph.build.recipe import Recipe
 from hostloom.job import Job
 from hostloom.job.planning.convert import convert_text
-from hostloom.secrets import MASK
 from hostloom.suggest import did_you_mean
-
-
-def pairs(flag: str, texts: Sequence[str]) -> dict[str, str]:
-    found: dict[str, str] = {}
-    for text in texts:
-        name, equals, value = text.partition("=")
-        if not equals or not name:
-            raise Refusal(f"{flag} takes NAME=VALUE")  # the text may be a password
-        if name in found:
-            raise Refusal(f"{flag} {name} is given twice")
-        if value == MASK:  # pasted from a command that resumes
-            raise Refusal(f"{flag} {name}: type its value again, in place of {MASK}")
-        found[name] = value
-    return found
 
 
 def settings_of(texts: Sequence[str]) -> dict[str, object]:

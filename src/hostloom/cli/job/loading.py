@@ -1,4 +1,4 @@
-"""A job's file as a module."""
+"""Loads a job's file as a module."""
 
 import linecache
 import re

@@ -15,8 +15,8 @@ from hostloom.cli.statuses import Refusal, refusing
 from hostloom.fleet.dask.runner import DaskRunner, connect, private_threads, require_dask
 
 MOST_PROCESSES = 256
-_PATIENCE = 10  # seconds, for a scheduler to answer and then for its first worker
-_FOR_LIFE = ExitStack()  # of a worker
+_WAIT = 10  # seconds, for a scheduler to answer and then for its first worker
+_WORKER_CONTEXT = ExitStack()  # never closed: it lasts as long as the worker
 
 
 @contextmanager
@@ -37,14 +37,14 @@ def on_cluster(runner: Any, processes: int | None, address: str | None) -> Itera
 
 def _join(address: str, stack: ExitStack) -> Any:
     try:
-        client = stack.enter_context(connect(address, timeout=_PATIENCE))
+        client = stack.enter_context(connect(address, timeout=_WAIT))
     except OSError as error:
         cause = f"no Dask scheduler answers there ({error.__cause__ or error})"
         raise Refusal(f"--dask {address}: {cause}") from None
     except (ValueError, TypeError, RuntimeError) as error:
         raise Refusal(f"--dask {address}: {error}") from None
     try:
-        client.wait_for_workers(1, timeout=_PATIENCE)
+        client.wait_for_workers(1, timeout=_WAIT)
     except TimeoutError:
         raise Refusal(f"--dask {address}: the cluster has no worker") from None
     return client
@@ -110,8 +110,8 @@ def _ctrl_c_held() -> Iterator[list[int]]:
 
 def dask_setup(worker: object) -> None:
     """Dask calls this in each local worker as it starts."""
-    os.dup2(2, 1)  # what nodes print is no result
-    _FOR_LIFE.enter_context(prints_diverted())
+    os.dup2(2, 1)  # standard output is for results
+    _WORKER_CONTEXT.enter_context(prints_diverted())
     # A terminal signals its whole process group, and it is for the client to act on that.
     usual = signal.signal(signal.SIGINT, signal.SIG_IGN)
     if sys.platform != "win32":

@@ -1,4 +1,4 @@
-"""Running a job in front of the user: progress while it goes, and Ctrl-C."""
+"""Runs a job while showing its progress and handling Ctrl-C."""
 
 import asyncio
 import sys
@@ -19,15 +19,15 @@ from hostloom.job.run import JobRun
 
 
 def follow(run: JobRun, hosts: int, flags: RunFlags) -> tuple[JobResult, int]:
-    """Run to the end, however it comes. Gives the result and the exit status."""
+    """Run the job until it ends, fails or is interrupted. Gives the result and exit status."""
     results, writing = sys.stdout, threading.Lock()
-    lines_would_tear = flags.format == "jsonl" and results.isatty()
+    shares_terminal = flags.format == "jsonl" and results.isatty()
     console = Console(
         file=sys.stderr,
         markup=False,  # what nodes print passes through it
         emoji=False,
         highlight=False,
-        force_interactive=False if lines_would_tear else None,
+        force_interactive=False if shares_terminal else None,
     )
     progress = report.Progress(hosts, console)
 
@@ -50,7 +50,7 @@ def follow(run: JobRun, hosts: int, flags: RunFlags) -> tuple[JobResult, int]:
             stack.enter_context(progress)
             stack.enter_context(prints_diverted(run.mask))
             try:
-                run.complete(emit, _new_loop)
+                run.complete(emit, new_loop)
             except Exception as error:
                 status = FAILED
                 _tell_unless_reported(error, run.result)
@@ -70,9 +70,10 @@ def _tell_unless_reported(error: Exception, result: JobResult | None) -> None:
         say(result.mask(user_traceback(error)))
 
 
-def _new_loop() -> asyncio.AbstractEventLoop:
+def new_loop() -> asyncio.AbstractEventLoop:
+    """uvloop's, where it is installed."""
     try:
         import uvloop
-    except ImportError:  # it doesn't install everywhere
+    except ImportError:
         return asyncio.new_event_loop()
     return uvloop.new_event_loop()

@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import TypeVar
 
 from rich.console import Console
 
@@ -11,8 +12,9 @@ from hostloom import report
 from hostloom.cli.running.flags import RunFlags
 from hostloom.cli.statuses import FAILED, OK, Refusal, say
 from hostloom.job import JobResult
+from hostloom.report.record import RunRecord, record_of
 
-ShowTable = Callable[[JobResult, Console], None]
+R = TypeVar("R", JobResult, RunRecord)
 
 
 def check_reports(paths: Sequence[Path]) -> None:
@@ -26,12 +28,14 @@ def check_reports(paths: Sequence[Path]) -> None:
             raise Refusal(f"--report {path}: it can't be written")
 
 
-def publish(result: JobResult, flags: RunFlags, title: str, show_table: ShowTable) -> int:
+def publish(
+    result: R, flags: RunFlags, title: str, show_table: Callable[[R, Console], None]
+) -> int:
     """Write the reports, then standard output. Gives the exit status of doing so."""
-    status = OK
+    record, status = record_of(result), OK
     for path in flags.reports:
         try:
-            _write_report(result, path, title)
+            _write_report(record, path, title)
         except OSError as error:
             say(f"--report {path}: {error.strerror}")
             status = FAILED
@@ -39,11 +43,11 @@ def publish(result: JobResult, flags: RunFlags, title: str, show_table: ShowTabl
         if flags.format == "table":
             show_table(result, Console())
         elif flags.format == "jsonl":
-            print(report.json_summary_line(result))
+            print(report.json_summary_line(record))
         elif flags.format == "json":
-            report.write_json(result, sys.stdout)
+            report.write_json(record, sys.stdout)
         else:
-            report.write_csv(result, sys.stdout)
+            report.write_csv(record, sys.stdout)
         sys.stdout.flush()
     except OSError as error:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or exiting tries again
@@ -53,11 +57,11 @@ def publish(result: JobResult, flags: RunFlags, title: str, show_table: ShowTabl
     return status
 
 
-def _write_report(result: JobResult, path: Path, title: str) -> None:
+def _write_report(record: RunRecord, path: Path, title: str) -> None:
     with path.open("w", encoding="utf-8") as file:
         if path.suffix.lower() == ".html":
-            report.write_html(result, file, title=title)
+            report.write_html(record, file, title=title)
         elif path.suffix.lower() == ".xml":
-            report.write_junit(result, file)
+            report.write_junit(record, file)
         else:
-            report.write_json(result, file)
+            report.write_json(record, file)

@@ -39,7 +39,7 @@ def print_changes(
 def show_withheld(screen: Screen, overview: Overview) -> None:
     for change, groups in overview.withheld.items():
         hosts = sum(len(group.hosts) for group in groups)
-        shared = change in overview.result.shared
+        shared = None in overview.record.withheld[change]
         where = "once" if shared else f"on {count(hosts, 'host')}"
         screen.heading(f"Dry run: {change} would run {where}")
         for arguments, names in groups[:_MOST_GROUPS]:
@@ -60,7 +60,7 @@ def show_rollout(screen: Screen, overview: Overview) -> None:
             size = count(len(wave.hosts), "host")
             blamed = f" ({screen.hosts(wave.failed)})" if wave.failed else ""
             screen.line(f"  {wave.label:{labels}}  {size:{sizes}}  ", *tallied(wave.totals), blamed)
-    _show_states(screen, overview.result.changes)
+    _show_states(screen, overview.record.changes)
 
 
 def _show_states(screen: Screen, changes: Changes) -> None:

@@ -19,7 +19,8 @@ from hostloom.fleet import HostCompleted, HostProgress, HostStarted
 from hostloom.graph.draw.drawing import visible
 from hostloom.job import WaveEnded, WaveStarted
 from hostloom.report.console.screen import STYLES, Piece, Screen, tallied
-from hostloom.report.overview import status_of, totals_of
+from hostloom.report.overview import totals_of
+from hostloom.report.record import status_of
 from hostloom.report.text import count, duration, name_hosts
 
 _PLAIN_INTERVAL = 5.0

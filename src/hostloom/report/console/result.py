@@ -11,7 +11,8 @@ from hostloom.report.causes import Cause, K
 from hostloom.report.console.changes import show_rollout, show_withheld
 from hostloom.report.console.screen import Piece, Screen, tallied
 from hostloom.report.console.table import show_hosts
-from hostloom.report.overview import TONES, Overview
+from hostloom.report.overview import TONES, Overview, frames_of, reason_of
+from hostloom.report.record import RunRecord, record_of
 from hostloom.report.text import count, duration, spoken
 
 if TYPE_CHECKING:
@@ -20,10 +21,10 @@ if TYPE_CHECKING:
 _MOST_CAUSES, _MOST_MESSAGE_LINES, _MOST_LINES = 8, 12, 60
 
 
-def print_table(result: JobResult, console: Console) -> None:
+def print_table(result: JobResult | RunRecord, console: Console) -> None:
     """Outputs, changes, findings, failures by cause, and a last line that sums them up."""
-    screen, overview = Screen(console), Overview(result)
-    if overview.columns and result.hosts:
+    screen, overview = Screen(console), Overview(record_of(result))
+    if overview.record.columns and overview.record.hosts:
         show_hosts(screen, overview)
     _show_shared(screen, overview)
     show_withheld(screen, overview)
@@ -50,22 +51,22 @@ def print_grouped(answers: Mapping[str, str], console: Console) -> None:
 
 
 def _show_shared(screen: Screen, overview: Overview) -> None:
-    if not overview.shared:
+    if not overview.record.shared:
         return
-    indent = 2 if overview.result.hosts else 0
+    indent = 2 if overview.record.hosts else 0
     if indent:
         screen.heading("Shared outputs")
-    width = max(map(len, overview.shared))
+    width = max(map(len, overview.record.shared))
     for name, text in overview.shared_texts.items():
         label = name if "\n" in text else name.ljust(width)
         screen.labelled([(label, "name")], text, indent, _MOST_LINES, name)
 
 
 def _show_findings(screen: Screen, overview: Overview) -> None:
-    if overview.result.findings:
+    if overview.record.findings:
         screen.heading("Findings")
     for finding in overview.findings.get(None, ()):
-        screen.labelled([(finding.node, "warn")], overview.reason(finding), 2, _MOST_MESSAGE_LINES)
+        screen.labelled([(finding.node, "warn")], reason_of(finding), 2, _MOST_MESSAGE_LINES)
     for verdict, causes in _by_key(overview.finding_causes):
         for cause in causes[:_MOST_CAUSES]:
             label: list[Piece] = [(verdict, "warn"), f" on {count(len(cause.hosts), 'host')}"]
@@ -74,7 +75,7 @@ def _show_findings(screen: Screen, overview: Overview) -> None:
 
 
 def _show_failures(screen: Screen, overview: Overview) -> None:
-    shared = overview.result.shared_failure
+    shared = overview.record.shared_failure
     if shared or overview.failures:
         screen.heading("Failures")
     for (status, node), causes in reversed(_by_key(overview.failure_causes)):
@@ -82,15 +83,15 @@ def _show_failures(screen: Screen, overview: Overview) -> None:
         for cause in causes[:_MOST_CAUSES]:
             what = f"{count(len(cause.hosts), 'host')} {spoken(status)}"
             _show_cause(screen, [(what, TONES[status]), f" in {node}" if node else ""], cause)
-            frames = overview.traceback(overview.result.failures[cause.hosts[0]])
+            frames = frames_of(overview.record.failures[cause.hosts[0]])
             if frames not in seen:
                 seen.add(frames)
                 _show_frames(screen, frames)
         _show_rest(screen, causes, spoken(status) + (f" in {node}" if node else ""))
     if shared:
         label: list[Piece] = [(f"the job {spoken(shared.status)}", "bad"), f" in {shared.node}"]
-        screen.labelled(label, overview.mask(shared.message), 2, _MOST_MESSAGE_LINES)
-        _show_frames(screen, overview.traceback(shared))
+        screen.labelled(label, shared.error, 2, _MOST_MESSAGE_LINES)
+        _show_frames(screen, frames_of(shared))
 
 
 def _by_key(causes: list[Cause[K]]) -> list[tuple[K, list[Cause[K]]]]:
@@ -120,25 +121,25 @@ def _show_frames(screen: Screen, frames: str) -> None:
 
 
 def _show_summary(screen: Screen, overview: Overview) -> None:
-    result = overview.result
+    record = overview.record
     screen.gap()
     screen.say_if_cut("For everything, use --format json or csv, or --report FILE.html.")
-    if result.journal:
-        screen.line(f"Journal: {result.journal}")
-    if result.withheld:
+    if record.journal:
+        screen.line(f"Journal: {record.journal}")
+    if record.withheld:
         screen.line(("Dry run: nothing was changed.", "strong"))
-    if result.stopped:
-        screen.line(("Stopped: ", "bad"), overview.mask(result.stopped))
+    if record.stopped:
+        screen.line(("Stopped: ", "bad"), record.stopped)
     pieces: list[Piece] = []
-    if result.hosts:
+    if record.hosts:
         pieces += [
-            (count(len(result.hosts), "host"), "strong"),
+            (count(len(record.hosts), "host"), "strong"),
             ": ",
             *tallied(overview.totals),
             "; ",
         ]
     if shared := overview.findings.get(None):
         pieces += [(count(len(shared), "shared finding"), "warn"), "; "]
-    if result.shared_failure:
-        pieces += [(f"{result.shared_failure.node} failed", "bad"), "; "]
-    screen.line(*(pieces[:-1] or [("ok", "good")]), (f" ({duration(result.seconds)})", "quiet"))
+    if record.shared_failure:
+        pieces += [(f"{record.shared_failure.node} failed", "bad"), "; "]
+    screen.line(*(pieces[:-1] or [("ok", "good")]), (f" ({duration(record.seconds)})", "quiet"))

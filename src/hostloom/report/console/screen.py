@@ -38,7 +38,7 @@ def tallied(totals: Mapping[str, int]) -> list[Piece]:
 
 
 class Screen:
-    """Collects a report and prints it at once. Whatever it is given is shown inert."""
+    """Collects a report and prints it at once. Control characters in it are spelled out."""
 
     def __init__(self, console: Console) -> None:
         self.console = console

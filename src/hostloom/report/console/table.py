@@ -22,15 +22,15 @@ Row = tuple[str, ...]  # a status, then each output as text
 
 def show_hosts(screen: Screen, overview: Overview) -> None:
     """A row for each host. In a large fleet equal rows are joined, and trouble comes first."""
-    hosts = overview.result.hosts
-    texts = {name: _texts(overview, name) for name in overview.columns}
-    rows = list(zip(overview.statuses.values(), *texts.values(), strict=True))
-    shown = _choose(rows, hosts)
+    hosts = overview.record.hosts
+    texts = {name: _texts(overview, name) for name in overview.record.columns}
+    rows = list(zip(overview.record.hosts.values(), *texts.values(), strict=True))
+    shown = _choose(rows, list(hosts))
     table = [("host", "status", *texts)]
     table += [(screen.hosts(names, 1), spoken(row[0]), *row[1:]) for row, names in shown]
 
     widths = _widths(table, screen.console.width if screen.console.is_terminal else None)
-    verdicts = [name in overview.result.verdicts for name in texts]
+    verdicts = [name in overview.record.verdicts for name in texts]
     _row(screen, table[0], widths, ["strong"] * len(table[0]))
     for cells, (row, _) in zip(table[1:], shown, strict=True):
         tones = (_tone(cell, verdict) for cell, verdict in zip(row[1:], verdicts, strict=True))
@@ -59,8 +59,8 @@ def _choose(rows: list[Row], hosts: Sequence[str]) -> list[tuple[Row, list[str]]
 
 
 def _texts(overview: Overview, name: str) -> list[str]:
-    values, hosts = overview.columns[name], overview.result.hosts
-    if name in overview.result.verdicts:
+    values, hosts = overview.record.columns[name], overview.record.hosts
+    if name in overview.record.verdicts:
         return [VERDICTS[bool(values[host])] if host in values else _ABSENT for host in hosts]
     return [as_text(values.get(host, _ABSENT)).removesuffix("\n") for host in hosts]
 
@@ -101,8 +101,8 @@ def _show_spread(screen: Screen, overview: Overview, texts: dict[str, list[str]]
     screen.heading("Across the fleet")
     width = max(map(cell_len, texts))
     for name, column in texts.items():
-        values = overview.columns[name]
-        hosts = overview.result.hosts
+        values = overview.record.columns[name]
+        hosts = overview.record.hosts
         counts = Counter([text for host, text in zip(hosts, column, strict=True) if host in values])
         common = counts.most_common(_SAMPLES)
         others = len(counts) - len(common)

@@ -7,9 +7,10 @@ import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, TextIO
 
-from hostloom.report.overview import Overview, status_of
+from hostloom.report.overview import Overview
+from hostloom.report.record import RunRecord, record_of, status_of
 from hostloom.report.text import inert
-from hostloom.report.values import as_text, plain
+from hostloom.report.values import as_text
 
 if TYPE_CHECKING:
     from hostloom.job.result import JobResult
@@ -22,10 +23,11 @@ _FORMULA = re.compile(r'(?<![^;\t\n])(?=[ "]*[-=+@\uff0d\uff1d\uff0b\uff20])')
 _LONGEST_REPEATED = 200
 
 
-def write_csv(result: JobResult, file: TextIO) -> None:
+def write_csv(result: JobResult | RunRecord, file: TextIO) -> None:
     """Hosts in inventory order. A job without hosts has one row, of its shared outputs."""
-    overview = Overview(result)
-    hosts = result.hosts or ("",)
+    record = record_of(result)
+    overview = Overview(record)
+    hosts = list(record.hosts) or [""]
 
     def each(values: Mapping[Any, object]) -> list[str]:
         return [_cell(values.get(host)) for host in hosts]
@@ -35,31 +37,27 @@ def write_csv(result: JobResult, file: TextIO) -> None:
         again = cell if len(cell) <= _LONGEST_REPEATED else "(as in the first row)"
         return [cell] + [again] * (len(hosts) - 1)
 
-    statuses, failures = overview.statuses, result.failures
+    statuses, failures = overview.record.hosts, record.failures
     findings = {host or "": overview.findings_text(host) for host in overview.findings}
-    if not result.hosts:
-        statuses = {"": status_of(result.shared_failure, bool(findings))}
-        failures = {"": result.shared_failure} if result.shared_failure else {}
+    if not record.hosts:
+        statuses = {"": status_of(record.shared_failure, bool(findings))}
+        failures = {"": record.shared_failure} if record.shared_failure else {}
 
     columns = {"host": [_cell(host) for host in hosts], "status": list(statuses.values())}
-    for name in result.outputs:
+    for name in record.outputs:
         heading = f"{name} (output)" if name in _OWN_COLUMNS else name
-        per_host = name in result.per_host
+        per_host = name in record.per_host
         columns[heading] = (
-            each(overview.columns[name]) if per_host else repeated(overview.shared[name])
+            each(record.outputs[name]) if per_host else repeated(record.outputs[name])
         )
-    for change, states in result.changes.items():
+    for change, states in record.changes.items():
         columns[f"{change} (change)"] = repeated(states[None]) if None in states else each(states)
-    for change, given in result.withheld.items():
-        columns[f"{change} (withheld)"] = (
-            repeated(plain(given, overview.mask))
-            if change in result.shared
-            else each({host: plain(arguments, overview.mask) for host, arguments in given.items()})
-        )
+    for change, given in record.withheld.items():
+        columns[f"{change} (withheld)"] = repeated(given[None]) if None in given else each(given)
     columns["findings"] = each(findings)
     columns["failed_node"] = each({host: failure.node for host, failure in failures.items()})
-    columns["error"] = each({host: overview.mask(f.message) for host, f in failures.items()})
-    if result.hosts and (trouble := _job_trouble(overview)):
+    columns["error"] = each({host: f.error for host, f in failures.items()})
+    if record.hosts and (trouble := _job_trouble(overview)):
         columns["job (trouble)"] = repeated(trouble)
 
     writer = csv.writer(file, lineterminator="\n")
@@ -69,10 +67,10 @@ def write_csv(result: JobResult, file: TextIO) -> None:
 
 def _job_trouble(overview: Overview) -> str:
     """What went wrong for no one host. Without it, a failed job's rows could all read `ok`."""
-    failure, stopped = overview.result.shared_failure, overview.result.stopped
-    error = f"{failure.node}: {failure.message}" if failure else ""
+    failure, stopped = overview.record.shared_failure, overview.record.stopped
+    error = f"{failure.node}: {failure.error}" if failure else ""
     lines = (overview.findings_text(None), error, stopped)
-    return overview.mask("\n".join(filter(None, lines)))
+    return "\n".join(filter(None, lines))
 
 
 def _cell(data: object) -> str:

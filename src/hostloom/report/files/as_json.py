@@ -3,39 +3,39 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, TextIO
 
-from hostloom.report.overview import Overview, status_of
+from hostloom.report.overview import totals_of
+from hostloom.report.record import (
+    RecordedFailure,
+    RunRecord,
+    record_failure,
+    record_finding,
+    record_of,
+    status_of,
+)
 from hostloom.report.values import Mask, plain
 
 if TYPE_CHECKING:
     from hostloom.fleet import MultiResult
-    from hostloom.job.result import Failure, Finding, JobResult
+    from hostloom.job.result import JobResult
 
 # ASCII only, so that nothing in it can act on a terminal.
 _encode = json.JSONEncoder(allow_nan=False, check_circular=False).encode
 
 
-def write_json(result: JobResult, file: TextIO) -> None:
+def write_json(result: JobResult | RunRecord, file: TextIO) -> None:
     """The whole result, with a line for each host's value, failure or finding."""
-    overview = Overview(result)
-    mask = overview.mask
-    withheld = {
-        change: _named(given, mask)
-        if change in result.shared
-        else {host: _named(arguments, mask) for host, arguments in given.items()}
-        for change, given in result.withheld.items()
-    }
-    outputs = overview.shared | overview.columns
+    record = record_of(result)
     document = {
-        "ok": result.ok,
-        "outputs": {name: outputs[name] for name in result.outputs},
-        "failures": {host: _failure(failure, mask) for host, failure in result.failures.items()},
-        "findings": _findings(result.findings, mask),
-        "withheld": withheld,
-        "changes": {name: states.get(None, states) for name, states in result.changes.items()},
-        **_ending(overview),
+        "ok": record.ok,
+        "outputs": record.outputs,
+        "failures": {host: _failure(failure) for host, failure in record.failures.items()},
+        "findings": [finding._asdict() for finding in record.findings],
+        "withheld": {name: given.get(None, given) for name, given in record.withheld.items()},
+        "changes": {name: states.get(None, states) for name, states in record.changes.items()},
+        **_ending(record),
     }
     depths = {"outputs": 2, "withheld": 2, "changes": 2, "totals": 0}
     members = (
@@ -53,43 +53,39 @@ def json_line(host_result: MultiResult) -> str:
             "host": outcome.host.name,
             "status": status_of(outcome.failure, bool(outcome.findings)),
             "outputs": _named(outcome.result, mask),
-            "failure": _failure(outcome.failure, mask),
-            "findings": _findings(outcome.findings, mask),
+            "failure": _failure(outcome.failure and record_failure(outcome.failure, mask)),
+            "findings": [record_finding(one, mask)._asdict() for one in outcome.findings],
             "withheld": {change: _named(given, mask) for change, given in outcome.withheld.items()},
             "changes": outcome.changes,
         }
     )
 
 
-def json_summary_line(result: JobResult) -> str:
+def json_summary_line(result: JobResult | RunRecord) -> str:
     """The last line of JSON Lines: all that belongs to no one host. Its `host` is null."""
-    overview = Overview(result)
-    withheld = result.withheld.items()
+    record = record_of(result)
     return _encode(
         {
             "host": None,
-            "ok": result.ok,
-            "outputs": overview.shared,
-            "findings": _findings(overview.findings.get(None, ()), overview.mask),
-            "withheld": {
-                c: _named(given, overview.mask) for c, given in withheld if c in result.shared
-            },
-            "changes": {c: states[None] for c, states in result.changes.items() if None in states},
-            **_ending(overview),
+            "ok": record.ok,
+            "outputs": record.shared,
+            "findings": [one._asdict() for one in record.findings if one.host is None],
+            "withheld": {c: given[None] for c, given in record.withheld.items() if None in given},
+            "changes": {c: states[None] for c, states in record.changes.items() if None in states},
+            **_ending(record),
         }
     )
 
 
-def _ending(overview: Overview) -> dict[str, Any]:
-    result = overview.result
+def _ending(record: RunRecord) -> dict[str, Any]:
     return {
-        "waves": [wave._asdict() for wave in result.waves],
-        "journal": None if result.journal is None else str(result.journal),
-        "stopped": plain(result.stopped, overview.mask),
-        "shared_failure": _failure(result.shared_failure, overview.mask),
-        "totals": {"hosts": len(result.hosts), "ok": 0, **overview.totals},
-        "started": result.started.isoformat(timespec="seconds"),
-        "seconds": round(result.seconds, 3),
+        "waves": [wave._asdict() for wave in record.waves],
+        "journal": record.journal,
+        "stopped": record.stopped,
+        "shared_failure": _failure(record.shared_failure),
+        "totals": {"hosts": len(record.hosts), "ok": 0, **totals_of(record.hosts.values())},
+        "started": record.started.isoformat(timespec="seconds"),
+        "seconds": round(record.seconds, 3),
     }
 
 
@@ -97,14 +93,8 @@ def _named(values: Mapping[str, object], mask: Mask) -> dict[str, Any]:
     return {name: plain(value, mask) for name, value in values.items()}
 
 
-def _failure(failure: Failure | None, mask: Mask) -> dict[str, Any] | None:
-    if failure is None:
-        return None
-    return {"status": failure.status, "node": failure.node, "error": plain(failure.message, mask)}
-
-
-def _findings(findings: Iterable[Finding], mask: Mask) -> list[dict[str, Any]]:
-    return [{"node": f.node, "host": f.host, "reason": plain(f.reason, mask)} for f in findings]
+def _failure(failure: RecordedFailure | None) -> dict[str, Any] | None:
+    return failure and {"status": failure.status, "node": failure.node, "error": failure.error}
 
 
 def _lines(data: Any, depth: int, margin: str) -> str:

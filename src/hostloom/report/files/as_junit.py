@@ -7,22 +7,24 @@ from functools import lru_cache
 from html import escape
 from typing import TYPE_CHECKING, TextIO
 
-from hostloom.report.overview import Overview
+from hostloom.report.overview import Overview, reason_of
+from hostloom.report.record import RecordedFailure, RunRecord, record_of
 from hostloom.report.text import inert
 
 if TYPE_CHECKING:
-    from hostloom.job.result import Failure, JobResult
+    from hostloom.job.result import JobResult
 
 
-def write_junit(result: JobResult, file: TextIO) -> None:
+def write_junit(result: JobResult | RunRecord, file: TextIO) -> None:
     """A finding is a `<failure>`, and a host or job that didn't finish an `<error>`."""
-    overview = Overview(result)
+    record = record_of(result)
+    overview = Overview(record)
     suites = [_job_suite(overview), _hosts_suite(overview)]
-    suites += [_verdict_suite(overview, verdict) for verdict in result.verdicts]
-    started = result.started.strftime("%Y-%m-%dT%H:%M:%S")
+    suites += [_verdict_suite(overview, verdict) for verdict in record.verdicts]
+    started = record.started.strftime("%Y-%m-%dT%H:%M:%S")
     overall = _counts(sum((suite.counts for suite in suites), Counter()))
     file.write('<?xml version="1.0" encoding="UTF-8"?>\n')
-    file.write(f'<testsuites name="hostloom" {overall} time="{result.seconds:.3f}">\n')
+    file.write(f'<testsuites name="hostloom" {overall} time="{record.seconds:.3f}">\n')
     for suite in suites:
         if suite.cases:
             counts = _counts(suite.counts)
@@ -74,43 +76,43 @@ def _xml(text: str) -> str:
     return escaped if escaped.isascii() else escaped.encode("ascii", "xmlcharrefreplace").decode()
 
 
-def _error(overview: Overview, failure: Failure | None) -> tuple[str, ...]:
+def _error(failure: RecordedFailure | None) -> tuple[str, ...]:
     """What follows the name in `_Suite.add`."""
     if failure is None:
         return ()
-    text = overview.message(failure)
+    text = failure.message
     message = f"in {failure.node}: {text}" if failure.node else text
-    return "error", failure.status, message, overview.mask(failure.traceback) or text
+    return "error", failure.status, message, failure.traceback or text
 
 
 def _job_suite(overview: Overview) -> _Suite:
-    result, suite = overview.result, _Suite("hostloom.job")
-    stopped = ("error", "stopped", overview.mask(result.stopped)) if result.stopped else ()
-    suite.add("ran to its end", *(_error(overview, result.shared_failure) or stopped))
+    record, suite = overview.record, _Suite("hostloom.job")
+    stopped = ("error", "stopped", record.stopped) if record.stopped else ()
+    suite.add("ran to its end", *(_error(record.shared_failure) or stopped))
     return suite
 
 
 def _hosts_suite(overview: Overview) -> _Suite:
-    result, suite = overview.result, _Suite("hostloom.hosts")
-    for host in result.hosts:
-        error = _error(overview, result.failures.get(host))
+    record, suite = overview.record, _Suite("hostloom.hosts")
+    for host in record.hosts:
+        error = _error(record.failures.get(host))
         suite.add(host, *error, seconds=overview.running_time(host))
     return suite
 
 
 def _verdict_suite(overview: Overview, verdict: str) -> _Suite:
     """One that is no output left no record of where it ran, so it has only its findings."""
-    result, suite = overview.result, _Suite(verdict)
-    found = {finding.host: finding for finding in result.findings if finding.node == verdict}
+    record, suite = overview.record, _Suite(verdict)
+    found = {finding.host: finding for finding in record.findings if finding.node == verdict}
     hosts: tuple[str | None, ...] = tuple(found)
-    if verdict in result.outputs:
-        hosts = result.hosts if verdict in result.per_host else (None,)
+    if verdict in record.outputs:
+        hosts = tuple(record.hosts) if verdict in record.per_host else (None,)
     for host in hosts:
         name = "shared" if host is None else host
         if host in found:
-            reason = overview.reason(found[host])
+            reason = reason_of(found[host])
             suite.add(name, "failure", "finding", reason, reason)
-        elif host is None or host in result.outputs[verdict]:
+        elif host is None or host in record.outputs[verdict]:
             suite.add(name)
         else:
             suite.add(name, "skipped", message="the verdict didn't run")

@@ -15,7 +15,16 @@ from jinja2 import Environment, StrictUndefined, Template
 from markupsafe import Markup
 
 from hostloom.report.html.timeline import timeline_of
-from hostloom.report.overview import MEANINGS, TONES, Overview, by_state, totals_of
+from hostloom.report.overview import (
+    MEANINGS,
+    TONES,
+    Overview,
+    by_state,
+    frames_of,
+    reason_of,
+    totals_of,
+)
+from hostloom.report.record import RunRecord, record_of
 from hostloom.report.text import count, diff_lines, duration, inert, name_hosts, spoken, tally
 from hostloom.report.values import as_text
 
@@ -28,16 +37,17 @@ _MOST_GROUPS, _MOST_WAVES = 30, 500
 _LARGEST_EXACT = 2**53  # in JavaScript
 
 
-def write_html(result: JobResult, file: TextIO, *, title: str) -> None:
+def write_html(result: JobResult | RunRecord, file: TextIO, *, title: str) -> None:
     """The page. Hosts are in it as data, and its script shows a hundred rows at a time."""
-    overview = Overview(result)
+    record = record_of(result)
+    overview = Overview(record)
     script = _asset("report.js")
-    row_of = {host: row for row, host in enumerate(result.hosts)}
+    row_of = {host: row for row, host in enumerate(record.hosts)}
     table = {"columns": _columns(overview), "tones": TONES, **_withheld(overview, row_of)}
     data = json.dumps(table, separators=(",", ":"), check_circular=False)
     page = _template().render(
-        title=overview.mask(title),
-        result=result,
+        title=record.mask(title),
+        record=record,
         overview=overview,
         most=_MOST_GROUPS,
         waves=overview.waves[-_MOST_WAVES:],
@@ -68,25 +78,36 @@ def _template() -> Template:
         keep_trailing_newline=True,
         finalize=lambda value: inert(value) if type(value) is str else value,
     )
-    helpers = (by_state, count, diff_lines, duration, inert, name_hosts, spoken, tally)
+    helpers = (
+        by_state,
+        count,
+        diff_lines,
+        duration,
+        frames_of,
+        inert,
+        name_hosts,
+        reason_of,
+        spoken,
+        tally,
+    )
     environment.globals.update({helper.__name__: helper for helper in helpers})
     environment.globals.update(TONES=TONES, MEANINGS=MEANINGS)
     return environment.from_string(_asset("report.html"))
 
 
 def _marked_graph(overview: Overview) -> Drawing:
-    result = overview.result
+    record = overview.record
     statuses: dict[str | None, list[str]] = {}
-    for failure in result.failures.values():
+    for failure in record.failures.values():
         statuses.setdefault(failure.node, []).append(failure.status)
     notes = {node: list(tally(totals_of(found)).values()) for node, found in statuses.items()}
-    for node, number in Counter([finding.node for finding in result.findings]).items():
+    for node, number in Counter([finding.node for finding in record.findings]).items():
         notes.setdefault(node, []).append(count(number, "finding"))
-    if result.shared_failure:
-        notes[result.shared_failure.node] = [spoken(result.shared_failure.status)]
-    drawing = result.drawing()
+    if record.shared_failure:
+        notes[record.shared_failure.node] = [spoken(record.shared_failure.status)]
+    drawing = record.drawing()
     boxes = (
-        replace(box, detail=overview.mask(box.detail), trouble=", ".join(notes.get(box.name, ())))
+        replace(box, detail=record.mask(box.detail), trouble=", ".join(notes.get(box.name, ())))
         for box in drawing.boxes
     )
     return replace(drawing, boxes=tuple(boxes))
@@ -94,22 +115,22 @@ def _marked_graph(overview: Overview) -> Drawing:
 
 def _columns(overview: Overview) -> list[dict[str, Any]]:
     """The table. A column's `cells` are in host order, and null where there is none."""
-    result, hosts = overview.result, overview.result.hosts
+    record, hosts = overview.record, overview.record.hosts
     columns = [
         _column("host", "host", [inert(host) for host in hosts]),
-        _column("status", "status", list(overview.statuses.values())),
+        _column("status", "status", list(overview.record.hosts.values())),
     ]
-    for name, values in overview.columns.items():
+    for name, values in record.columns.items():
         cells = [_cell(values[host]) if host in values else None for host in hosts]
-        columns.append(_column(name, "verdict" if name in result.verdicts else "value", cells))
-    for name, states in result.changes.items():
+        columns.append(_column(name, "verdict" if name in record.verdicts else "value", cells))
+    for name, states in record.changes.items():
         if None not in states:
             columns.append(_column(name, "status", [states.get(host) for host in hosts]))
-    times = [round(overview.running_time(h), 3) if h in result.spans else None for h in hosts]
+    times = [round(overview.running_time(h), 3) if h in record.spans else None for h in hosts]
     columns.append(_column("time", "time", times))
     trouble = {host: inert(overview.findings_text(host)) for host in overview.findings}
     for host, failure in overview.failures.items():
-        error = inert(": ".join(filter(None, (failure.node, overview.message(failure)))))
+        error = inert(": ".join(filter(None, (failure.node, failure.message))))
         trouble[host] = f"{error}\n{trouble[host]}" if host in trouble else error
     if trouble.keys() - {None}:
         columns.append(_column("trouble", "value", [trouble.get(host) for host in hosts]))

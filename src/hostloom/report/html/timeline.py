@@ -27,7 +27,7 @@ class Timeline(NamedTuple):
 
 def timeline_of(overview: Overview) -> Timeline | None:
     """A lane for the slowest of each run of hosts, so no slow host hides among fast ones."""
-    spans = overview.result.spans
+    spans = overview.record.spans
     times = {host: overview.running_time(host) for host, found in spans.items() if found}
     if not times:
         return None
@@ -38,7 +38,7 @@ def timeline_of(overview: Overview) -> Timeline | None:
             (100 * span.start / whole, 100 * (span.end - span.start) / whole)
             for span in spans[host]
         ]
-        return Lane(host, overview.statuses[host], times[host], bars)
+        return Lane(host, overview.record.hosts[host], times[host], bars)
 
     by_start = sorted(times, key=lambda host: spans[host][0].start)
     size = math.ceil(len(times) / _MOST_LANES)

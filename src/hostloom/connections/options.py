@@ -28,7 +28,7 @@ class Login:
 
 
 @dataclass(frozen=True, slots=True)
-class Options:
+class SshOptions:
     """The SSH config, then a default, fills in what is None."""
 
     plugin: str
@@ -146,7 +146,7 @@ _READERS = {
 }
 
 
-def read_options(plugin: str, extras: Mapping[str, Any] | None, config: Any = None) -> Options:
+def read_options(plugin: str, extras: Mapping[str, Any] | None, config: Any = None) -> SshOptions:
     """Raises a ValueError that names the bad option, never its value."""
     readers = _READERS[plugin]
     values = {}
@@ -161,4 +161,4 @@ def read_options(plugin: str, extras: Mapping[str, Any] | None, config: Any = No
                 values[key] = readers[key](value)
         except ValueError as error:
             raise ValueError(f"connection_options.{plugin}.extras.{key} {error}") from None
-    return Options(plugin, **values)
+    return SshOptions(plugin, **values)

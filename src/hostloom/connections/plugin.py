@@ -11,15 +11,15 @@ from hostloom.connections.result import CommandResult
 if TYPE_CHECKING:
     import asyncio
 
-    from hostloom.connections.transport.reconnecting import Line
+    from hostloom.connections.transport.reconnecting import Reconnecting
 
 
-class Plugin:
+class SshPlugin:
     plugin_name: ClassVar[str]
     wants_name = True
 
     def __init__(self) -> None:
-        self._opened: Line | None = None
+        self._opened: Reconnecting | None = None
         self._gate: WritePermit | None = None
 
     @property
@@ -49,18 +49,20 @@ class Plugin:
         login: Login,
         extras: Mapping[str, Any] | None,
         configuration: object,
-    ) -> "Line":
-        from hostloom.connections.transport.reconnecting import Line
+    ) -> "Reconnecting":
+        from hostloom.connections.transport.reconnecting import Reconnecting
 
         if not login.hostname:
             raise ValueError("the host has no hostname")
         self.close()
         self._gate = current_permit.get()
-        self._opened = Line(login, read_options(self.plugin_name, extras, configuration), loop)
+        self._opened = Reconnecting(
+            login, read_options(self.plugin_name, extras, configuration), loop
+        )
         return self._opened
 
     @property
-    def _line(self) -> "Line":
+    def _transport(self) -> "Reconnecting":
         if self._opened is None:
             raise ConnectError("the connection has not been opened")
         return self._opened
@@ -69,7 +71,7 @@ class Plugin:
         self, kind: type[CommandError], what: str, said: str, result: CommandResult
     ) -> CommandError:
         """An error that ends with the last of what the host `said`."""
-        said = self._line.options.hide(said[-2000:], self._line.login)
+        said = self._transport.options.hide(said[-2000:], self._transport.login)
         lines = [line.strip() for line in said.splitlines() if line.strip()]
         ending = " / ".join(lines[-3:])[-300:]
         return kind(f"{what}: {ending}" if ending else what, result)

@@ -186,7 +186,7 @@ def test_a_host_that_falls_silent_is_noticed(connect, sshd, home, tmp_path):
 
 def test_the_defaults_have_limits_prefer_gcm_and_weaken_nothing(connect, sshd):
     ssh = connect(sshd.login())
-    connection = ssh._line._link.connection
+    connection = ssh._transport._connection.ssh
     options = connection._options
     assert "gcm" in connection.get_extra_info("send_cipher")
     assert options.keepalive_interval == 15
@@ -228,7 +228,7 @@ def test_a_lost_jump_host_is_opened_again(connect, sshd, bastion):
     ssh = connect(sshd.login(**bastion.through))
     for session in psutil.Process(bastion.pid).children(recursive=True):
         session.kill()
-    eventually(lambda: not ssh._line._link.usable)
+    eventually(lambda: not ssh._transport._connection.usable)
     assert ssh.run("echo back").stdout == "back\n"
     assert bastion.logins() == 2
 

@@ -11,7 +11,7 @@ from hostloom.connections.device import dialects
 from hostloom.connections.errors import CommandError, ConnectError
 from hostloom.connections.options import Login
 from hostloom.connections.permit import require_change
-from hostloom.connections.plugin import Plugin, check_timeout
+from hostloom.connections.plugin import SshPlugin, check_timeout
 from hostloom.connections.result import CommandResult
 from hostloom.connections.transport.loops import background_loop, checkpoint, poll_interval
 
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 _CONTROL = re.compile(r"[\x00-\x1f\x7f]")
 
 
-class Cli(Plugin):
+class Cli(SshPlugin):
     """A session at a device's prompt. The host's `platform` names netmiko's driver for it.
 
     A session that was cut off in the middle of a command is dropped, and the next command opens
@@ -67,8 +67,8 @@ class Cli(Plugin):
 
         platform = driver_for(platform)
         login = Login(hostname or name, port, username, password)
-        line = self._prepare(background_loop(), login, extras, configuration)
-        self._device = DeviceSession(line, platform)
+        transport = self._prepare(background_loop(), login, extras, configuration)
+        self._device = DeviceSession(transport, platform)
         try:
             self._device.connect()
         except BaseException:
@@ -186,7 +186,7 @@ class Cli(Plugin):
     def _judge(
         self, what: str, command: str, output: str, part: str, usual: re.Pattern[str]
     ) -> None:
-        own = self._line.options.error_pattern
+        own = self._transport.options.error_pattern
         if found := usual.search(part) or (own and own.search(output)):
             start = found.string.rfind("\n", 0, found.end() - 1) + 1
             raise self._refusal(what, command, output, found.string[start:].partition("\n")[0])

@@ -28,7 +28,7 @@ from hostloom.connections.errors import (
     ParseError,
 )
 from hostloom.connections.transport.loops import GRACE
-from hostloom.connections.transport.reconnecting import Line
+from hostloom.connections.transport.reconnecting import Reconnecting
 from hostloom.suggest import did_you_mean
 
 # NAPALM's names, so that one inventory serves both.
@@ -69,10 +69,10 @@ def driver_for(platform: str | None) -> str:
 class DeviceSession:
     """A login at a device's prompt. One thread uses it at a time, inside `at_prompt`."""
 
-    def __init__(self, line: Line, platform: str) -> None:
+    def __init__(self, transport: Reconnecting, platform: str) -> None:
         self.platform = platform
-        self._line, self._login = line, line.login
-        self._terminal = Terminal(line)
+        self._transport, self._login = transport, transport.login
+        self._terminal = Terminal(transport)
         self._driver: Any = None
         self._refused = False
         self._moved = False  # a command led to another prompt, such as a context's or a mode's
@@ -88,8 +88,8 @@ class DeviceSession:
                 "the session ended at another prompt than a new one would have; open the "
                 "connection again, and repeat the commands that led there"
             )
-        login, options = self._login, self._line.options
-        self._terminal, self._asked = Terminal(self._line), False
+        login, options = self._login, self._transport.options
+        self._terminal, self._asked = Terminal(self._transport), False
         try:
             self._driver = with_own_client(CLASS_MAPPER[self.platform])(
                 self._terminal,

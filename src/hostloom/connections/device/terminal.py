@@ -21,18 +21,18 @@ from hostloom.connections.errors import (
     OutputLimitError,
 )
 from hostloom.connections.openssh.target import CONNECT_TIMEOUT
-from hostloom.connections.transport.connection import Link
+from hostloom.connections.transport.connection import SshConnection
 from hostloom.connections.transport.loops import background_loop, checkpoint, wait_on
-from hostloom.connections.transport.reconnecting import Line
+from hostloom.connections.transport.reconnecting import Reconnecting
 
 
 class Terminal(asyncssh.SSHClientSession[bytes]):
     """Filled on the event loop, and read by the thread that netmiko runs on."""
 
-    def __init__(self, line: Line) -> None:
-        self._line = line
+    def __init__(self, transport: Reconnecting) -> None:
+        self._transport = transport
         # Seconds that the device has to finish answering what was last typed.
-        self.patience = line.options.connect_timeout or CONNECT_TIMEOUT
+        self.patience = transport.options.connect_timeout or CONNECT_TIMEOUT
         self._typed_at = 0.0
         self._leave_by: float | None = None
         self._lock = threading.Lock()
@@ -41,7 +41,7 @@ class Terminal(asyncssh.SSHClientSession[bytes]):
         self._unread = bytearray()
         self._tail = b""  # the end of what has been read
         self._received = 0  # since the last write
-        self._link: Link | None = None
+        self._connection: SshConnection | None = None
         self._channel: Any = None
         self._lost = False
 
@@ -63,8 +63,10 @@ class Terminal(asyncssh.SSHClientSession[bytes]):
         self._leave_by = time.monotonic() + seconds
 
     def connect(self, username: str, **_: object) -> None:
-        if self._line.login.username:  # RouterOS takes the terminal's settings in the user's name
-            self._line.login = replace(self._line.login, username=username)
+        if (
+            self._transport.login.username
+        ):  # RouterOS takes the terminal's settings in the user's name
+            self._transport.login = replace(self._transport.login, username=username)
 
     def invoke_shell(self, term: str, width: int, height: int) -> "Terminal":
         wait_on(background_loop(), lambda: self._open(term, width, height))
@@ -72,11 +74,11 @@ class Terminal(asyncssh.SSHClientSession[bytes]):
         return self
 
     async def _open(self, term: str, width: int, height: int) -> None:
-        link = self._link = await self._line.link()
-        link.pinned = True
+        connection = self._connection = await self._transport.connection()
+        connection.pinned = True
         try:
             async with asyncio.timeout(self.patience):
-                self._channel, _ = await link.connection.create_session(
+                self._channel, _ = await connection.ssh.create_session(
                     lambda: self, term_type=term, term_size=(width, height)
                 )
         except (OSError, asyncssh.Error):
@@ -85,7 +87,7 @@ class Terminal(asyncssh.SSHClientSession[bytes]):
     def data_received(self, data: bytes, datatype: int | None) -> None:
         with self._lock:
             self._received += len(data)
-            if self._received <= self._line.options.max_output:
+            if self._received <= self._transport.options.max_output:
                 self._unread += self._decoder.decode(data).encode()
 
     def connection_lost(self, exc: Exception | None) -> None:
@@ -100,9 +102,9 @@ class Terminal(asyncssh.SSHClientSession[bytes]):
     def recv_ready(self) -> bool:
         """netmiko polls this while it waits, so here is where a wait is broken off."""
         self._check()
-        assert self._link is not None
-        now = self._link.idle_since = time.monotonic()
-        if self._received > (limit := self._line.options.max_output):
+        assert self._connection is not None
+        now = self._connection.idle_since = time.monotonic()
+        if self._received > (limit := self._transport.options.max_output):
             raise OutputLimitError(
                 f"the command was cut off after {limit:,} bytes of output; raise `max_output` in "
                 "the connection's extras"
@@ -142,4 +144,4 @@ class Terminal(asyncssh.SSHClientSession[bytes]):
 
     def close(self) -> None:
         self._lost = True
-        self._line.hang_up()
+        self._transport.hang_up()

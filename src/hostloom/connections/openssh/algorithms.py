@@ -10,10 +10,10 @@ from typing import Any
 import asyncssh
 from asyncssh import encryption, kex, mac, public_key
 
-from hostloom.connections.openssh.config import Settings
+from hostloom.connections.openssh.config import HostConfig
 
 # The SSH config's lines that matter here, then whether legacy algorithms are on, then the agent.
-Tuning = tuple[tuple[tuple[str, tuple[str, ...]], ...], bool, str]
+ClientSettings = tuple[tuple[tuple[str, tuple[str, ...]], ...], bool, str]
 
 _SWITCHES = {
     "passwordauthentication": "password_auth",
@@ -30,20 +30,20 @@ _KEYWORDS = {
 
 
 @dataclass(frozen=True)
-class Tuned:
+class ClientOptions:
     options: asyncssh.SSHClientConnectionOptions  # to be copied for each connection
     key_algorithms: list[str]
     certificate_algorithms: list[str]
 
 
-def tuning_of(settings: Settings, legacy: bool, agent: str) -> Tuning:
+def client_settings(settings: HostConfig, legacy: bool, agent: str) -> ClientSettings:
     lines = tuple((key, tuple(words)) for key, words in settings.items() if key in _KEYWORDS)
     return lines, legacy, agent
 
 
 @functools.lru_cache(maxsize=256)
-def tuned(tuning: Tuning) -> Tuned:
-    lines, legacy, agent = tuning
+def client_options(client_settings: ClientSettings) -> ClientOptions:
+    lines, legacy, agent = client_settings
     said = {keyword: words[0] for keyword, words in lines}
 
     def choose(keyword: str, usual: Sequence[bytes], known: Sequence[bytes], *order: str) -> Any:
@@ -109,7 +109,9 @@ def tuned(tuning: Tuning) -> Tuned:
     )
     host_keys = choose("hostkeyalgorithms", *signatures)
     certificates = [name for name in host_keys if "-cert" in name]
-    return Tuned(options, [name for name in host_keys if name not in certificates], certificates)
+    return ClientOptions(
+        options, [name for name in host_keys if name not in certificates], certificates
+    )
 
 
 def _fitting(names: list[str], patterns: str) -> list[str]:

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import asyncssh
 
-from hostloom.connections.openssh.file_cache import Parsed
-from hostloom.connections.openssh.target import Identities
-from hostloom.connections.transport.shared import Board
+from hostloom.connections.openssh.file_cache import FileCache
+from hostloom.connections.openssh.target import KeyChoice
+from hostloom.connections.transport.shared import LoopResources
 
 _USUAL = ("id_ed25519", "id_ecdsa", "id_rsa")
 
@@ -34,8 +34,8 @@ def _read(path: str, passphrase: str | None) -> _KeyFile:
         return _KeyFile((), None, str(error))
 
 
-_key_files = Parsed(_read)
-_certificates = Parsed(asyncssh.read_certificate)
+_key_files = FileCache(_read)
+_certificates = FileCache(asyncssh.read_certificate)
 
 
 class _Agent(asyncssh.SSHAgentClient):
@@ -61,7 +61,7 @@ async def _open_agent(path: str) -> _Agent:
 
 
 async def keys_to_offer(
-    identities: Identities, board: Board, held: ExitStack
+    identities: KeyChoice, resources: LoopResources, held: ExitStack
 ) -> list[asyncssh.SSHKeyPair]:
     """Named keys, then the agent's, then the usual files. The agent stays open while `held`."""
     paths = identities.files
@@ -69,7 +69,7 @@ async def keys_to_offer(
         return []
     agents: Sequence[asyncssh.SSHKeyPair] = ()
     if socket := identities.agent:
-        agents = (await board.share(socket, lambda: _open_agent(socket), held)).keys
+        agents = (await resources.share(socket, lambda: _open_agent(socket), held)).keys
     if paths is None:
         folder = os.path.expanduser("~/.ssh")
         paths = tuple(os.path.join(folder, name) for name in _USUAL)

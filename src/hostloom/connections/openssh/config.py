@@ -14,7 +14,7 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from hostloom.connections.openssh.file_cache import Parsed, Stamp, read_lines, stamp
+from hostloom.connections.openssh.file_cache import FileCache, Stamp, read_lines, stamp
 from hostloom.connections.openssh.patterns import is_pattern, matcher
 from hostloom.connections.options import Login
 
@@ -29,7 +29,7 @@ _ROUTING = ("host", "match", "include", "hostname", "port", "user", "proxyjump",
 _MAX_DEPTH = 16
 
 
-class Settings(dict[str, list[str]]):
+class HostConfig(dict[str, list[str]]):
     """What the config says of one host: each keyword, in lower case, with its words."""
 
     def __init__(self, login: Login) -> None:
@@ -76,7 +76,7 @@ class Settings(dict[str, list[str]]):
         return _TOKEN.sub(replace, text)
 
 
-_TOKENS: dict[str, Callable[[Settings], str]] = {
+_TOKENS: dict[str, Callable[[HostConfig], str]] = {
     "%": lambda _: "%",
     "C": lambda host: hashlib.sha1(host.expand("%l%h%p%r").encode()).hexdigest(),
     "d": lambda _: os.path.expanduser("~"),
@@ -90,7 +90,7 @@ _TOKENS: dict[str, Callable[[Settings], str]] = {
     "r": lambda host: host.username,
     "u": lambda _: getpass.getuser(),
 }
-_SUBJECTS: dict[str, Callable[[Settings], str]] = {
+_SUBJECTS: dict[str, Callable[[HostConfig], str]] = {
     "host": lambda host: host.hostname,
     "originalhost": lambda host: host.login.hostname.lower(),
     "user": lambda host: host.username,
@@ -98,7 +98,7 @@ _SUBJECTS: dict[str, Callable[[Settings], str]] = {
     "tagged": lambda host: host.word("tag"),
 }
 
-_Test = Callable[[Settings, str], object]  # of the settings so far, and the name Host lines see
+_Test = Callable[[HostConfig, str], object]  # of the settings so far, and the name Host lines see
 
 
 @dataclass
@@ -120,8 +120,8 @@ class SshConfig:
         self._checked = time.monotonic()
         self._read(path, (), 0)
 
-    def lookup(self, login: Login) -> Settings:
-        settings = Settings(login)
+    def lookup(self, login: Login) -> HostConfig:
+        settings = HostConfig(login)
         self._apply(settings, login.hostname.lower())
         if self._two_passes:
             settings.final = True
@@ -135,7 +135,7 @@ class SshConfig:
         self._checked = time.monotonic()
         return any(stamp(path) != then for path, then in self._included.items())
 
-    def _apply(self, settings: Settings, name: str) -> None:
+    def _apply(self, settings: HostConfig, name: str) -> None:
         fitting = [position for fits, position in self._by_pattern if fits(name)]
         verdicts: dict[_Test, object] = {}  # a test is made once, where its line stands
         for position in sorted(fitting + self._for_all + self._by_name.get(name, [])):
@@ -213,7 +213,7 @@ class SshConfig:
 def _criterion(kind: str, argument: str, negated: bool, where: str) -> _Test:
     fits = matcher((argument.lower() if kind.endswith("host") else argument).split(","))
 
-    def holds(settings: Settings) -> object:
+    def holds(settings: HostConfig) -> object:
         if kind in _SUBJECTS:
             return fits(_SUBJECTS[kind](settings))
         if kind == "exec":
@@ -258,7 +258,7 @@ def _near_miss(keyword: str) -> str | None:
     return next(iter(difflib.get_close_matches(keyword, _ROUTING, 1, 0.85)), None)
 
 
-_configs = Parsed(SshConfig)
+_configs = FileCache(SshConfig)
 
 
 def read_config(path: str) -> SshConfig | None:

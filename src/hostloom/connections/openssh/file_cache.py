@@ -26,7 +26,7 @@ def read_lines(path: str) -> list[str]:
     return text.split("\n")
 
 
-class Parsed(Generic[T]):
+class FileCache(Generic[T]):
     """Remembers `parse(path, *arguments)` for as long as the file stays as it was."""
 
     def __init__(self, parse: Callable[..., T]) -> None:

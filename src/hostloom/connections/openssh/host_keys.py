@@ -9,14 +9,14 @@ from contextlib import suppress
 import asyncssh
 
 from hostloom.connections.errors import HostKeyError
-from hostloom.connections.openssh.algorithms import Tuned
+from hostloom.connections.openssh.algorithms import ClientOptions
 from hostloom.connections.openssh.known_hosts import (
-    Key,
+    HostKey,
     KnownHosts,
     add_known_host,
     read_known_hosts,
 )
-from hostloom.connections.openssh.target import Trust
+from hostloom.connections.openssh.target import HostKeyPolicy
 
 
 class HostKeyCheck:
@@ -26,27 +26,29 @@ class HostKeyCheck:
     `reconsider` does the slow work, off the loop, and says whether another is worth making.
     """
 
-    def __init__(self, trust: Trust) -> None:
-        self._trust = trust
-        self._names = [trust.name]
+    def __init__(self, policy: HostKeyPolicy) -> None:
+        self._policy = policy
+        self._names = [policy.name]
         self._presented: asyncssh.SSHKey | None = None
         self._searched = False
         self._read()
-        self._authorities = [key for file in self._files for key in file.authorities(trust.name)]
+        self._authorities = [key for file in self._files for key in file.authorities(policy.name)]
 
     def _read(self) -> None:
-        self._files: list[KnownHosts] = list(filter(None, map(read_known_hosts, self._trust.files)))
+        self._files: list[KnownHosts] = list(
+            filter(None, map(read_known_hosts, self._policy.files))
+        )
 
-    def _keys(self, name: str) -> list[Key]:
+    def _keys(self, name: str) -> list[HostKey]:
         return [key for file in self._files for key in file.keys(name)]
 
-    def algorithms(self, tuned: Tuned) -> list[str]:
+    def algorithms(self, client_options: ClientOptions) -> list[str]:
         """What to ask the host for: first the types of key that could be checked."""
         types = {key.type for name in self._names for key in self._keys(name)}
         if "ssh-rsa" in types:
             types |= {"rsa-sha2-512", "rsa-sha2-256"}
-        keys = sorted(tuned.key_algorithms, key=lambda name: name not in types)
-        return tuned.certificate_algorithms + keys if self._authorities else keys
+        keys = sorted(client_options.key_algorithms, key=lambda name: name not in types)
+        return client_options.certificate_algorithms + keys if self._authorities else keys
 
     def revoked(self) -> list[asyncssh.SSHKey]:
         """For asyncssh, which alone sees the key inside a certificate."""
@@ -66,12 +68,12 @@ class HostKeyCheck:
     def accepts_authority(self, presented: asyncssh.SSHKey) -> bool:
         return _spelled(presented) in self._authorities
 
-    def _is_revoked(self, key: Key) -> bool:
+    def _is_revoked(self, key: HostKey) -> bool:
         return any(key in file.revoked for file in self._files)
 
     async def reconsider(self) -> None:
         """After a refused key: return if another handshake may succeed, else raise."""
-        trust, presented = self._trust, self._presented
+        policy, presented = self._policy, self._presented
         if presented is None:
             if not self._authorities:
                 raise self._refusal("the host's key can't be verified")
@@ -82,17 +84,17 @@ class HostKeyCheck:
             raise self._refusal("the host's key is marked @revoked in known_hosts")
         if not self._searched:
             self._searched = True
-            await self._search(trust.name)
-            if not self._keys(trust.name):
-                await self._search(trust.bare_name)
-                self._names.append(trust.bare_name)
+            await self._search(policy.name)
+            if not self._keys(policy.name):
+                await self._search(policy.bare_name)
+                self._names.append(policy.bare_name)
             known = [each for name in self._names for each in self._keys(name)]
             # A host has a key of each type, and the known one may be of another.
             if key in known or (known and all(each.type != key.type for each in known)):
                 return
-        if self._keys(trust.name):
+        if self._keys(policy.name):
             holder = next(
-                p for p in trust.files if (f := read_known_hosts(p)) and f.keys(trust.name)
+                p for p in policy.files if (f := read_known_hosts(p)) and f.keys(policy.name)
             )
             raise self._refusal(
                 f"the host's key has changed: it is not the one in {holder}",
@@ -101,12 +103,12 @@ class HostKeyCheck:
                 f"Remove the old one: ssh-keygen -R {self._pattern} -f {shlex.quote(holder)}",
                 f"Add the new one: {self._scan} >> {shlex.quote(holder)}",
             )
-        if not trust.accept_new:
+        if not policy.accept_new:
             raise self._refusal(
-                f"the host's key is unknown: it is not in {trust.files[0]}",
-                f"Confirm the key and add it: {self._scan} >> {shlex.quote(trust.files[0])}",
+                f"the host's key is unknown: it is not in {policy.files[0]}",
+                f"Confirm the key and add it: {self._scan} >> {shlex.quote(policy.files[0])}",
                 "Or, to trust a first sight, put this in the inventory's defaults:",
-                f"connection_options: {{{trust.plugin}: {{extras: {{host_keys: accept-new}}}}}}",
+                f"connection_options: {{{policy.plugin}: {{extras: {{host_keys: accept-new}}}}}}",
             )
         await asyncio.to_thread(self._remember, key)
 
@@ -115,12 +117,12 @@ class HostKeyCheck:
             if file.needs_search(name):
                 await asyncio.to_thread(file.search, name)
 
-    def _remember(self, key: Key) -> None:
-        path = self._trust.files[0]
+    def _remember(self, key: HostKey) -> None:
+        path = self._policy.files[0]
         try:
             if os.path.exists(path) and not os.path.isfile(path):
                 raise OSError(0, "it is not a file")
-            add_known_host(path, self._trust.name, key, hashed=self._trust.hash_new)
+            add_known_host(path, self._policy.name, key, hashed=self._policy.hash_new)
         except OSError as error:
             raise self._refusal(
                 f"the host's key is new, and can't be recorded in {path}: {error.strerror}",
@@ -130,7 +132,7 @@ class HostKeyCheck:
 
     @property
     def _pattern(self) -> str:
-        return "HOST" if self._trust.name == self._trust.bare_name else "'[HOST]:PORT'"
+        return "HOST" if self._policy.name == self._policy.bare_name else "'[HOST]:PORT'"
 
     @property
     def _scan(self) -> str:
@@ -142,5 +144,5 @@ class HostKeyCheck:
         return error
 
 
-def _spelled(key: asyncssh.SSHKey) -> Key:
-    return Key(key.get_algorithm(), base64.b64encode(key.public_data).decode())
+def _spelled(key: asyncssh.SSHKey) -> HostKey:
+    return HostKey(key.get_algorithm(), base64.b64encode(key.public_data).decode())

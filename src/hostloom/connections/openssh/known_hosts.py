@@ -11,25 +11,25 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import NamedTuple
 
-from hostloom.connections.openssh.file_cache import Parsed, read_lines
+from hostloom.connections.openssh.file_cache import FileCache, read_lines
 from hostloom.connections.openssh.patterns import is_pattern, matcher
 
 _QUICK_HASHES = 200  # what `vouches` may compute on the event loop
 
 
-class Key(NamedTuple):
+class HostKey(NamedTuple):
     type: str
     data: str
 
 
 class KnownHosts:
     def __init__(self, path: str) -> None:
-        self.revoked: set[Key] = set()
-        self._plain: dict[str, list[Key]] = {}
-        self._patterns: list[tuple[Callable[[str], object], Key]] = []
-        self._authorities: list[tuple[Callable[[str], object], Key]] = []
+        self.revoked: set[HostKey] = set()
+        self._plain: dict[str, list[HostKey]] = {}
+        self._patterns: list[tuple[Callable[[str], object], HostKey]] = []
+        self._authorities: list[tuple[Callable[[str], object], HostKey]] = []
         # A hashed name can't be looked up, but the key that a host presents can.
-        self._hashed: dict[Key, list[str]] = {}
+        self._hashed: dict[HostKey, list[str]] = {}
         self._searched: set[str] = set()
         for line in read_lines(path):
             self._take(line.split())
@@ -38,7 +38,7 @@ class KnownHosts:
         marker = words.pop(0) if words and words[0].startswith("@") else None
         if len(words) < 3 or words[0].startswith("#"):
             return  # as OpenSSH does, pass over a line that can't be read
-        names, key = words[0], Key(words[1], words[2])
+        names, key = words[0], HostKey(words[1], words[2])
         if marker == "@revoked":
             self.revoked.add(key)
         elif marker == "@cert-authority":
@@ -53,14 +53,14 @@ class KnownHosts:
             for name in names.lower().split(","):
                 self._plain.setdefault(name, []).append(key)
 
-    def keys(self, name: str) -> list[Key]:
+    def keys(self, name: str) -> list[HostKey]:
         """The host's keys. Those of hashed lines are among them only after `search`."""
         return self._plain.get(name, []) + [key for fits, key in self._patterns if fits(name)]
 
-    def authorities(self, name: str) -> list[Key]:
+    def authorities(self, name: str) -> list[HostKey]:
         return [key for fits, key in self._authorities if fits(name)]
 
-    def vouches(self, name: str, key: Key) -> bool:
+    def vouches(self, name: str, key: HostKey) -> bool:
         """Whether a line gives this host this key. Quick, so False may need a `search`."""
         hashed = self._hashed.get(key, ())
         return key in self.keys(name) or (
@@ -96,11 +96,11 @@ def _hides(hashed: str, name: str) -> bool:
     return False
 
 
-_files = Parsed(KnownHosts)
+_files = FileCache(KnownHosts)
 read_known_hosts = _files.get
 
 
-def add_known_host(path: str, name: str, key: Key, *, hashed: bool) -> None:
+def add_known_host(path: str, name: str, key: HostKey, *, hashed: bool) -> None:
     """Append a line, unless another connection has just given the host a key."""
     with _files.lock:
         os.makedirs(os.path.dirname(path) or ".", mode=0o700, exist_ok=True)

@@ -5,16 +5,16 @@ import os
 import re
 from dataclasses import dataclass, field, replace
 
-from hostloom.connections.openssh.algorithms import Tuning, tuning_of
-from hostloom.connections.openssh.config import Settings, SshConfig, read_config
-from hostloom.connections.options import Login, Options, hops
+from hostloom.connections.openssh.algorithms import ClientSettings, client_settings
+from hostloom.connections.openssh.config import HostConfig, SshConfig, read_config
+from hostloom.connections.options import Login, SshOptions, hops
 
 CONNECT_TIMEOUT = 20.0
 _MAX_HOPS = 8
 
 
 @dataclass(frozen=True, slots=True)
-class Trust:
+class HostKeyPolicy:
     """Which host keys are believed."""
 
     name: str  # as known_hosts spells the host
@@ -26,7 +26,7 @@ class Trust:
 
 
 @dataclass(frozen=True, slots=True)
-class Identities:
+class KeyChoice:
     """Which of the user's keys are offered."""
 
     files: tuple[str, ...] | None  # None: the usual files in ~/.ssh
@@ -38,20 +38,20 @@ class Identities:
 
 
 @dataclass(frozen=True, slots=True)
-class Target:
+class SshTarget:
     hostname: str
     port: int
     username: str
     password: str | None = field(repr=False)
-    trust: Trust
-    identities: Identities
-    tuning: Tuning
+    policy: HostKeyPolicy
+    identities: KeyChoice
+    client_settings: ClientSettings
     connect_timeout: float
-    jump: "Target | None"
+    jump: "SshTarget | None"
     proxy_command: str | None
 
 
-async def resolve(login: Login, options: Options) -> Target:
+async def resolve(login: Login, options: SshOptions) -> SshTarget:
     config = None
     if options.ssh_config != "none":
         path = os.path.expanduser(options.ssh_config)
@@ -63,13 +63,13 @@ async def resolve(login: Login, options: Options) -> Target:
     return _resolve(login, options, config, 0)
 
 
-def _resolve(login: Login, options: Options, config: SshConfig | None, depth: int) -> Target:
+def _resolve(login: Login, options: SshOptions, config: SshConfig | None, depth: int) -> SshTarget:
     if depth > _MAX_HOPS:
         raise ValueError(
             f"more than {_MAX_HOPS} jump hosts in a row: does ProxyJump in the SSH config also "
             "apply to the jump host itself?"
         )
-    settings = config.lookup(login) if config else Settings(login)
+    settings = config.lookup(login) if config else HostConfig(login)
     chain, proxy_command = options.jump, None
     if chain is None:
         try:
@@ -82,21 +82,21 @@ def _resolve(login: Login, options: Options, config: SshConfig | None, depth: in
     if chain:
         jump = _resolve(chain[-1], replace(options, jump=chain[:-1] or None), config, depth + 1)
     identities = _identities(settings, options)
-    return Target(
+    return SshTarget(
         settings.hostname,
         settings.port,
         settings.username,
         login.password,
-        _trust(settings, options),
+        _policy(settings, options),
         identities,
-        tuning_of(settings, options.legacy_algorithms, identities.agent),
+        client_settings(settings, options.legacy_algorithms, identities.agent),
         options.connect_timeout or _seconds(settings.word("connecttimeout")) or CONNECT_TIMEOUT,
         jump,
         proxy_command,
     )
 
 
-def _trust(settings: Settings, options: Options) -> Trust:
+def _policy(settings: HostConfig, options: SshOptions) -> HostKeyPolicy:
     if options.known_hosts is not None:
         files = tuple(map(os.path.expanduser, options.known_hosts))
     else:
@@ -111,7 +111,7 @@ def _trust(settings: Settings, options: Options) -> Trust:
     if re.search(r"[\s,*?!#|@]", name):  # each means something in a line of known_hosts
         raise ValueError("the host's hostname is not a host name or an address")
     accept_new = options.host_keys == "accept-new"
-    return Trust(
+    return HostKeyPolicy(
         name,
         bare_name,
         files or (os.devnull,),
@@ -121,7 +121,7 @@ def _trust(settings: Settings, options: Options) -> Trust:
     )
 
 
-def _identities(settings: Settings, options: Options) -> Identities:
+def _identities(settings: HostConfig, options: SshOptions) -> KeyChoice:
     files = None
     if required := options.client_keys is not None:
         files = tuple(map(os.path.expanduser, options.client_keys or ()))
@@ -134,7 +134,7 @@ def _identities(settings: Settings, options: Options) -> Identities:
         agent = "" if agent == "none" else settings.path(agent)
     certificates = tuple(map(settings.path, settings.get("certificatefile", ())))
     only = required or settings.flag("identitiesonly")
-    return Identities(files, required, only, certificates, agent, options.passphrase)
+    return KeyChoice(files, required, only, certificates, agent, options.passphrase)
 
 
 def _seconds(text: str) -> float:

@@ -11,7 +11,7 @@ from typing import Any, TypeVar, overload
 from hostloom.connections.errors import CommandError, SudoError
 from hostloom.connections.options import Login
 from hostloom.connections.permit import claim_local_file, must_be_awaited, require_change
-from hostloom.connections.plugin import Plugin, check_timeout
+from hostloom.connections.plugin import SshPlugin, check_timeout
 from hostloom.connections.result import CommandResult
 from hostloom.connections.transport.loops import await_on, background_loop, wait_on
 
@@ -20,7 +20,7 @@ Path = str | os.PathLike[str]
 Command = str | Sequence[Path | int]
 
 
-class Ssh(Plugin):
+class Ssh(SshPlugin):
     """A host's SSH connection. Each method has an async form, and either works however it opened.
 
     If the connection has gone between two commands, the second opens another. A command that may
@@ -43,11 +43,11 @@ class Ssh(Plugin):
     ) -> None:
         """Connect and log in, or raise a `ConnectError`. Without a hostname, `name` serves."""
         login = Login(hostname or name, port, username, password)
-        line = self._prepare(background_loop(), login, extras, configuration)
+        transport = self._prepare(background_loop(), login, extras, configuration)
         try:
-            self._wait(line.link)
+            self._wait(transport.connection)
         except BaseException:
-            line.close()  # it may have connected just as the wait was interrupted
+            transport.close()  # it may have connected just as the wait was interrupted
             raise
 
     async def aopen(
@@ -63,7 +63,7 @@ class Ssh(Plugin):
     ) -> None:
         """`open`, with the connection on the running loop."""
         login = Login(hostname or name, port, username, password)
-        await self._prepare(asyncio.get_running_loop(), login, extras, configuration).link()
+        await self._prepare(asyncio.get_running_loop(), login, extras, configuration).connection()
 
     async def aclose(self) -> None:
         """`close`, without blocking the loop."""
@@ -150,10 +150,10 @@ class Ssh(Plugin):
         await self._await(lambda: self._put(local, remote, mode, timeout))
 
     def _wait(self, work: Callable[[], Coroutine[Any, Any, T]]) -> T:
-        return wait_on(self._line.loop(background_loop), work)
+        return wait_on(self._transport.loop(background_loop), work)
 
     def _await(self, work: Callable[[], Coroutine[Any, Any, T]]) -> Coroutine[Any, Any, T]:
-        return await_on(self._line.loop(asyncio.get_running_loop), work)
+        return await_on(self._transport.loop(asyncio.get_running_loop), work)
 
     async def _run(
         self,
@@ -171,27 +171,27 @@ class Ssh(Plugin):
         )
 
         check_timeout(timeout)
-        line, text = self._line, _quoted(command)
+        transport, text = self._transport, _quoted(command)
         if not isinstance(input, str | bytes | bytearray | None):
             raise TypeError(f"input is text or bytes, not {type(input).__name__}")
         data = input.encode() if isinstance(input, str) else bytes(input or b"")
-        limit = line.options.max_output
+        limit = transport.options.max_output
         if sudo is False:
             session = Session(text, data, limit)
-        elif password := line.options.sudo_password or line.login.password:
+        elif password := transport.options.sudo_password or transport.login.password:
             # Once refused, it is not tried again: a few wrong tries lock the account.
-            known_wrong = line.wrong_sudo_password
+            known_wrong = transport.wrong_sudo_password
             session = SudoSession(text, data, limit, _sudo(sudo), None if known_wrong else password)
         else:
             # A list goes to sudo as it is, so that a sudoers rule for just that program applies.
             program = f"sh -c {shlex.quote(text)}" if isinstance(command, str) else text
             session = PasswordlessSudoSession(f"{_sudo(sudo)} -n -- {program}", data, limit)
-        await line.use(session.run, timeout)
+        await transport.use(session.run, timeout)
         stdout = session.stdout.decode(errors="replace")
         stderr = session.stderr.decode(errors="replace")
         result = CommandResult(text, stdout, stderr, session.exit_status)
         refusal = session.refusal
-        line.wrong_sudo_password |= refusal == WRONG_PASSWORD
+        transport.wrong_sudo_password |= refusal == WRONG_PASSWORD
         if refusal:  # whatever `check` says: the status is sudo's, and would pass for an answer
             raise self._failure(SudoError, refusal, stderr, result)
         if check and not result.ok:
@@ -202,10 +202,14 @@ class Ssh(Plugin):
         from hostloom.connections.ssh.sftp import download, read
 
         check_timeout(timeout)
-        line, path = self._line, os.fspath(remote)
+        transport, path = self._transport, os.fspath(remote)
         if local is None:
-            return await line.use(lambda link: read(link, path, line.options.max_output), timeout)
-        await line.use(lambda link: download(link, path, os.fspath(local)), timeout)
+            return await transport.use(
+                lambda connection: read(connection, path, transport.options.max_output), timeout
+            )
+        await transport.use(
+            lambda connection: download(connection, path, os.fspath(local)), timeout
+        )
         return None
 
     async def _put(
@@ -219,7 +223,9 @@ class Ssh(Plugin):
         source = os.fspath(local)
         if isinstance(source, str) and "\n" in source:
             raise ValueError("put takes text as a local path; to write content, pass text.encode()")
-        await self._line.use(lambda link: upload(link, source, os.fspath(remote), mode), timeout)
+        await self._transport.use(
+            lambda connection: upload(connection, source, os.fspath(remote), mode), timeout
+        )
 
 
 def _quoted(command: Command) -> str:

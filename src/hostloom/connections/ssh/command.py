@@ -10,7 +10,7 @@ from typing import Any
 import asyncssh
 
 from hostloom.connections.errors import ConnectionLostError, OutputLimitError
-from hostloom.connections.transport.connection import Link, NotSent
+from hostloom.connections.transport.connection import NotSent, SshConnection
 from hostloom.connections.transport.loops import GRACE
 
 WRONG_PASSWORD = "sudo refused the password"
@@ -34,30 +34,30 @@ class Session(asyncssh.SSHClientSession[bytes]):
         self._over = asyncio.Event()
         self._flooded = self._complete = False
 
-    async def run(self, link: Link) -> None:
+    async def run(self, connection: SshConnection) -> None:
         try:
             try:
-                await link.connection.create_session(lambda: self, self.command, request_pty=False)
+                await connection.ssh.create_session(lambda: self, self.command, request_pty=False)
             except (OSError, asyncssh.Error) as error:
                 # asyncssh hands us the channel before it sends the command.
                 if self._channel is None:
                     raise NotSent(getattr(error, "reason", "connection lost")) from None
-                if link.usable:
+                if connection.usable:
                     raise ConnectionLostError(
                         "the host did not accept the command; a device that only offers a prompt "
                         "needs Cli, not Ssh"
                     ) from None
             else:
                 assert self._channel is not None
-                link.commands.add(self._channel)
+                connection.commands.add(self._channel)
                 self._begin()
                 await self._over.wait()
             self._conclude()
         except BaseException:
-            await self._stop(link)
+            await self._stop(connection)
             raise
         finally:
-            link.commands.discard(self._channel)
+            connection.commands.discard(self._channel)
 
     def _conclude(self) -> None:
         assert self._channel is not None
@@ -77,7 +77,7 @@ class Session(asyncssh.SSHClientSession[bytes]):
             )
         self.exit_status = status
 
-    async def _stop(self, link: Link) -> None:
+    async def _stop(self, connection: SshConnection) -> None:
         if (channel := self._channel) is None:
             return
         closed = False
@@ -90,7 +90,7 @@ class Session(asyncssh.SSHClientSession[bytes]):
                     closed = True
         finally:
             if not closed:  # the host counts it against its few channels for as long as it runs
-                link.retire()
+                connection.retire()
 
     def _begin(self) -> None:
         self._send(self._input, last=True)

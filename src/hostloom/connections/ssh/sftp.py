@@ -15,7 +15,7 @@ import asyncssh
 from asyncssh import SFTPAttrs, SFTPClient
 
 from hostloom.connections.errors import ConnectionLostError, OutputLimitError
-from hostloom.connections.transport.connection import Link, NotSent
+from hostloom.connections.transport.connection import NotSent, SshConnection
 from hostloom.connections.transport.loops import GRACE
 
 _CHUNK = 4 * 2**20  # asyncssh keeps a chunk's requests in flight together
@@ -24,12 +24,12 @@ _LOST = (asyncssh.SFTPConnectionLost, asyncssh.SFTPNoConnection, asyncssh.Discon
 
 
 @asynccontextmanager
-async def _sftp(link: Link, remote: str) -> AsyncIterator[SFTPClient]:
+async def _sftp(connection: SshConnection, remote: str) -> AsyncIterator[SFTPClient]:
     try:
         try:
-            sftp = await link.connection.start_sftp_client()
+            sftp = await connection.ssh.start_sftp_client()
         except asyncssh.ChannelOpenError as error:
-            if error.code == asyncssh.OPEN_REQUEST_SESSION_FAILED and link.usable:
+            if error.code == asyncssh.OPEN_REQUEST_SESSION_FAILED and connection.usable:
                 raise OSError(errno.ENOTSUP, "the host has no SFTP service") from None
             raise NotSent(error.reason) from None
         try:
@@ -37,7 +37,7 @@ async def _sftp(link: Link, remote: str) -> AsyncIterator[SFTPClient]:
         finally:
             sftp.exit()
     except asyncio.CancelledError:
-        link.retire()  # requests in flight would hold its channel
+        connection.retire()  # requests in flight would hold its channel
         raise
     except (*_LOST, BrokenPipeError, ConnectionResetError):
         raise ConnectionLostError("the connection was lost during the transfer") from None
@@ -68,9 +68,9 @@ async def _regular(sftp: SFTPClient, remote: str) -> SFTPAttrs:
     return attrs
 
 
-async def read(link: Link, remote: str, limit: int) -> bytes:
+async def read(connection: SshConnection, remote: str, limit: int) -> bytes:
     content = bytearray()
-    async with _sftp(link, remote) as sftp:
+    async with _sftp(connection, remote) as sftp:
         async for chunk in _chunks(sftp, remote, await _regular(sftp, remote)):
             content += chunk
             if len(content) > limit:
@@ -81,7 +81,7 @@ async def read(link: Link, remote: str, limit: int) -> bytes:
     return bytes(content)
 
 
-async def download(link: Link, remote: str, local: str) -> None:
+async def download(connection: SshConnection, remote: str, local: str) -> None:
     if os.path.isdir(local):
         # Every host's file would have the same name there, and the last would win.
         raise IsADirectoryError(errno.EISDIR, "Name the local file, not its folder", local)
@@ -89,7 +89,7 @@ async def download(link: Link, remote: str, local: str) -> None:
     if os.path.exists(local) and not os.path.isfile(local):
         raise OSError(errno.EINVAL, "Not a regular file", local)
     partial = os.path.join(folder, _beside(name))
-    async with _sftp(link, remote) as sftp:
+    async with _sftp(connection, remote) as sftp:
         attrs = await _regular(sftp, remote)
         os.makedirs(folder, exist_ok=True)
         mode = (attrs.permissions or 0) & 0o777 | 0o600  # a private file stays private
@@ -105,10 +105,12 @@ async def download(link: Link, remote: str, local: str) -> None:
                 os.unlink(partial)
 
 
-async def upload(link: Link, source: str | bytes, remote: str, mode: int | None) -> None:
+async def upload(
+    connection: SshConnection, source: str | bytes, remote: str, mode: int | None
+) -> None:
     with io.BytesIO(source) if isinstance(source, bytes) else open(source, "rb") as content:
         usual = 0o644 if isinstance(source, bytes) else os.stat(source).st_mode & 0o777
-        async with _sftp(link, remote) as sftp:
+        async with _sftp(connection, remote) as sftp:
             if isinstance(source, str) and await sftp.isdir(remote):
                 remote = posixpath.join(remote, os.path.basename(source))
             old = None

@@ -10,7 +10,7 @@ import asyncssh
 
 from hostloom.connections.transport import descriptors
 from hostloom.connections.transport.loops import GRACE
-from hostloom.connections.transport.shared import Board
+from hostloom.connections.transport.shared import LoopResources
 
 T = TypeVar("T")
 
@@ -22,13 +22,13 @@ class NotSent(Exception):
     """The host has heard nothing of the work. It has the reason, if a channel was asked for."""
 
 
-class Link:
+class SshConnection:
     """Used on its board's loop. `with link:` marks it as in use."""
 
-    connection: asyncssh.SSHClientConnection
+    ssh: asyncssh.SSHClientConnection
 
-    def __init__(self, board: Board) -> None:
-        self.board = board
+    def __init__(self, resources: LoopResources) -> None:
+        self.resources = resources
         self.held = ExitStack()  # its descriptor, its jump host, its proxy command
         self._channels = asyncio.Semaphore(MAX_CHANNELS)
         self.commands: set[asyncssh.SSHClientChannel[bytes]] = set()  # those running
@@ -39,11 +39,11 @@ class Link:
         self._wired = False  # a transport exists, and will call `ended`
         self._retired = False
         self._ended = asyncio.Event()
-        board.open.add(self)
+        resources.open.add(self)
 
     @property
     def usable(self) -> bool:
-        return not (self._retired or self.connection.is_closed())
+        return not (self._retired or self.ssh.is_closed())
 
     def __enter__(self) -> None:
         self.users += 1
@@ -54,7 +54,7 @@ class Link:
         if self._retired and not self.users:
             self.close()
 
-    async def on_channel(self, work: Callable[["Link"], Awaitable[T]]) -> T:
+    async def on_channel(self, work: Callable[["SshConnection"], Awaitable[T]]) -> T:
         with self:
             async with self._channels:
                 if not self.usable:
@@ -78,7 +78,7 @@ class Link:
             return
         for channel in self.commands:
             channel.terminate()
-        self.connection.close()
+        self.ssh.close()
 
     async def wait_closed(self) -> None:
         with suppress(TimeoutError):
@@ -90,12 +90,12 @@ class Link:
 
     def ended(self) -> None:
         self._retired, self._wired = True, False
-        self.board.open.discard(self)
+        self.resources.open.discard(self)
         self.held.close()
         self._ended.set()
 
     def from_any_thread(self, action: Callable[[], None]) -> None:
         try:
-            self.board.loop.call_soon_threadsafe(action)
+            self.resources.loop.call_soon_threadsafe(action)
         except RuntimeError:  # its loop was closed by hand; the socket goes with the last reference
             descriptors.give_back(self)

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING
 from hostloom.connections.errors import ConnectError
 
 if TYPE_CHECKING:
-    from hostloom.connections.transport.connection import Link
+    from hostloom.connections.transport.connection import SshConnection
 
 _IDLE = 0.5  # seconds without a command, after which a connection gives way to one that waits
 _STUCK = 60.0  # seconds without a command on any, after which waiting is given up
 
 _lock = threading.Lock()
-_holders: set["Link"] = set()
+_holders: set["SshConnection"] = set()
 _allowed = 0
 _measured = float("-inf")
 
@@ -35,39 +35,43 @@ def _allowance() -> int:
     return max(1, (limit - max(others, 0)) * 3 // 4)
 
 
-def _try_take(link: "Link") -> bool:
+def _try_take(connection: "SshConnection") -> bool:
     global _allowed, _measured
     with _lock:
         if not _holders or time.monotonic() - _measured > 1:
             _allowed, _measured = _allowance(), time.monotonic()
         if len(_holders) >= _allowed:
             return False
-        _holders.add(link)
+        _holders.add(connection)
         return True
 
 
-async def take(link: "Link") -> None:
+async def take(connection: "SshConnection") -> None:
     """Wait until `link` may open a socket. Of a loop's waiters, only the first is awake."""
-    async with link.board.descriptor_queue:
-        while not _try_take(link):
+    async with connection.resources.descriptor_queue:
+        while not _try_take(connection):
             _make_room()
             await asyncio.sleep(0.01)
 
 
-def give_back(link: "Link") -> None:
+def give_back(connection: "SshConnection") -> None:
     with _lock:
-        _holders.discard(link)
+        _holders.discard(connection)
 
 
 def _make_room() -> None:
     with _lock:
         holders = list(_holders)
     now = time.monotonic()
-    idle = [link for link in holders if not link.users and now - link.idle_since > _IDLE]
-    idle.sort(key=lambda link: link.idle_since)
-    spare = [link for link in idle if not link.pinned]
-    for link in spare[: max(1, len(holders) // 16)]:
-        link.from_any_thread(link.retire)
+    idle = [
+        connection
+        for connection in holders
+        if not connection.users and now - connection.idle_since > _IDLE
+    ]
+    idle.sort(key=lambda connection: connection.idle_since)
+    spare = [connection for connection in idle if not connection.pinned]
+    for connection in spare[: max(1, len(holders) // 16)]:
+        connection.from_any_thread(connection.retire)
     if idle and not spare and len(idle) == len(holders) and now - idle[-1].idle_since > _STUCK:
         raise ConnectError(
             "idle Cli sessions hold every descriptor that this process can spare; close each "

@@ -15,14 +15,14 @@ import asyncssh
 from asyncssh.saslprep import saslprep
 
 from hostloom.connections.errors import AuthenticationError, ConnectError
-from hostloom.connections.openssh.algorithms import tuned
+from hostloom.connections.openssh.algorithms import client_options
 from hostloom.connections.openssh.client_keys import keys_to_offer
 from hostloom.connections.openssh.host_keys import HostKeyCheck
-from hostloom.connections.openssh.target import Target
+from hostloom.connections.openssh.target import SshTarget
 from hostloom.connections.transport import descriptors
 from hostloom.connections.transport.batching import Wire
-from hostloom.connections.transport.connection import Link
-from hostloom.connections.transport.shared import Board
+from hostloom.connections.transport.connection import SshConnection
+from hostloom.connections.transport.shared import LoopResources
 
 MAX_DROPS = 7
 _THROTTLED_HANDSHAKES = 8  # sshd begins to drop them at ten
@@ -32,7 +32,7 @@ _THROTTLED_HANDSHAKES = 8  # sshd begins to drop them at ten
 class _Throttle:
     """The handshakes with one endpoint, which go unlimited until it drops one."""
 
-    dialers: int = 0
+    logins: int = 0
     slots: asyncio.Semaphore | None = None
 
 
@@ -58,18 +58,18 @@ async def back_off(failures: int) -> None:
     await asyncio.sleep(min(0.05 * 2**failures, 1) * random.uniform(0.5, 1.5))
 
 
-async def dial(target: Target) -> Link:
+async def log_in(target: SshTarget) -> SshConnection:
     """A connection that is logged in, or a ConnectError."""
-    board = await Board.current()
+    resources = await LoopResources.current()
     endpoint = (target.hostname, target.port, target.jump)
-    throttle: _Throttle = board.throttles.setdefault(endpoint, _Throttle())
-    throttle.dialers += 1
+    throttle: _Throttle = resources.throttles.setdefault(endpoint, _Throttle())
+    throttle.logins += 1
     try:
-        check, drops = HostKeyCheck(target.trust), 0
+        check, drops = HostKeyCheck(target.policy), 0
         while True:
             try:
                 async with throttle.slots or nullcontext():
-                    return await _attempt(target, check, board)
+                    return await _attempt(target, check, resources)
             except asyncssh.HostKeyNotVerifiable:
                 pass
             except _Dropped as dropped:
@@ -84,23 +84,25 @@ async def dial(target: Target) -> Link:
             error.hostname, error.port = target.hostname, target.port
         raise
     finally:
-        throttle.dialers -= 1
-        if not throttle.dialers:
-            del board.throttles[endpoint]
+        throttle.logins -= 1
+        if not throttle.logins:
+            del resources.throttles[endpoint]
 
 
-async def _attempt(target: Target, check: HostKeyCheck, board: Board) -> Link:
-    link, client = Link(board), _Client(check)
+async def _attempt(
+    target: SshTarget, check: HostKeyCheck, resources: LoopResources
+) -> SshConnection:
+    connection, client = SshConnection(resources), _Client(check)
     try:
-        with link, ExitStack() as agent:
+        with connection, ExitStack() as agent:
             # Waiting for a jump host or a descriptor isn't the host's slowness.
-            jump = await _jump_host(target.jump, link) if target.jump else None
+            jump = await _jump_host(target.jump, connection) if target.jump else None
             if jump is None:
-                await descriptors.take(link)
-                link.held.callback(descriptors.give_back, link)
-            template = tuned(target.tuning)
+                await descriptors.take(connection)
+                connection.held.callback(descriptors.give_back, connection)
+            template = client_options(target.client_settings)
             options: Any = copy.copy(template.options)
-            options.host, options.port = target.trust.bare_name, target.port
+            options.host, options.port = target.policy.bare_name, target.port
             options.username, options.password = saslprep(target.username), target.password
             options.server_host_key_algs = check.algorithms(template)
             options.known_hosts = ([], [], check.revoked())
@@ -108,8 +110,8 @@ async def _attempt(target: Target, check: HostKeyCheck, board: Board) -> Link:
             limit = asyncio.timeout(target.connect_timeout)
             try:
                 async with limit:
-                    options.client_keys = await keys_to_offer(target.identities, board, agent)
-                    await _handshake(target, link, jump, options)
+                    options.client_keys = await keys_to_offer(target.identities, resources, agent)
+                    await _handshake(target, connection, jump, options)
             except asyncssh.HostKeyNotVerifiable:
                 raise
             except (OSError, UnicodeError, asyncssh.Error) as error:
@@ -121,19 +123,19 @@ async def _attempt(target: Target, check: HostKeyCheck, board: Board) -> Link:
                     ) from None
                 raise _explain(error, target, client.saw_key, options) from None
     except BaseException:
-        link.close()
+        connection.close()
         raise
-    return link
+    return connection
 
 
-async def _jump_host(jump: Target, link: Link) -> Link:
-    async def open() -> Link:
-        shared = await dial(jump)
+async def _jump_host(jump: SshTarget, connection: SshConnection) -> SshConnection:
+    async def open() -> SshConnection:
+        shared = await log_in(jump)
         shared.users += 1  # never idle: it closes when the last host behind it has
         return shared
 
     try:
-        return await link.board.share(jump, open, link.held)
+        return await connection.resources.share(jump, open, connection.held)
     except ConnectError as error:
         # A copy: the hosts that waited for it would otherwise share one growing traceback.
         mine = copy.copy(error)
@@ -141,20 +143,22 @@ async def _jump_host(jump: Target, link: Link) -> Link:
         raise mine from None
 
 
-async def _handshake(target: Target, link: Link, jump: Link | None, options: Any) -> None:
+async def _handshake(
+    target: SshTarget, connection: SshConnection, jump: SshConnection | None, options: Any
+) -> None:
     # asyncssh.connect would build the options anew, in a thread, for each host.
-    loop = link.board.loop
+    loop = connection.resources.loop
     logged_in = options.waiter = loop.create_future()
 
     def protocol() -> Any:
-        link.connection = asyncssh.SSHClientConnection(loop, options, wait="auth")
-        return Wire(link.connection, link.wire_made, link.ended)
+        connection.ssh = asyncssh.SSHClientConnection(loop, options, wait="auth")
+        return Wire(connection.ssh, connection.wire_made, connection.ended)
 
     try:
         if jump is not None:
             await jump.connection.create_connection(protocol, target.hostname, target.port)
         elif target.proxy_command:
-            await loop.create_connection(protocol, sock=_proxy(target.proxy_command, link))
+            await loop.create_connection(protocol, sock=_proxy(target.proxy_command, connection))
         else:
             await loop.create_connection(
                 protocol,
@@ -169,9 +173,9 @@ async def _handshake(target: Target, link: Link, jump: Link | None, options: Any
             logged_in.exception()
 
 
-def _proxy(command: str, link: Link) -> socket.socket:
+def _proxy(command: str, connection: SshConnection) -> socket.socket:
     ours, theirs = socket.socketpair()
-    link.held.callback(ours.close)
+    connection.held.callback(ours.close)
     with theirs:
         process = subprocess.Popen(
             f"exec {command}",
@@ -181,12 +185,12 @@ def _proxy(command: str, link: Link) -> socket.socket:
             stderr=subprocess.DEVNULL,
             start_new_session=True,  # Ctrl-C lets running hosts finish
         )
-    link.held.callback(process.wait)
-    link.held.callback(process.kill)
+    connection.held.callback(process.wait)
+    connection.held.callback(process.kill)
     return ours
 
 
-def _explain(error: Exception, target: Target, saw_key: bool, options: Any) -> Exception:
+def _explain(error: Exception, target: SshTarget, saw_key: bool, options: Any) -> Exception:
     """The error in words that are the same for every host that failed this way."""
     code = getattr(error, "errno", None)
     if isinstance(error, asyncssh.PermissionDenied) or "authentication fail" in str(error).lower():

@@ -47,7 +47,7 @@ def checkpoint() -> None:
         task.checkpoint()
 
 
-class _Errand(Generic[T]):
+class _BlockingCall(Generic[T]):
     """A coroutine on a loop, for a thread that sleeps until it is over.
 
     The loop passes the thread's checkpoints for it. If a thousand threads woke to do so, their
@@ -106,26 +106,28 @@ def wait_on(
     host_task = current_task() if is_checkpoint else None
     if host_task is not None:
         host_task.checkpoint()
-    errand: _Errand[T] = _Errand(loop, None if host_task is None else host_task.checkpoint)
+    call: _BlockingCall[T] = _BlockingCall(
+        loop, None if host_task is None else host_task.checkpoint
+    )
     # An empty context, or the connection would keep the opening host's task alive.
-    loop.call_soon_threadsafe(errand.start, work, context=Context())
+    loop.call_soon_threadsafe(call.start, work, context=Context())
     try:
         # Only a caller's own loop can end, and seldom without cancelling its tasks.
         patience = -1 if loop is _loops.get(os.getpid()) else 10 * poll_interval()
         if threading.current_thread() is threading.main_thread():
             patience = POLL  # a signal that comes just before a wait doesn't end it
-        while not errand.over.acquire(timeout=patience) and not loop.is_closed():
+        while not call.over.acquire(timeout=patience) and not loop.is_closed():
             pass
     except BaseException:
         with suppress(RuntimeError):  # the loop has closed
-            loop.call_soon_threadsafe(errand.cancel)
-            errand.over.acquire(timeout=2 * GRACE)
+            loop.call_soon_threadsafe(call.cancel)
+            call.over.acquire(timeout=2 * GRACE)
         raise
-    if errand.stop is not None:
-        raise errand.stop
-    if errand.task is None or not errand.task.done() or errand.task.cancelled():
+    if call.stop is not None:
+        raise call.stop
+    if call.task is None or not call.task.done() or call.task.cancelled():
         raise ConnectionLostError("the event loop that carried the connection has ended")
-    return errand.task.result()
+    return call.task.result()
 
 
 async def await_on(

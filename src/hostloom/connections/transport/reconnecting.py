@@ -14,9 +14,9 @@ from hostloom.connections.errors import (
     ConnectionLostError,
 )
 from hostloom.connections.openssh.target import resolve
-from hostloom.connections.options import Login, Options
-from hostloom.connections.transport.connection import Link, NotSent
-from hostloom.connections.transport.login import back_off, dial
+from hostloom.connections.options import Login, SshOptions
+from hostloom.connections.transport.connection import NotSent, SshConnection
+from hostloom.connections.transport.login import back_off, log_in
 from hostloom.connections.transport.loops import is_current, wait_on
 
 T = TypeVar("T")
@@ -25,15 +25,15 @@ _MAX_REFUSALS = 6
 _moving = threading.Lock()
 
 
-class Line:
+class Reconnecting:
     """Its coroutines run on the loop that `loop` gives."""
 
-    def __init__(self, login: Login, options: Options, loop: asyncio.AbstractEventLoop) -> None:
+    def __init__(self, login: Login, options: SshOptions, loop: asyncio.AbstractEventLoop) -> None:
         self.login, self.options = login, options
         self.wrong_sudo_password = False
         self._loop = loop
-        self._link: Link | None = None
-        self._dialing = asyncio.Lock()
+        self._connection: SshConnection | None = None
+        self._connecting = asyncio.Lock()
         self._closed = False
         self._refused: ConnectError | None = None
 
@@ -43,44 +43,44 @@ class Line:
             with _moving:
                 if not self._loop.is_running():
                     self._drop()
-                    self._loop, self._dialing = otherwise(), asyncio.Lock()
+                    self._loop, self._connecting = otherwise(), asyncio.Lock()
         return self._loop
 
-    async def link(self) -> Link:
-        async with self._dialing:
-            if not self._closed and (self._link is None or not self._link.usable):
+    async def connection(self) -> SshConnection:
+        async with self._connecting:
+            if not self._closed and (self._connection is None or not self._connection.usable):
                 if self._refused:
                     raise copy.copy(self._refused)
                 try:
-                    self._link = await dial(await resolve(self.login, self.options))
+                    self._connection = await log_in(await resolve(self.login, self.options))
                 except AuthenticationError as error:
                     self._refused = copy.copy(error)  # each command would be a failed login
                     raise
             if self._closed:
                 self._drop()
                 raise ConnectError("the connection has been closed")
-            assert self._link is not None
-            return self._link
+            assert self._connection is not None
+            return self._connection
 
-    async def use(self, work: Callable[[Link], Awaitable[T]], timeout: float | None) -> T:
+    async def use(self, work: Callable[[SshConnection], Awaitable[T]], timeout: float | None) -> T:
         """`work` on a channel of its own. It is begun again only after it raises `NotSent`."""
         limit = asyncio.timeout(timeout)
         refusals = 0
         try:
             async with limit:
                 while True:
-                    link = await self.link()
+                    connection = await self.connection()
                     try:
-                        return await link.on_channel(work)
+                        return await connection.on_channel(work)
                     except NotSent as refusal:
                         if not refusal.args:
                             continue
                         # While others hold the host's few channels, waiting is all there is to do.
-                        refusals += not (link.usable and link.working)
+                        refusals += not (connection.usable and connection.working)
                         if refusals == _MAX_REFUSALS:
                             raise ConnectError(f"the host opens no session: {refusal}") from None
                         if refusals == _MAX_REFUSALS // 2:
-                            link.retire()  # some devices allow one session for each login
+                            connection.retire()  # some devices allow one session for each login
                         await back_off(refusals)
         except TimeoutError:
             if limit.expired():
@@ -99,18 +99,18 @@ class Line:
 
     def hang_up(self) -> None:
         """From any thread. Waits for the socket to close, unless that needs this very thread."""
-        if self._link is not None and self._loop.is_running() and not is_current(self._loop):
+        if self._connection is not None and self._loop.is_running() and not is_current(self._loop):
             with suppress(RuntimeError, ConnectionLostError):  # the loop ended, and closed it
                 wait_on(self._loop, self._ahang_up, is_checkpoint=False)
         self._drop()
 
     async def _ahang_up(self) -> None:
-        link, self._link = self._link, None
-        if link is not None:
-            link.close()
-            await link.wait_closed()
+        connection, self._connection = self._connection, None
+        if connection is not None:
+            connection.close()
+            await connection.wait_closed()
 
     def _drop(self) -> None:
-        link, self._link = self._link, None
-        if link is not None:
-            link.from_any_thread(link.close)
+        connection, self._connection = self._connection, None
+        if connection is not None:
+            connection.from_any_thread(connection.close)

@@ -40,7 +40,7 @@ class _Shared:
             self.opening.result().close()
 
 
-class Board:
+class LoopResources:
     """Used only on its loop. When the loop ends, it closes all that is still open there."""
 
     def __init__(self) -> None:
@@ -52,21 +52,21 @@ class Board:
         self._watch = self._until_shutdown()
 
     @staticmethod
-    async def current() -> "Board":
+    async def current() -> "LoopResources":
         loop = asyncio.get_running_loop()
-        if (board := _boards.get(loop)) is None:
-            for closed in [other for other in list(_boards) if other.is_closed()]:
-                _boards.pop(closed, None)
-            board = _boards[loop] = Board()
-            await anext(board._watch)
-        return board
+        if (resources := _by_loop.get(loop)) is None:
+            for closed in [other for other in list(_by_loop) if other.is_closed()]:
+                _by_loop.pop(closed, None)
+            resources = _by_loop[loop] = LoopResources()
+            await anext(resources._watch)
+        return resources
 
     async def _until_shutdown(self) -> AsyncIterator[None]:
         # A loop has no hook for its end, but asyncio.run finalises its generators then.
         try:
             yield
         finally:
-            _boards.pop(self.loop, None)
+            _by_loop.pop(self.loop, None)
             for each in [*self.open, *self._shared.values()]:
                 each.close()
             for _ in range(4):  # a transport takes a few turns of the loop to close its socket
@@ -98,4 +98,4 @@ class Board:
         shared.close()
 
 
-_boards: dict[asyncio.AbstractEventLoop, Board] = {}
+_by_loop: dict[asyncio.AbstractEventLoop, LoopResources] = {}

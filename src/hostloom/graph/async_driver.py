@@ -9,7 +9,8 @@ from hostloom.graph.base_driver import BaseDriver, BasePlan
 from hostloom.graph.build.graph import Graph
 from hostloom.graph.build.recipe import Recipe
 from hostloom.graph.planning import make_plan
-from hostloom.graph.run.plan import Plan, Values, Watch
+from hostloom.graph.run.loop import Values
+from hostloom.graph.run.plan import Plan, RunEvents
 from hostloom.graph.run.request import Given, Outputs, Request
 
 R = TypeVar("R", covariant=True)
@@ -38,8 +39,8 @@ class AsyncPreparedPlan(BasePlan, Generic[R]):
         if not self._plan.watched:
             results = await self._compute(values)
             return results if build is None else build(results)
-        with Watch(self._plan.request, values, inputs, overrides) as watch:
-            return watch.built(await self._compute(values), build)
+        with RunEvents(self._plan.request, values, inputs, overrides) as events:
+            return events.built(await self._compute(values), build)
 
 
 class AsyncDriver(BaseDriver[AsyncPreparedPlan[R]]):

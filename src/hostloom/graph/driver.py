@@ -12,7 +12,8 @@ from hostloom.graph.build.recipe import Recipe
 from hostloom.graph.build.wiring import refuse
 from hostloom.graph.node import defined_at
 from hostloom.graph.planning import make_plan
-from hostloom.graph.run.plan import Plan, Values, Watch
+from hostloom.graph.run.loop import Values
+from hostloom.graph.run.plan import Plan, RunEvents
 from hostloom.graph.run.request import Given, Outputs, Request
 
 R = TypeVar("R", covariant=True)
@@ -46,8 +47,8 @@ class PreparedPlan(BasePlan, Generic[R]):
         if not self._plan.watched:
             results = self._compute(values)
             return results if build is None else build(results)
-        with Watch(self._plan.request, values, inputs, overrides) as watch:
-            return watch.built(self._compute(values), build)
+        with RunEvents(self._plan.request, values, inputs, overrides) as events:
+            return events.built(self._compute(values), build)
 
     def _generate(self) -> None:
         from hostloom.graph.run.codegen import generate_body, generate_run

@@ -11,7 +11,8 @@ from collections.abc import Callable, Mapping
 from itertools import count
 from typing import Any
 
-from hostloom.graph.run.plan import Plan, Values
+from hostloom.graph.run.loop import Values
+from hostloom.graph.run.plan import Plan
 from hostloom.graph.run.steps import RUN, Step, note_failure
 from hostloom.graph.types.values import ValueCheck
 

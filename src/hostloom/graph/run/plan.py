@@ -1,4 +1,4 @@
-"""A request as a flat list of steps, and the plain loop that runs them."""
+"""A request as a flat list of steps."""
 
 from __future__ import annotations
 
@@ -7,10 +7,9 @@ from typing import Any
 
 from hostloom.graph.build.wiring import refuse
 from hostloom.graph.hooks import Run
+from hostloom.graph.run.loop import Loop, Values
 from hostloom.graph.run.request import Given, Request, as_mapping
-from hostloom.graph.run.steps import RUN, Step, note_failure
-
-Values = dict[str, Any]
+from hostloom.graph.run.steps import RUN, Step
 
 
 class Plan:
@@ -19,17 +18,12 @@ class Plan:
     def __init__(self, request: Request, steps: Sequence[Step]) -> None:
         self.request = request
         recipe = request.recipe
-        self.watched = bool(recipe.hooks) or recipe.cache is not None  # a run then has a `Watch`
+        self.watched = (
+            bool(recipe.hooks) or recipe.cache is not None
+        )  # a run then has a `RunEvents`
         self.steps = steps
-        self.dies: list[list[str]] = []  # for each step, the values no later one reads
-        alive = set(request.outputs)
-        for step in reversed(steps):
-            self.dies.append(dying := [])
-            for name in step.reads:
-                if name not in alive:
-                    alive.add(name)
-                    dying.append(name)
-        self.dies.reverse()
+        self._loop = Loop(steps, request.outputs)
+        self.dies = self._loop.dies
         self._names = (frozenset(request.inputs), frozenset(request.overrides))
 
     def admit(self, inputs: Given, overrides: Given) -> Values:
@@ -45,26 +39,18 @@ class Plan:
 
     def loop(self, values: Values) -> Values:
         """Run the steps on `values`, and give the outputs."""
-        read = values.__getitem__
-        try:
-            for step, dying in zip(self.steps, self.dies, strict=True):
-                values[step.node.name] = step.call(*map(read, step.reads))
-                for name in dying:
-                    del values[name]
-        except Exception as error:
-            note_failure(error, step.node.name)
-            raise
+        self._loop.run(values)
         return {name: values[name] for name in self.request.outputs}
 
 
-class Watch:
+class RunEvents:
     """The hooks' run events around a block, which gives `built` the outputs once it has them."""
 
     def __init__(self, request: Request, values: Values, inputs: Given, overrides: Given) -> None:
         self._run = values[RUN] = Run(request.recipe.hooks, request.outputs, inputs, overrides)
         self._results: Values | None = None
 
-    def __enter__(self) -> Watch:
+    def __enter__(self) -> RunEvents:
         try:
             self._run.start()
         except BaseException as error:

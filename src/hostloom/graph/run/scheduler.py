@@ -10,7 +10,7 @@ from dataclasses import replace
 from heapq import heappop, heappush
 from typing import Any
 
-from hostloom.graph.run.plan import Values
+from hostloom.graph.run.loop import Values
 from hostloom.graph.run.steps import Call, Step, note_failure
 
 
@@ -59,11 +59,11 @@ class Schedule:
 
     async def run(self, values: Values) -> Values:
         """Run the steps on `values`, and give the outputs."""
-        await _Flight(self, values).fly()
+        await _ScheduledRun(self, values).run()
         return {name: values[name] for name in self.outputs}
 
 
-class _Flight:
+class _ScheduledRun:
     """One run. Only the loop's thread touches it."""
 
     def __init__(self, schedule: Schedule, values: Values) -> None:
@@ -76,15 +76,15 @@ class _Flight:
         self._context = copy_context()  # each node gets a copy
         self._tasks: dict[asyncio.Task[None], int] = {}  # those not yet seen to be done
         self._error: BaseException | None = None  # the first; once it is set, nothing starts
-        self._landed: asyncio.Future[None] | None = None  # what the caller waits on
+        self._all_done: asyncio.Future[None] | None = None  # what the caller waits on
         self._starting = False
 
-    async def fly(self) -> None:
+    async def run(self) -> None:
         self._start_ready()
         while self._tasks:
-            self._landed = self._loop.create_future()
+            self._all_done = self._loop.create_future()
             try:
-                await self._landed
+                await self._all_done
             except asyncio.CancelledError as cancellation:
                 self._stop(cancellation)
         if self._error is not None:
@@ -143,15 +143,15 @@ class _Flight:
         place = self._tasks.pop(task)
         if self._waiting[place] == 0:  # cancelled before it began, unless the run has its error
             self._fail(place, asyncio.CancelledError())
-        if not self._tasks and self._landed is not None and not self._landed.done():
-            self._landed.set_result(None)
+        if not self._tasks and self._all_done is not None and not self._all_done.done():
+            self._all_done.set_result(None)
 
     def _fail(self, place: int, error: BaseException) -> None:
         if self._error is not None:
             return
         step = self._steps[place]
         if isinstance(error, asyncio.CancelledError):
-            if self._landed is not None and self._landed.cancelled():
+            if self._all_done is not None and self._all_done.cancelled():
                 return  # the caller is cancelled too, and will say so when it wakes
             cause, error = error, RuntimeError(f"node {step.node.name!r} was cancelled")
             error.__cause__ = cause

@@ -37,7 +37,7 @@ class _NodeTracker(Hook):
     def __init__(self) -> None:
         self.running: dict[str, None] = {}
         self.failed: dict[int, str] = {}  # by the id of the error
-        self.timeout: Exception | None = None
+        self.timeout: TaskTimeoutError | None = None
 
     def before_node(self, event: NodeStart) -> None:
         if self.timeout:
@@ -50,7 +50,7 @@ class _NodeTracker(Hook):
         else:
             self.failed[id(event.error)] = event.node.name
 
-    def time_out(self) -> Exception:
+    def time_out(self) -> TaskTimeoutError:
         self.timeout = TaskTimeoutError("the run passed its timeout")
         return self.timeout
 
@@ -76,7 +76,7 @@ def run_plain(
     except KeyboardInterrupt:
         stop = TaskCancelledError("the run was interrupted")
         failure, status = _recorded("cancelled", stop, tracker, mask), INTERRUPTED
-    except (Exception, SystemExit) as error:
+    except BaseException as error:
         how: Status = "timed_out" if error is tracker.timeout else "failed"
         failure, status = _recorded(how, error, tracker, mask), FAILED
     mask.update(secrets_in(values))

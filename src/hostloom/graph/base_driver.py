@@ -1,4 +1,4 @@
-"""What the sync and async drivers share: all but the running."""
+"""What the sync and async drivers share: planning, validating, lineage and drawing."""
 
 from __future__ import annotations
 
@@ -23,6 +23,8 @@ MAX_PLANS = 256  # that a driver keeps for `execute`; the oldest goes first
 
 
 class BasePlan:
+    """What the sync and async prepared plans share."""
+
     def __init__(self, plan: Plan) -> None:
         # Set only by `prepare`, for pickling: without the cycle, a dropped driver is freed at once.
         self._driver: BaseDriver[Any] | None = None

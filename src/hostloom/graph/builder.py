@@ -1,4 +1,4 @@
-"""Saying what a graph is made of, and how it is to run."""
+"""The builder, which collects a graph's functions and settings and makes a driver of them."""
 
 from __future__ import annotations
 

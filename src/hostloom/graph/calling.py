@@ -1,4 +1,4 @@
-"""Calling by position, which CPython inlines, a function that takes its arguments by name."""
+"""Adapters between a node's named parameters and positional calls, which are much faster."""
 
 from __future__ import annotations
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from types import MethodType
 from typing import Any, Generic, TypeVar
 
 from hostloom.graph.base_driver import BaseDriver, BasePlan
@@ -29,10 +28,15 @@ class PreparedPlan(BasePlan, Generic[R]):
         self._compute: Callable[[Values], Values] = plan.loop
         self._runs = 0  # threads may miscount it, which only moves the moment of generating
         self._generated = False
+        # The whole of a run without hooks or a cache, once its code has been generated.
+        self._whole: Callable[[Given, Given], Any] | None = None
 
     def run(self, *, inputs: Given = None, overrides: Given = None) -> R:
         """The outputs, through the result builder. The names must be those it was prepared for."""
-        return self._run(inputs, overrides, self._build)  # type: ignore[no-any-return]
+        whole, build = self._whole, self._build
+        if whole is not None and build is None:
+            return whole(inputs, overrides)  # type: ignore[no-any-return]
+        return self._run(inputs, overrides, build)  # type: ignore[no-any-return]
 
     def run_raw(self, *, inputs: Given = None, overrides: Given = None) -> dict[str, object]:
         """`run`, without the result builder."""
@@ -43,12 +47,13 @@ class PreparedPlan(BasePlan, Generic[R]):
             self._runs += 1
             if self._runs > LOOPED_RUNS:
                 self._generate()
-        values = self._plan.admit(inputs, overrides)
-        if not self._plan.watched:
-            results = self._compute(values)
-            return results if build is None else build(results)
-        with RunEvents(self._plan.request, values, inputs, overrides) as events:
-            return events.built(self._compute(values), build)
+        plan, whole = self._plan, self._whole
+        if plan.watched:
+            values = plan.admit(inputs, overrides)
+            with RunEvents(plan.request, values, inputs, overrides) as events:
+                return events.built(self._compute(values), build)
+        results = whole(inputs, overrides) if whole else plan.loop(plan.admit(inputs, overrides))
+        return results if build is None else build(results)
 
     def _generate(self) -> None:
         from hostloom.graph.run.codegen import generate_body, generate_run
@@ -58,17 +63,8 @@ class PreparedPlan(BasePlan, Generic[R]):
         self._generated = True
         if self._plan.watched:
             self._compute = generate_body(self._plan)
-            return
-        raw, build = generate_run(self._plan), self._build
-
-        def run(plan: object, *, inputs: Given = None, overrides: Given = None) -> Any:
-            return build(raw(plan, inputs=inputs, overrides=overrides))  # type: ignore[misc]
-
-        # These hide the class's, so that a call lands in the generated code with no frame between.
-        # A bound method pickles by its function's name, as `pool.submit(plan.run)` needs.
-        raw.__name__ = "run_raw"
-        self.run_raw = MethodType(raw, self)  # type: ignore[method-assign]
-        self.run = MethodType(raw if build is None else run, self)  # type: ignore[method-assign]
+        else:
+            self._whole = generate_run(self._plan)
 
 
 class Driver(BaseDriver[PreparedPlan[R]]):

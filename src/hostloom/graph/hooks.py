@@ -1,4 +1,4 @@
-"""Hooks, the events they get, and the firing of those around a run and around a node."""
+"""Hooks, their events, and the code that fires those around a run and around a node."""
 
 from __future__ import annotations
 
@@ -31,8 +31,7 @@ class RunStart(NamedTuple):
     inputs: Mapping[str, Any]
     overrides: Mapping[str, Any]
 
-    def __repr__(self) -> str:
-        return _brief(self)
+    __repr__ = _brief
 
 
 class NodeStart(NamedTuple):
@@ -43,8 +42,7 @@ class NodeStart(NamedTuple):
     inputs: Mapping[str, Any]
     cache: str | None
 
-    def __repr__(self) -> str:
-        return _brief(self)
+    __repr__ = _brief
 
 
 class NodeEnd(NamedTuple):
@@ -58,8 +56,7 @@ class NodeEnd(NamedTuple):
     error: BaseException | None
     result: Any
 
-    def __repr__(self) -> str:
-        return _brief(self)
+    __repr__ = _brief
 
 
 class RunEnd(NamedTuple):
@@ -73,8 +70,7 @@ class RunEnd(NamedTuple):
     error: BaseException | None
     results: Mapping[str, Any] | None
 
-    def __repr__(self) -> str:
-        return _brief(self)
+    __repr__ = _brief
 
 
 class Hook:
@@ -123,14 +119,14 @@ class Run:
         """Raises a hook's error only if the run has none of its own."""
         shown = None if results is None else MappingProxyType(results)
         event = RunEnd(*self._fields(), error is None, error, shown)
-        _conclude([hook.after_run for hook in self._hooks], event, error)
+        _tell_all([hook.after_run for hook in self._hooks], event, error)
 
     def _fields(self) -> tuple[str, tuple[str, ...], Mapping[str, Any], Mapping[str, Any]]:
         outputs, inputs, overrides = self._request
         return self.id, outputs, MappingProxyType(inputs), MappingProxyType(overrides)
 
 
-def announcing(
+def with_events(
     call: Callable[..., Any],
     is_async: bool,
     view: NodeView,
@@ -139,11 +135,11 @@ def announcing(
     after: Listeners,
     cache: str | None,
 ) -> Callable[..., Any]:
-    """`call` between its node's events. It takes the `Run`, then the arguments called `names`."""
+    """Wraps `call` in its node's events. The result takes the `Run`, then `call`'s arguments."""
     named, new = by_name(names), tuple.__new__
 
     def failed(run: Run, inputs: Mapping[str, Any], error: BaseException) -> None:
-        _conclude(after, NodeEnd(run.id, view, inputs, cache, False, error, None), error)
+        _tell_all(after, NodeEnd(run.id, view, inputs, cache, False, error, None), error)
 
     def watched(run: Run, *args: object) -> Any:
         inputs = named(*args)
@@ -155,7 +151,7 @@ def announcing(
             failed(run, inputs, error)
             raise
         if after:
-            _conclude(after, new(NodeEnd, (run.id, view, inputs, cache, True, None, result)), None)
+            _tell_all(after, new(NodeEnd, (run.id, view, inputs, cache, True, None, result)), None)
         return result
 
     async def awatched(run: Run, *args: object) -> Any:
@@ -168,13 +164,13 @@ def announcing(
             failed(run, inputs, error)
             raise
         if after:
-            _conclude(after, new(NodeEnd, (run.id, view, inputs, cache, True, None, result)), None)
+            _tell_all(after, new(NodeEnd, (run.id, view, inputs, cache, True, None, result)), None)
         return result
 
     return awatched if is_async else watched
 
 
-def _conclude(told: Listeners, event: object, error: BaseException | None) -> None:
+def _tell_all(told: Listeners, event: object, error: BaseException | None) -> None:
     """Tell every listener, even after one raises. The first error stands; others become notes."""
     first = error
     for listener in told:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from types import MappingProxyType
@@ -17,7 +18,7 @@ Role = Literal["function", "raw", "relay", "step", "field"]
 
 @dataclass(slots=True)
 class Param:
-    """The parameter `name` gets the value of the node or input `source`. Never altered."""
+    """A node's parameter `name`, which gets the value of the node or input `source`."""
 
     name: str
     source: str
@@ -27,7 +28,10 @@ class Param:
 
 @dataclass(slots=True, eq=False)
 class Node:
-    """`function` takes the params by name. Never altered: `dataclasses.replace` makes another."""
+    """One node of a graph. Its `function` takes the `params` by name.
+
+    A node is never altered: `dataclasses.replace` makes another.
+    """
 
     name: str
     type: Any
@@ -41,7 +45,7 @@ class Node:
     role: Role = "function"
     retry: Retry | None = None
     checks: tuple[Callable[[str, Any], None], ...] = ()  # get the node's name and its result
-    config_keys: frozenset[str] = frozenset()  # those that decide what this name means
+    config_keys: frozenset[str] = frozenset()  # the keys that chose this variant, or its steps
     namespace: str | None = None
     # The params' names, if they are also their sources and all that a plain `function` takes.
     # Only a freshly read function has them: `replace` resets this field and the next.
@@ -108,8 +112,9 @@ class InputView(NamedTuple):
     consumers: tuple[str, ...]
 
 
-def defined_at(function: object) -> str:
+def defined_at(function: Any) -> str:
     """A function's qualified name, file and line, for a message."""
+    function = inspect.unwrap(function)
     name = f"{getattr(function, '__module__', '?')}.{getattr(function, '__qualname__', '?')}"
     code = getattr(function, "__code__", None)
     return f"{name} ({code.co_filename}:{code.co_firstlineno})" if code else name

@@ -13,11 +13,11 @@ from hostloom.graph.types.annotations import Scope, written_annotations
 _VARIADIC = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
 _COROUTINE = inspect.CO_COROUTINE
 _BY_NAME = (inspect.Parameter.POSITIONAL_OR_KEYWORD, inspect.Parameter.KEYWORD_ONLY)
-_ABSENT: Any = object()
+_UNANNOTATED: Any = object()
 
 
 def is_plain(function: Any) -> bool:
-    """Whether its code object tells the whole of its signature."""
+    """Whether it is an ordinary function, whose signature can be read from its code object."""
     return (
         type(function) is FunctionType
         and not ((code := function.__code__).co_flags & _VARIADIC or code.co_posonlyargcount)
@@ -25,7 +25,7 @@ def is_plain(function: Any) -> bool:
     )
 
 
-class Reader:
+class NodeReader:
     """Reads the functions of one build, evaluating a module's repeated annotations once."""
 
     def __init__(self) -> None:
@@ -51,11 +51,11 @@ class Reader:
         written = written_annotations(inner)
         params = []
         for param in names:
-            declared = written.get(param, _ABSENT)
+            declared = written.get(param, _UNANNOTATED)
             if type(declared) is not type:
                 declared = self._resolve(declared, inner, param)
             params.append(Param(param, param, declared, param not in optional))
-        returned = written.get("return", _ABSENT)
+        returned = written.get("return", _UNANNOTATED)
         if type(returned) is not type:
             returned = self._resolve(returned, inner, None)
         if (doc := function.__doc__) and "\n" in doc:
@@ -67,7 +67,7 @@ class Reader:
         return node
 
     def _resolve(self, written: object, function: Any, param: str | None) -> Any:
-        if written is _ABSENT:
+        if written is _UNANNOTATED:
             what = "the result" if param is None else f"the parameter {param!r}"
             raise ValueError(
                 f"{defined_at(function)}: {what} has no annotation "
@@ -82,7 +82,7 @@ class Reader:
 
 
 def _refuse_coroutine(node: str, result: object) -> None:
-    """A plain wrapper may run the `async def` inside it to its end, or only pass the call on."""
+    """Fail a node whose sync decorator passed on the coroutine of the `async def` inside it."""
     if inspect.iscoroutine(result):
         result.close()
         raise TypeError(f"{node} returned a coroutine: make its decorator's wrapper an async def")

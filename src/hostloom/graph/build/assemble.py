@@ -1,4 +1,4 @@
-"""From a recipe to a graph: choosing variants and placing names."""
+"""Makes a graph of a recipe: chooses `@config` variants, and resolves namespaces and `bind`."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from hostloom.graph.decorators.expand import expand
 from hostloom.graph.decorators.pipes import step_conditions
 from hostloom.graph.marks import NOTHING, marks_of
 from hostloom.graph.node import Node, Param, defined_at
-from hostloom.graph.signature import Reader
+from hostloom.graph.signature import NodeReader
 from hostloom.suggest import did_you_mean
 
 
@@ -71,12 +71,14 @@ def _qualified(part: Part, name: str) -> str:
 
 
 class _Assembly:
+    """The nodes of one build, as its functions are read and given their full names."""
+
     def __init__(self, parts: Iterable[Part], config: Mapping[str, object]) -> None:
         self.problems: list[str] = []
         self.unselected: dict[str, frozenset[str]] = {}
         self.read_by_unselected: set[str] = set()
         self._config = config
-        self._reader = Reader()
+        self._reader = NodeReader()
         self._chosen: list[tuple[Part, Node]] = []  # under their names within their namespace
         self._passed_over: list[tuple[Part, Node]] = []
         self._keys: dict[str, frozenset[str]] = {}  # by full name: what its variants test

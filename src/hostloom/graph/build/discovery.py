@@ -15,7 +15,7 @@ Found = tuple[Part, str, Callable[..., Any]]  # a function, under its name
 
 
 def functions_of(recipe: Recipe) -> list[Found]:
-    """Each once, even if it was given twice."""
+    """The recipe's functions that are to be nodes, each once even if it was given twice."""
     modules = {module.__name__: module for part in recipe.parts for module in part.modules}
     found: list[Found] = []
     for part in recipe.parts:
@@ -51,7 +51,7 @@ def _public_functions(part: Part, module: ModuleType) -> list[Found]:
 
 
 def _wraps_function(found: object) -> bool:
-    """As `functools.cache` does. A lazy proxy in the module must not be woken by the question."""
+    """Whether it wraps a function, as `functools.cache` does. Asking wakes no lazy proxy."""
     if not callable(found) or isinstance(found, type):
         return False
     return type(inspect.getattr_static(found, "__wrapped__", None)) is FunctionType

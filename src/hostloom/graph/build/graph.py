@@ -1,4 +1,4 @@
-"""The nodes, the inputs, and walks over them. Nothing here recurses."""
+"""A built graph: its nodes, inputs, order and lineage. Nothing recurses, so any depth works."""
 
 from __future__ import annotations
 
@@ -131,12 +131,12 @@ class Graph:
                 )
             else:
                 lines.append(f"no node of this graph comes from the function {_called(output)}")
-        lines += self.strangers("outputs", unknown)
+        lines += self.unknown_names("outputs", unknown)
         if malformed:
             raise TypeError("\n".join(sorted(set(lines))))
         return list(names), lines
 
-    def strangers(self, what: str, names: Iterable[str]) -> list[str]:
+    def unknown_names(self, what: str, names: Iterable[str]) -> list[str]:
         """A line for each of `names` that the graph lacks."""
         if not (unknown := [name for name in names if name not in self]):
             return []
@@ -176,7 +176,10 @@ class Graph:
         return self._released(counts)
 
     def _released(self, waiting: dict[str, int]) -> list[str]:
-        """Each name once all that it waits for are out. Those on or behind a cycle never are."""
+        """The names in topological order, from each one's count of dependencies.
+
+        Those on or behind a cycle are left out.
+        """
         readers, order = self._readers, []
         ready = [name for name, count in waiting.items() if not count]
         heapify(ready)
@@ -201,7 +204,7 @@ def _reached(start: Iterable[str], onward: Callable[[str], Iterable[str]]) -> se
 
 
 def _identity(function: Any) -> object:
-    """A bound method is a new object each time it is looked up."""
+    """A key for a function. `id` won't do: a bound method is new at each lookup."""
     return id(getattr(function, "__func__", function)), id(getattr(function, "__self__", None))
 
 

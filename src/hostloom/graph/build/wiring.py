@@ -19,7 +19,10 @@ def refuse(problems: list[str]) -> None:
 def wire(
     nodes: Mapping[str, Node], configured: Mapping[str, Node]
 ) -> tuple[dict[str, InputView], list[str]]:
-    """The inputs in name order, and the problems. The config stands in for `configured` nodes."""
+    """The graph's inputs in name order, and a line for each edge whose types don't match.
+
+    `configured` are the nodes that a config key replaces, which become inputs.
+    """
     problems = [
         f"the config key {name!r} would replace the node that is marked @{marked}"
         for name, node in configured.items()
@@ -60,7 +63,7 @@ def wire(
 def declaration_problems(
     declared: frozenset[str], nodes: Collection[str], inputs: Collection[str], config: Iterable[str]
 ) -> list[str]:
-    """An input that the config supplies needs no declaring."""
+    """A line for each difference from `with_declared_inputs`, but for inputs in the config."""
     known = {*nodes, *inputs, *declared}
     undeclared = hints(set(inputs).difference(declared, config), known)
     strangers = hints(declared.difference(inputs), known)

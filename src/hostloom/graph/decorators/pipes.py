@@ -13,7 +13,7 @@ from hostloom.graph.decorators.conditions import Condition, equal_to, one_of
 from hostloom.graph.decorators.targets import Target, targeted
 from hostloom.graph.marks import F, adding, marks_of
 from hostloom.graph.node import Node, Param, defined_at
-from hostloom.graph.signature import Reader
+from hostloom.graph.signature import NodeReader
 from hostloom.suggest import did_you_mean
 
 Namespace = str | EllipsisType | None  # `...` is the node's name, and None no prefix at all
@@ -99,10 +99,10 @@ def step_conditions(marks: Mapping[str, Any]) -> list[Condition]:
     return [condition for pipe in pipes for one in pipe.steps for condition in one.conditions]
 
 
-class Plumber:
-    """Lays the pipes of one function."""
+class PipeNodes:
+    """Makes the nodes of one function's pipes."""
 
-    def __init__(self, plain: Node, reader: Reader, config: Mapping[str, object]) -> None:
+    def __init__(self, plain: Node, reader: NodeReader, config: Mapping[str, object]) -> None:
         self._plain = plain
         self._reader = reader
         self._config = config

@@ -13,8 +13,8 @@ from hostloom.graph.types.forms import type_name
 def draw(graph: Graph, final_vars: Outputs | None, inputs: Given, overrides: Given) -> Drawing:
     outputs, problems = graph.resolve(() if final_vars is None else as_outputs(final_vars))
     forced = as_mapping("overrides", overrides)
-    problems += graph.strangers("inputs", as_mapping("inputs", inputs))
-    refuse(problems + graph.strangers("overrides", forced))
+    problems += graph.unknown_names("inputs", as_mapping("inputs", inputs))
+    refuse(problems + graph.unknown_names("overrides", forced))
     wanted = graph.names() if final_vars is None else outputs
     nodes = graph.order(wanted, forced)
     arrows = {Arrow(param.source, node.name): None for node in nodes for param in node.params}

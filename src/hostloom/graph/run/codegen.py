@@ -20,7 +20,7 @@ _FEW_OUTPUTS = 16  # for more, filling a copy of a ready dict beats growing a ne
 
 
 def generate_body(plan: Plan) -> Callable[[Values], Values]:
-    """What `plan.loop` does."""
+    """A function that does what `plan.loop` does."""
     writer = _Writer(plan)
     writer.lines.append("def run(values):")
     for name in writer.given:
@@ -29,7 +29,7 @@ def generate_body(plan: Plan) -> Callable[[Values], Values]:
 
 
 def generate_run(plan: Plan) -> Callable[..., Values]:
-    """What `plan.loop(plan.admit(inputs, overrides))` does, as a method taking both by keyword.
+    """What `plan.loop(plan.admit(inputs, overrides))` does, as a function of those two.
 
     Plain dicts of the right names and types pass a quick test. Anything else is left to `admit`.
     """
@@ -70,7 +70,7 @@ def generate_run(plan: Plan) -> Callable[..., Values]:
     writer.namespace["admit"] = admit
     targets = ", ".join(writer.places[name] for name in variables)
     writer.lines += [
-        "def run(plan, *, inputs=None, overrides=None):",
+        "def run(inputs, overrides):",
         "    try:",
         "        admitted = (",
         *(f"            {'and ' * bool(place)}{test}" for place, test in enumerate(tests)),
@@ -84,6 +84,8 @@ def generate_run(plan: Plan) -> Callable[..., Values]:
 
 
 class _Writer:
+    """Collects the lines of one generated function, and the values that its names stand for."""
+
     def __init__(self, plan: Plan) -> None:
         self.lines: list[str] = []
         self.namespace: dict[str, Any] = {}
@@ -102,6 +104,7 @@ class _Writer:
         return name
 
     def claim(self, name: str) -> str:
+        """A local variable for the value, reusing one whose value is no longer needed."""
         if name == RUN:
             self.places[name] = "this_run"
         else:

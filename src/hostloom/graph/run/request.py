@@ -1,4 +1,4 @@
-"""A request by its names alone: what it needs, and every reason it would be refused."""
+"""Works out which nodes and inputs a request needs, and every reason to refuse it."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ def _names(what: str, given: Given) -> tuple[str, ...]:
 
 
 class Request:
-    """It can run only if `problems` is empty. It keeps none of the values it was made with."""
+    """The names of a request's outputs, inputs and overrides. It runs if `problems` is empty."""
 
     def __init__(
         self, graph: Graph, recipe: Recipe, final_vars: Outputs, inputs: Given, overrides: Given
@@ -75,7 +75,7 @@ class Request:
         self.override_checks = self._checks(self.overrides if checked else ())
         if self.constants and recipe.check_inputs:
             self.problems += misfits(self._checks(self.constants), self.constants)
-        self._refuse_strangers()
+        self._refuse_unknown()
         self._refuse_missing(needers, supplied)
         self.problems += [
             f"node {node.name!r} is marked @changes: only a Job runs it, with changes=Apply()"
@@ -92,15 +92,15 @@ class Request:
             checks[name] = self._checkers[id(declared)]
         return checks
 
-    def _refuse_strangers(self) -> None:
+    def _refuse_unknown(self) -> None:
         graph, problems = self.graph, self.problems
         for name in set(self.inputs).difference(self.overrides):  # an override wins in any case
             if name in graph.nodes:
                 problems.append(f"{name!r} is a node, not an input: give it in overrides=")
             elif name in self.recipe.config and name in graph.inputs:
                 problems.append(f"input {name!r} is set by the config: give it in overrides=")
-        problems += graph.strangers("inputs", self.inputs)
-        problems += graph.strangers("overrides", self.overrides)
+        problems += graph.unknown_names("inputs", self.inputs)
+        problems += graph.unknown_names("overrides", self.overrides)
 
     def _refuse_missing(self, needers: Mapping[str, list[str]], supplied: set[str]) -> None:
         def listed(name: str) -> str:

@@ -14,7 +14,7 @@ from typing import Any
 from hostloom.graph.build.recipe import Recipe
 from hostloom.graph.calling import by_name, by_position, without_keyword_only
 from hostloom.graph.decorators.output_checks import OutputCheckError
-from hostloom.graph.hooks import Hook, announcing, listeners
+from hostloom.graph.hooks import Hook, listeners, with_events
 from hostloom.graph.node import Node
 from hostloom.graph.notes import add_note
 
@@ -50,7 +50,7 @@ def observed(step: Step, hooks: Sequence[Hook], cache: str | None = None) -> Ste
     before, after = listeners(hooks, "before_node"), listeners(hooks, "after_node")
     if not before and not after:
         return step
-    call = announcing(step.call, step.is_async, step.node.view, step.names, before, after, cache)
+    call = with_events(step.call, step.is_async, step.node.view, step.names, before, after, cache)
     return Step(step.node, call, (RUN, *step.reads), step.is_async, step.names)
 
 

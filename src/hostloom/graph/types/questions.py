@@ -1,4 +1,4 @@
-"""Answering "does this value fit this rule?" without recursion, on values that may hold cycles."""
+"""Checks a value against a rule without recursion, so deep and cyclic values are safe."""
 
 from __future__ import annotations
 
@@ -15,13 +15,14 @@ Answer = bool | Unresolved | Iterator[Question]
 
 
 class UnresolvedError(TypeError):
-    """Whether a value fits hangs on an annotation that didn't resolve."""
+    """A value can't be checked, because its annotation didn't resolve."""
 
 
 class Rule:
-    """An instance of `classes` fits. For any other value `ask` answers, or asks further questions.
+    """The test for one annotation. An instance of `classes` always fits.
 
-    All of those need a yes, or with `either` one of them. With no `ask`, nothing else fits.
+    For any other value, `ask` gives the answer, or pairs of a rule and a part of the value to test
+    next. All of those must fit, or with `either` one of them. With no `ask`, nothing else fits.
     """
 
     __slots__ = ("ask", "classes", "either")
@@ -37,7 +38,7 @@ class Rule:
         self.either = either
 
     def fits(self, value: object) -> bool:
-        """Raises UnresolvedError if there is no telling."""
+        """Whether the value fits. Raises UnresolvedError if the annotation didn't resolve."""
         if isinstance(value, self.classes):
             return True
         if self.ask is None:
@@ -47,7 +48,7 @@ class Rule:
 
 
 def _settle(rule: Rule, value: object, first: Answer) -> bool:
-    """A question met again while it is open is taken to fit: nothing else can close a cycle."""
+    """Work through nested questions. One that is met again while open is a cycle, and fits."""
     known: dict[Key, bool] = {}  # in the order asked; an open question is True
     relied_on: set[Key] = set()
     held: list[object] = []  # so that no id in `known` is used again

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 from hostloom.graph.async_driver import AsyncDriver, SyncNodes
 from hostloom.graph.build.assemble import assemble
 from hostloom.graph.build.recipe import Part, Recipe, Wrapper
-from hostloom.graph.decorators.bindings import Source, Value
+from hostloom.graph.decorators.bindings import SourceBinding, ValueBinding
 from hostloom.graph.driver import Driver
 from hostloom.graph.hooks import EVENTS, Hook, listeners
 from hostloom.graph.run.request import as_mapping
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 R = TypeVar("R", covariant=True)
 T = TypeVar("T")
-Bind = Mapping[str, str | Source | Value] | None
+Bind = Mapping[str, str | SourceBinding | ValueBinding] | None
 
 _EMPTY = Recipe()
 
@@ -158,11 +158,11 @@ class Builder(Generic[R]):
             raise ValueError(f"a namespace must be a name, such as 'east', not {namespace!r}")
         bindings = {}
         for name, bound in as_mapping("bind", bind).items():
-            if not isinstance(bound, str | Source | Value):
+            if not isinstance(bound, str | SourceBinding | ValueBinding):
                 raise TypeError(
                     f"bind: {name!r} must map to a name, or to value(...) for a constant"
                 )
-            bindings[name] = Source(bound) if isinstance(bound, str) else bound
+            bindings[name] = SourceBinding(bound) if isinstance(bound, str) else bound
         part = Part(modules, functions, namespace, bindings)
         return self._with(parts=(*self._recipe.parts, part))
 

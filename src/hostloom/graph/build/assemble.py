@@ -12,7 +12,7 @@ from hostloom.graph.build.discovery import Found, functions_of
 from hostloom.graph.build.graph import Graph
 from hostloom.graph.build.recipe import Part, Recipe
 from hostloom.graph.build.wiring import declaration_problems, refuse, wire
-from hostloom.graph.decorators.bindings import Source, bind
+from hostloom.graph.decorators.bindings import SourceBinding, bind
 from hostloom.graph.decorators.conditions import Condition, variant_name
 from hostloom.graph.decorators.expand import expand
 from hostloom.graph.decorators.pipes import step_conditions
@@ -183,7 +183,7 @@ class _Assembly:
                 params.append(replace(param, source=own) if own in self._parts else param)
                 continue
             self._unused[part].discard(param.source)
-            if isinstance(binding, Source):
+            if isinstance(binding, SourceBinding):
                 param = replace(param, source=binding.source, required=True)
             else:
                 constants[param.name] = binding

@@ -13,7 +13,7 @@ from hostloom.graph.types.values import ValueCheck
 
 if TYPE_CHECKING:
     from hostloom.graph.caching.store import Store
-    from hostloom.graph.decorators.bindings import Source, Value
+    from hostloom.graph.decorators.bindings import SourceBinding, ValueBinding
     from hostloom.graph.hooks import Hook
     from hostloom.graph.node import NodeView
 
@@ -27,7 +27,7 @@ class Part:
     modules: tuple[ModuleType, ...]
     functions: tuple[Callable[..., Any], ...]
     namespace: str | None
-    bind: Mapping[str, Source | Value]
+    bind: Mapping[str, SourceBinding | ValueBinding]
 
     def __reduce__(self) -> tuple[Any, ...]:
         for module in self.modules:

@@ -13,20 +13,20 @@ from hostloom.graph.types.forms import members, type_name
 from hostloom.suggest import did_you_mean
 
 
-class Source(NamedTuple):
+class SourceBinding(NamedTuple):
     source: str
 
 
-class Value(NamedTuple):
+class ValueBinding(NamedTuple):
     value: Any
 
 
-class Group(NamedTuple):
-    items: tuple[Source | Value, ...]
+class GroupBinding(NamedTuple):
+    items: tuple[SourceBinding | ValueBinding, ...]
     keys: tuple[str, ...] | None  # None for a list
 
 
-Binding = Source | Value | Group
+Binding = SourceBinding | ValueBinding | GroupBinding
 
 _ACCEPTING: dict[type, tuple[object, ...]] = {
     list: (list, abc.MutableSequence, abc.Sequence, abc.Collection, abc.Iterable),
@@ -34,26 +34,30 @@ _ACCEPTING: dict[type, tuple[object, ...]] = {
 }
 
 
-def source(dependency_on: str | Source) -> Source:
+def source(dependency_on: str | SourceBinding) -> SourceBinding:
     """Bind a parameter to the node or input of this name."""
-    if isinstance(dependency_on, Source):
+    if isinstance(dependency_on, SourceBinding):
         return dependency_on
     if not isinstance(dependency_on, str):
         raise TypeError(f"source() takes a node's name, not a {type(dependency_on).__name__}")
-    return Source(dependency_on)
+    return SourceBinding(dependency_on)
 
 
-def value(literal_value: object) -> Value:
+def value(literal_value: object) -> ValueBinding:
     """Bind a parameter to a constant."""
-    return literal_value if isinstance(literal_value, Value) else Value(literal_value)
+    return literal_value if isinstance(literal_value, ValueBinding) else ValueBinding(literal_value)
 
 
-def group(*listed: Source | Value, **named: Source | Value) -> Group:
+def group(
+    *listed: SourceBinding | ValueBinding, **named: SourceBinding | ValueBinding
+) -> GroupBinding:
     """Bind a `list[T]` parameter to several sources and values, or by keyword a `dict[str, T]`."""
     items = (*listed, *named.values())
-    if bool(listed) == bool(named) or not all(isinstance(item, Source | Value) for item in items):
+    if bool(listed) == bool(named) or not all(
+        isinstance(item, SourceBinding | ValueBinding) for item in items
+    ):
         raise TypeError("group() takes source(...) and value(...), all by position or all by name")
-    return Group(items, tuple(named) or None)
+    return GroupBinding(items, tuple(named) or None)
 
 
 def bind(node: Node, bindings: Mapping[str, Binding]) -> Node:
@@ -64,30 +68,30 @@ def bind(node: Node, bindings: Mapping[str, Binding]) -> Node:
         raise ValueError(f"{defined_at(node.origin)} has no parameter {name!r} to bind{hint}")
     params: list[Param] = []
     constants: dict[str, object] = {}
-    groups: dict[str, Group] = {}
+    groups: dict[str, GroupBinding] = {}
     for param in node.params:
         binding = bindings.get(param.name)
         if binding is None:
             params.append(param)
-        elif isinstance(binding, Source):
+        elif isinstance(binding, SourceBinding):
             params.append(Param(param.name, binding.source, param.type, True))
-        elif isinstance(binding, Value):
+        elif isinstance(binding, ValueBinding):
             constants[param.name] = binding.value
         else:
             item_type, items = _item_type(node, param, binding), list(binding.items)
             for place, item in enumerate(items):
-                if isinstance(item, Source):
+                if isinstance(item, SourceBinding):
                     name = f"{param.name}[{binding.keys[place] if binding.keys else place}]"
                     params.append(Param(name, item.source, item_type, True))
-                    items[place] = Source(name)
-            groups[param.name] = Group(tuple(items), binding.keys)
+                    items[place] = SourceBinding(name)
+            groups[param.name] = GroupBinding(tuple(items), binding.keys)
     function = partial(node.function, **constants) if constants else node.function
     if groups:
         function = partial(_call_with_groups, function, groups)
     return replace(node, params=tuple(params), function=function)
 
 
-def _item_type(node: Node, param: Param, binding: Group) -> Any:
+def _item_type(node: Node, param: Param, binding: GroupBinding) -> Any:
     given = list if binding.keys is None else dict
     for declared in members(param.type):
         kind, args = get_origin(declared) or declared, get_args(declared)
@@ -101,9 +105,11 @@ def _item_type(node: Node, param: Param, binding: Group) -> Any:
 
 
 def _call_with_groups(
-    function: Callable[..., Any], groups: Mapping[str, Group], /, **arguments: object
+    function: Callable[..., Any], groups: Mapping[str, GroupBinding], /, **arguments: object
 ) -> Any:
     for name, (items, keys) in groups.items():
-        values = [arguments.pop(item[0]) if type(item) is Source else item[0] for item in items]
+        values = [
+            arguments.pop(item[0]) if type(item) is SourceBinding else item[0] for item in items
+        ]
         arguments[name] = values if keys is None else dict(zip(keys, values, strict=True))
     return function(**arguments)

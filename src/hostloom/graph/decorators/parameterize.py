@@ -7,7 +7,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
-from hostloom.graph.decorators.bindings import Binding, Group, bind, source, value
+from hostloom.graph.decorators.bindings import Binding, GroupBinding, bind, source, value
 from hostloom.graph.marks import F, adding
 from hostloom.graph.node import Node, defined_at
 
@@ -87,7 +87,9 @@ def _checked(where: str, bindings: object) -> Bindings:
 def _filled(doc: str | None, name: str, bindings: Bindings) -> str | None:
     if doc is None or "{" not in doc:
         return doc
-    fields = {param: bound[0] for param, bound in bindings.items() if not isinstance(bound, Group)}
+    fields = {
+        param: bound[0] for param, bound in bindings.items() if not isinstance(bound, GroupBinding)
+    }
     fields["output_name"] = name
     # Not str.format: a docstring may well hold a dict or a regular expression.
     return re.sub(r"\{(\w+)\}", lambda found: str(fields.get(found[1], found[1])), doc)

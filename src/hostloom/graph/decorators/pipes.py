@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from types import EllipsisType
 from typing import Any, NamedTuple
 
-from hostloom.graph.decorators.bindings import Binding, Source, Value, bind
+from hostloom.graph.decorators.bindings import Binding, SourceBinding, ValueBinding, bind
 from hostloom.graph.decorators.conditions import Condition, equal_to, one_of
 from hostloom.graph.decorators.targets import Target, targeted
 from hostloom.graph.marks import F, adding, marks_of
@@ -70,7 +70,7 @@ def step(fn: Callable[..., Any], /, *args: object, **kwargs: object) -> PipeStep
         raise TypeError(f"step() takes a function, not a {type(fn).__name__}")
 
     def binding(given: object) -> Binding:
-        return given if isinstance(given, Binding) else Value(given)
+        return given if isinstance(given, Binding) else ValueBinding(given)
 
     return PipeStep(fn, tuple(map(binding, args)), {k: binding(v) for k, v in kwargs.items()})
 
@@ -126,7 +126,7 @@ class PipeNodes:
                     prefix += f".{param}" if len(by_param) > 1 else ""
                     chains[param, read] = self._chain(read, steps, prefix)
                 chain = chains[param, read]
-                piped.append(bind(row, {param: Source(chain[-1].name)}) if chain else row)
+                piped.append(bind(row, {param: SourceBinding(chain[-1].name)}) if chain else row)
             rows = piped
         return [node for chain in chains.values() for node in chain], rows
 
@@ -188,7 +188,7 @@ def _aims_at(target: Target, node: Node) -> bool:
 
 
 def _bindings(node: Node, one: PipeStep, read: str) -> dict[str, Binding]:
-    given: tuple[Binding, ...] = (Source(read), *one.args)
+    given: tuple[Binding, ...] = (SourceBinding(read), *one.args)
     by_place = {param.name: binding for param, binding in zip(node.params, given, strict=False)}
     if len(by_place) < len(given) or by_place.keys() & one.kwargs.keys():
         raise ValueError(

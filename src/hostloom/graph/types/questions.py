@@ -10,7 +10,7 @@ from hostloom.graph.types.annotations import Unresolved
 MAX_OPEN = 10_000  # questions about one value at once
 
 Key = tuple[int, int]
-Question = tuple["Rule", Any]
+Question = tuple["TypeRule", Any]
 Answer = bool | Unresolved | Iterator[Question]
 
 
@@ -18,7 +18,7 @@ class UnresolvedError(TypeError):
     """A value can't be checked, because its annotation didn't resolve."""
 
 
-class Rule:
+class TypeRule:
     """The test for one annotation. An instance of `classes` always fits.
 
     For any other value, `ask` gives the answer, or pairs of a rule and a part of the value to test
@@ -47,7 +47,7 @@ class Rule:
         return answer if isinstance(answer, bool) else _settle(self, value, answer)
 
 
-def _settle(rule: Rule, value: object, first: Answer) -> bool:
+def _settle(rule: TypeRule, value: object, first: Answer) -> bool:
     """Work through nested questions. One that is met again while open is a cycle, and fits."""
     known: dict[Key, bool] = {}  # in the order asked; an open question is True
     relied_on: set[Key] = set()

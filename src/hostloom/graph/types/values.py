@@ -17,7 +17,7 @@ from hostloom.graph.types.forms import (
     tuple_items,
     type_name,
 )
-from hostloom.graph.types.questions import Answer, Rule, UnresolvedError
+from hostloom.graph.types.questions import Answer, TypeRule, UnresolvedError
 
 # Reading one of these to its end runs no code of the user's, ends, and uses nothing up.
 _STANDARD = frozenset(
@@ -32,8 +32,8 @@ _COLLECTIONS = _STANDARD | {
     *(abc.Iterable, abc.Reversible, abc.Collection, abc.Sequence, abc.MutableSequence),
     *(abc.Set, abc.MutableSet, abc.Mapping, abc.MutableMapping, abc.KeysView, abc.ValuesView),
 }
-_ANYTHING = Rule((object,))
-_NOTHING = Rule()
+_ANYTHING = TypeRule((object,))
+_NOTHING = TypeRule()
 
 
 def value_matches(
@@ -43,7 +43,7 @@ def value_matches(
 
     `deep` is `Builder.with_deep_type_checks`, and `widen` is `Builder.with_numeric_widening`.
     """
-    return Rules(deep, widen).of(declared).fits(value)
+    return TypeRules(deep, widen).of(declared).fits(value)
 
 
 class ValueCheck:
@@ -56,7 +56,7 @@ class ValueCheck:
         widen: bool,
         custom: Iterable[Callable[[Any, Any], object]],
     ) -> None:
-        self.rule = Rules(deep, widen).of(declared)
+        self.rule = TypeRules(deep, widen).of(declared)
         self._declared, self._deep, self._widen, self._custom = declared, deep, widen, custom
 
     def admits(self, value: object) -> bool:
@@ -79,20 +79,20 @@ class ValueCheck:
         return any(check(self._declared, value) for check in self._custom)
 
 
-class Rules:
+class TypeRules:
     """Turns annotations into rules. A part is read when a value first reaches it."""
 
     def __init__(self, deep: bool, widen: bool) -> None:
         self._deep = deep
         self._widen = widen
-        self._shallow = Rules(False, widen) if deep else None
+        self._shallow = TypeRules(False, widen) if deep else None
         # A recursive type must meet its own rule again, or no cycle in a value would be seen.
         self._expansions: Expansions = {}
-        self._made: dict[int, tuple[Rule, object]] = {}  # the annotation pins its id
+        self._made: dict[int, tuple[TypeRule, object]] = {}  # the annotation pins its id
 
-    def of(self, declared: Any) -> Rule:
+    def of(self, declared: Any) -> TypeRule:
         if type(declared) is type and not self._widen:
-            return Rule((declared,))
+            return TypeRule((declared,))
         rules = []
         for member in members(declared, expansions=self._expansions):
             if id(member) not in self._made:
@@ -100,11 +100,11 @@ class Rules:
             rules.append(self._made[id(member)][0])
         return _either(rules)
 
-    def _later(self, parts: Iterable[Any]) -> Callable[[object], list[Rule]]:
+    def _later(self, parts: Iterable[Any]) -> Callable[[object], list[TypeRule]]:
         """The rules for a value's parts: the default ones unless it is of a standard class."""
-        made: dict[Rules, list[Rule]] = {}
+        made: dict[TypeRules, list[TypeRule]] = {}
 
-        def rules(value: object) -> list[Rule]:
+        def rules(value: object) -> list[TypeRule]:
             maker = self if self._shallow is None or type(value) in _STANDARD else self._shallow
             if maker not in made:
                 made.setdefault(maker, [maker.of(part) for part in parts])
@@ -112,19 +112,21 @@ class Rules:
 
         return rules
 
-    def _one(self, declared: Any) -> Rule:
+    def _one(self, declared: Any) -> TypeRule:
         kind, args = get_origin(declared) or declared, get_args(declared)
         if declared is Any:
             return _ANYTHING
         if isinstance(declared, Unresolved):
-            return Rule(ask=lambda value: declared)
+            return TypeRule(ask=lambda value: declared)
         if isinstance(declared, NewType):
             return self.of(declared.__supertype__)
         if isinstance(declared, TypeVar):
             limits = declared.__constraints__ or (declared.__bound__ or Any,)
             return _either([self.of(limit) for limit in limits])
         if kind is Literal:
-            return Rule(ask=lambda value: any(type(value) is type(a) and value == a for a in args))
+            return TypeRule(
+                ask=lambda value: any(type(value) is type(a) and value == a for a in args)
+            )
         if not isinstance(kind, type) or _is_plain_protocol(kind):
             return _NOTHING
         if is_typed_dict(kind):
@@ -136,10 +138,10 @@ class Rules:
         if args and kind in _COLLECTIONS and (kind is not tuple or args[-1] is ...):
             return self._collection(kind, args)
         if self._widen and kind in (int, float):
-            return Rule((kind,), _widens_to_int if kind is int else _widens_to_float)
-        return Rule((kind,))
+            return TypeRule((kind,), _widens_to_int if kind is int else _widens_to_float)
+        return TypeRule((kind,))
 
-    def _fixed_tuple(self, items: tuple[Any, ...]) -> Rule:
+    def _fixed_tuple(self, items: tuple[Any, ...]) -> TypeRule:
         rules = self._later(items)
 
         def ask(value: Any) -> Answer:
@@ -147,9 +149,9 @@ class Rules:
                 return False
             return zip(rules(value), value, strict=True)
 
-        return Rule(ask=ask)
+        return TypeRule(ask=ask)
 
-    def _typed_dict(self, kind: type) -> Rule:
+    def _typed_dict(self, kind: type) -> TypeRule:
         fields = fields_of(kind)
         required = {key for key, (_, needed) in fields.items() if needed}
         rules = self._later([declared for declared, _ in fields.values()])
@@ -160,9 +162,9 @@ class Rules:
             pairs = zip(fields, rules(value), strict=True)
             return ((rule, value[key]) for key, rule in pairs if key in value)
 
-        return Rule(ask=ask)
+        return TypeRule(ask=ask)
 
-    def _collection(self, kind: type, args: tuple[Any, ...]) -> Rule:
+    def _collection(self, kind: type, args: tuple[Any, ...]) -> TypeRule:
         is_mapping = issubclass(kind, abc.Mapping)
         rules, deep = self._later(args[: 1 + is_mapping]), self._deep
 
@@ -190,24 +192,26 @@ class Rules:
                     further.append(zip(repeat(rule), items))
             return chain(*further) if further else True
 
-        return Rule(ask=ask)
+        return TypeRule(ask=ask)
 
 
-def _either(rules: list[Rule]) -> Rule:
+def _either(rules: list[TypeRule]) -> TypeRule:
     if len(rules) == 1:
         return rules[0]
     classes = tuple(rule.classes for rule in rules if rule.classes != ())
     further = [rule for rule in rules if rule.ask is not None]
     if len(further) < 2:
-        return Rule(classes, further[0].ask, further[0].either) if further else Rule(classes)
-    return Rule(classes, lambda value: zip(further, repeat(value)), either=True)
+        return (
+            TypeRule(classes, further[0].ask, further[0].either) if further else TypeRule(classes)
+        )
+    return TypeRule(classes, lambda value: zip(further, repeat(value)), either=True)
 
 
-def _subclass_of(declared: Any) -> Rule:
+def _subclass_of(declared: Any) -> TypeRule:
     kinds = [get_origin(member) or member for member in members(declared)]
     if any(kind is Any or not isinstance(kind, type) or _is_plain_protocol(kind) for kind in kinds):
-        return Rule((type,))
-    return Rule(ask=lambda value: isinstance(value, type) and issubclass(value, tuple(kinds)))
+        return TypeRule((type,))
+    return TypeRule(ask=lambda value: isinstance(value, type) and issubclass(value, tuple(kinds)))
 
 
 def _is_plain_protocol(kind: type) -> bool:

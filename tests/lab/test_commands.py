@@ -6,14 +6,14 @@ import subprocess
 import pytest
 
 from hostloom.lab import Lab
-from hostloom.lab.shell.interpreter import Process
+from hostloom.lab.shell.interpreter import Shell
 
 
 def run(host, line):
     async def main():
         stdin, out, err = asyncio.StreamReader(), bytearray(), bytearray()
         stdin.feed_eof()
-        status = await Process(host, host.name, stdin, out.extend, err.extend).run(line)
+        status = await Shell(host, host.name, stdin, out.extend, err.extend).run(line)
         return status, out.decode(), err.decode()
 
     return asyncio.run(main())

@@ -16,13 +16,13 @@ from hostloom.lab.server import serve
 def main() -> None:
     if not (line := sys.stdin.readline()):
         return
-    orders = json.loads(line)
+    settings = json.loads(line)
     hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     with suppress(ValueError, OSError):  # macOS has no hard limit, yet refuses an unlimited one
         resource.setrlimit(resource.RLIMIT_NOFILE, (hard if hard > 0 else 10_240, hard))
-    faults = {name: Fault(*fields) for name, fields in orders["faults"].items()}
-    hosts = Lab(orders["count"], faults=faults, password=orders["password"]).hosts
-    listener = socket.socket(fileno=orders["listener"])
+    faults = {name: Fault(*fields) for name, fields in settings["faults"].items()}
+    hosts = Lab(settings["count"], faults=faults, password=settings["password"]).hosts
+    listener = socket.socket(fileno=settings["listener"])
     orphaned = asyncio.to_thread(sys.stdin.read)
-    asyncio.run(serve(listener, hosts, orders["host_key"], orders["authorized_keys"], orphaned))
-    shutil.rmtree(orders["folder"], ignore_errors=True)  # the parent was killed before it could
+    asyncio.run(serve(listener, hosts, settings["host_key"], settings["authorized_keys"], orphaned))
+    shutil.rmtree(settings["folder"], ignore_errors=True)  # the parent was killed before it could

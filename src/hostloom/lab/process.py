@@ -31,7 +31,7 @@ class LabProcess(BaseLab):
         running.enter_context(child)
         running.callback(child.kill)
         self.pid = child.pid
-        orders = {
+        settings = {
             "listener": listener.fileno(),
             "count": len(self._hosts),
             "password": self.password,
@@ -41,7 +41,7 @@ class LabProcess(BaseLab):
             "folder": os.fspath(self._known_hosts.parent),
         }
         assert child.stdin is not None
-        child.stdin.write(json.dumps(orders).encode() + b"\n")
+        child.stdin.write(json.dumps(settings).encode() + b"\n")
         child.stdin.flush()
         # No need to wait for it: connections queue on the socket until it accepts them.
         listener.close()

@@ -14,8 +14,8 @@ from asyncssh.stream import SSHServerStreamSession
 
 from hostloom.connections.transport.batching import Wire
 from hostloom.lab.host import LabHost
-from hostloom.lab.sftp import Files
-from hostloom.lab.shell.interpreter import Process, as_written
+from hostloom.lab.sftp import LabSftpServer
+from hostloom.lab.shell.interpreter import Shell, as_written
 
 T = TypeVar("T")
 
@@ -24,7 +24,9 @@ class _Session(SSHServerStreamSession[bytes]):
     """One channel: a command, or SFTP. There is no shell, and no terminal."""
 
     def __init__(self, host: LabHost, connection: asyncssh.SSHServerConnection) -> None:
-        super().__init__(self._serve, lambda channel: Files(channel, host, self._perform), 3)
+        super().__init__(
+            self._serve, lambda channel: LabSftpServer(channel, host, self._perform), 3
+        )
         self._host, self._connection = host, connection
         self._working: asyncio.Task[Any] | None = None
         self._command = ""
@@ -41,7 +43,7 @@ class _Session(SSHServerStreamSession[bytes]):
     async def _serve(self, stdin: Any, stdout: Any, stderr: Any) -> None:
         channel = stdin.channel
         line = channel.get_command()
-        process = Process(self._host, self._host.name, stdin, _sink(stdout), _sink(stderr))
+        process = Shell(self._host, self._host.name, stdin, _sink(stdout), _sink(stderr))
         try:
             status = await self._perform(as_written(line), lambda: process.run(line))
         except (asyncssh.Error, ConnectionError):
@@ -91,7 +93,7 @@ def _sink(writer: asyncssh.SSHWriter[bytes]) -> Callable[[bytes], None]:
     return write
 
 
-class _Door(asyncssh.SSHServer):
+class _LoginServer(asyncssh.SSHServer):
     """One connection's login."""
 
     def __init__(self, hosts: Mapping[str, LabHost], keys: set[bytes]) -> None:
@@ -159,7 +161,7 @@ async def serve(
     keys = {asyncssh.import_public_key(key).public_data for key in authorized_keys}
     options = asyncssh.SSHServerConnectionOptions(
         config=None,
-        server_factory=lambda: _Door(hosts, keys),
+        server_factory=lambda: _LoginServer(hosts, keys),
         server_host_keys=[asyncssh.import_private_key(host_key)],
         x509_trusted_certs=None,
         gss_host=None,

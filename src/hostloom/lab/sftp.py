@@ -19,7 +19,7 @@ from hostloom.lab.host import LabHost
 Perform = Callable[[str, Callable[[], Awaitable[None]]], Awaitable[None]]
 
 
-class _Open(io.BytesIO):
+class _OpenFile(io.BytesIO):
     def __init__(self, path: str, content: bytes) -> None:
         super().__init__(content)
         self.path, self.written = path, False
@@ -34,7 +34,7 @@ class _Open(io.BytesIO):
         return super().seek(offset, whence)
 
 
-class Files(asyncssh.SFTPServer):
+class LabSftpServer(asyncssh.SFTPServer):
     def __init__(self, channel: Any, host: LabHost, perform: Perform) -> None:
         super().__init__(channel)
         self._disk, self._perform = Disk(host, host.name), perform
@@ -82,7 +82,7 @@ class Files(asyncssh.SFTPServer):
                 attrs = self.stat(posixpath.join(path, name))
             yield asyncssh.SFTPName(name, attrs=attrs)
 
-    async def open(self, path: bytes, pflags: int, attrs: SFTPAttrs) -> _Open:
+    async def open(self, path: bytes, pflags: int, attrs: SFTPAttrs) -> _OpenFile:
         name = self._path(path)
         if not pflags & asyncssh.FXF_WRITE:
             await self._logged("get", name, lambda: None)
@@ -90,7 +90,7 @@ class Files(asyncssh.SFTPServer):
             self._disk.write(name, b"")
             self.setstat(path, attrs)
         content = self._disk.read(name)
-        file = _Open(name, b"" if pflags & asyncssh.FXF_TRUNC else content)
+        file = _OpenFile(name, b"" if pflags & asyncssh.FXF_TRUNC else content)
         file.written = bool(pflags & asyncssh.FXF_TRUNC)
         return file
 

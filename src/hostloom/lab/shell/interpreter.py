@@ -14,8 +14,8 @@ from typing import Protocol
 from hostloom.lab.answers import Answer, Given, Reply
 from hostloom.lab.disk import Disk
 from hostloom.lab.host import LabHost
-from hostloom.lab.shell.programs import PROGRAMS, Call, Exit
-from hostloom.lab.shell.syntax import Simple, parse
+from hostloom.lab.shell.programs import PROGRAMS, Exit, Invocation
+from hostloom.lab.shell.syntax import SimpleCommand, parse
 
 Sink = Callable[[bytes], object]
 
@@ -26,7 +26,7 @@ class Source(Protocol):
 
 
 @dataclass(frozen=True)
-class Process:
+class Shell:
     host: LabHost
     user: str
     stdin: Source
@@ -47,34 +47,34 @@ class Process:
             if command.after != "|":
                 skipping = command.after == ("||" if status == 0 else "&&")
             if not skipping:
-                process = replace(self, stdin=_source(piped)) if command.after == "|" else self
+                shell = replace(self, stdin=_source(piped)) if command.after == "|" else self
                 if following and following.after == "|":
                     piped = bytearray()
-                    process = replace(process, stdout=piped.extend)
-                status = await process._redirected(command)
-                if command.words[:1] == ["exit"] and process is self:
+                    shell = replace(shell, stdout=piped.extend)
+                status = await shell._redirected(command)
+                if command.words[:1] == ["exit"] and shell is self:
                     break
         return status
 
-    async def _redirected(self, command: Simple) -> int | None:
-        process, disk = self, Disk(self.host, self.user)
+    async def _redirected(self, command: SimpleCommand) -> int | None:
+        shell, disk = self, Disk(self.host, self.user)
         try:
             for operator, target in command.redirections:
                 if operator == "<":
-                    process = replace(process, stdin=_source(disk.read(target)))
+                    shell = replace(shell, stdin=_source(disk.read(target)))
                     continue
                 if operator.endswith("&"):
-                    sink = process.stderr if target == "2" else process.stdout
+                    sink = shell.stderr if target == "2" else shell.stdout
                 else:
                     disk.write(target, b"", append=operator.endswith(">>"))
                     sink = functools.partial(disk.write, target, append=True)
                 if operator.startswith("2"):
-                    process = replace(process, stderr=sink)
+                    shell = replace(shell, stderr=sink)
                 else:
-                    process = replace(process, stdout=sink)
+                    shell = replace(shell, stdout=sink)
         except OSError as error:
             return self._fail(f"sh: {error.filename}: {error.strerror}", 2)
-        return await process._call(command.words)
+        return await shell._call(command.words)
 
     async def _call(self, words: list[str]) -> int | None:
         if not words:
@@ -91,7 +91,7 @@ class Process:
                 return await self.run(arguments[1])
             if name not in PROGRAMS:
                 return self._fail(f"sh: {name}: command not found", 127)
-            call = Call(
+            call = Invocation(
                 self.host, self.user, Disk(self.host, self.user), arguments, self.stdin.read
             )
             self.stdout(_bytes(await PROGRAMS[name](call)))

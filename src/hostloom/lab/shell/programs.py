@@ -24,7 +24,7 @@ class Exit(Exception):
 
 
 @dataclass(frozen=True)
-class Call:
+class Invocation:
     host: LabHost
     user: str
     disk: Disk
@@ -46,7 +46,7 @@ class Call:
             raise Exit(127, f"sh: {name}: command not found")
 
 
-Program = Callable[[Call], Awaitable[str | bytes]]
+Program = Callable[[Invocation], Awaitable[str | bytes]]
 PROGRAMS: dict[str, Program] = {}
 
 
@@ -60,33 +60,33 @@ def _lines(lines: Iterable[object]) -> str:
 
 
 @_program
-async def true(call: Call) -> str:
+async def true(call: Invocation) -> str:
     return ""
 
 
 @_program
-async def false(call: Call) -> str:
+async def false(call: Invocation) -> str:
     raise Exit(1)
 
 
 @_program
-async def exit_(call: Call) -> str:
+async def exit_(call: Invocation) -> str:
     raise Exit(int(call.words[0]))
 
 
 @_program
-async def sleep(call: Call) -> str:
+async def sleep(call: Invocation) -> str:
     await asyncio.sleep(float(call.words[0]))
     return ""
 
 
 @_program
-async def echo(call: Call) -> str:
+async def echo(call: Invocation) -> str:
     return " ".join(call.words[1:]) if call.words[:1] == ["-n"] else " ".join(call.words) + "\n"
 
 
 @_program
-async def printf(call: Call) -> str:
+async def printf(call: Invocation) -> str:
     form, *values = call.words
     first, *rest = form.replace("\\n", "\n").replace("\\t", "\t").split("%s")
     text, remaining = "", iter(values)
@@ -96,17 +96,17 @@ async def printf(call: Call) -> str:
 
 
 @_program
-async def hostname(call: Call) -> str:
+async def hostname(call: Invocation) -> str:
     return f"{call.host.name}\n"
 
 
 @_program
-async def whoami(call: Call) -> str:
+async def whoami(call: Invocation) -> str:
     return f"{call.user}\n"
 
 
 @_program
-async def id_(call: Call) -> str:
+async def id_(call: Invocation) -> str:
     flags, uid = call.options("un")[0], 0 if call.user == "root" else 1000
     if "-u" in flags:
         return f"{call.user if '-n' in flags else uid}\n"
@@ -114,25 +114,25 @@ async def id_(call: Call) -> str:
 
 
 @_program
-async def uname(call: Call) -> str:
+async def uname(call: Invocation) -> str:
     flags = call.options("asnrm")[0] or {"-s": ""}
     facts = {"-s": "Linux", "-n": call.host.name, "-r": call.host.kernel, "-m": "x86_64"}
     return " ".join(fact for flag, fact in facts.items() if flag in flags or "-a" in flags) + "\n"
 
 
 @_program
-async def uptime(call: Call) -> str:
+async def uptime(call: Invocation) -> str:
     days = 2 + call.host.number * 13 % 200
     return f" 12:00:00 up {days} days,  3:07,  1 user,  load average: 0.08, 0.05, 0.01\n"
 
 
 @_program
-async def nproc(call: Call) -> str:
+async def nproc(call: Invocation) -> str:
     return "16\n" if call.host.data["role"] == "db" else "4\n"
 
 
 @_program
-async def df(call: Call) -> str:
+async def df(call: Invocation) -> str:
     flags, percent = call.options("hPk", "output=")[0], call.host.disk_percent
     if "--output" in flags:
         return {"pcent": f"Use%\n{percent:3}%\n"}[flags["--output"]]
@@ -142,12 +142,12 @@ async def df(call: Call) -> str:
 
 
 @_program
-async def cat(call: Call) -> bytes:
+async def cat(call: Invocation) -> bytes:
     return await call.content(call.options("")[1])
 
 
 @_program
-async def tee(call: Call) -> bytes:
+async def tee(call: Invocation) -> bytes:
     (flags, paths), content = call.options("a"), await call.stdin()
     for path in paths:
         call.disk.write(path, content, append="-a" in flags)
@@ -155,21 +155,21 @@ async def tee(call: Call) -> bytes:
 
 
 @_program
-async def cp(call: Call) -> str:
+async def cp(call: Invocation) -> str:
     source, target = call.options("pfa")[1]
     call.disk.write(target, call.disk.read(source))
     return ""
 
 
 @_program
-async def mv(call: Call) -> str:
+async def mv(call: Invocation) -> str:
     source, target = call.options("f")[1]
     call.disk.move(source, target)
     return ""
 
 
 @_program
-async def rm(call: Call) -> str:
+async def rm(call: Invocation) -> str:
     flags, paths = call.options("f")
     for path in paths:
         if "-f" not in flags or call.disk.is_file(path):
@@ -178,14 +178,14 @@ async def rm(call: Call) -> str:
 
 
 @_program
-async def touch(call: Call) -> str:
+async def touch(call: Invocation) -> str:
     for path in call.options("")[1]:
         call.disk.write(path, b"", append=True)
     return ""
 
 
 @_program
-async def ls(call: Call) -> str:
+async def ls(call: Invocation) -> str:
     (path,) = call.options("1")[1] or ["."]
     if not call.disk.is_file(path) and not call.disk.is_folder(path):
         raise Exit(2, f"ls: cannot access '{path}': No such file or directory")
@@ -193,14 +193,14 @@ async def ls(call: Call) -> str:
 
 
 @_program
-async def test(call: Call) -> str:
+async def test(call: Invocation) -> str:
     flag, path = call.words
     file, folder = call.disk.is_file(path), call.disk.is_folder(path)
     raise Exit(int(not {"-e": file or folder, "-f": file, "-d": folder}[flag]))
 
 
 @_program
-async def grep(call: Call) -> str:
+async def grep(call: Invocation) -> str:
     flags, (pattern, *paths) = call.options("EFicqv")
     if "-F" in flags:
         pattern = re.escape(pattern)
@@ -213,37 +213,37 @@ async def grep(call: Call) -> str:
 
 
 @_program
-async def head(call: Call) -> str:
+async def head(call: Invocation) -> str:
     count, lines = await _counted(call)
     return _lines(lines[:count])
 
 
 @_program
-async def tail(call: Call) -> str:
+async def tail(call: Invocation) -> str:
     count, lines = await _counted(call)
     return _lines(lines[max(len(lines) - count, 0) :])
 
 
-async def _counted(call: Call) -> tuple[int, list[str]]:
+async def _counted(call: Invocation) -> tuple[int, list[str]]:
     flags, paths = getopt.getopt([re.sub(r"^-(?=\d)", "-n", word) for word in call.words], "n:")
     return int(dict(flags).get("-n", 10)), await call.lines(paths)
 
 
 @_program
-async def wc(call: Call) -> str:
+async def wc(call: Invocation) -> str:
     flags, paths = call.options("lc")
     content, (flag,) = await call.content(paths), flags
     return " ".join([str(content.count(b"\n") if flag == "-l" else len(content)), *paths]) + "\n"
 
 
 @_program
-async def sha256sum(call: Call) -> str:
+async def sha256sum(call: Invocation) -> str:
     sums = {path: await call.content([path]) for path in call.words} or {"-": await call.stdin()}
     return _lines(f"{hashlib.sha256(data).hexdigest()}  {path}" for path, data in sums.items())
 
 
 @_program
-async def dpkg_query(call: Call) -> str:
+async def dpkg_query(call: Invocation) -> str:
     call.only_on("debian", "dpkg-query")
     flags, names = call.options("Wf:", "show", "showformat=")
     form = flags.get("-f") or flags.get("--showformat") or "${Package}\t${Version}\n"
@@ -253,7 +253,7 @@ async def dpkg_query(call: Call) -> str:
 
 
 @_program
-async def rpm(call: Call) -> str:
+async def rpm(call: Invocation) -> str:
     call.only_on("rhel", "rpm")
     flags, names = call.options("qa", "qf=", "queryformat=")
     form = (
@@ -276,7 +276,7 @@ def _packages(host: LabHost, names: list[str], form: str, missing: str) -> str:
 
 
 @_program
-async def systemctl(call: Call) -> str:
+async def systemctl(call: Invocation) -> str:
     flags, (verb, unit) = call.options("q", "quiet")
     host, unit = call.host, unit.removesuffix(".service")
     if verb in ("is-active", "status"):
@@ -301,7 +301,7 @@ async def systemctl(call: Call) -> str:
 
 
 @_program
-async def chronyc(call: Call) -> str:
+async def chronyc(call: Invocation) -> str:
     host, (verb,) = call.host, call.options("n")[1]
     if host.services[host.ntp_service] != "active":
         raise Exit(1, stdout="506 Cannot talk to daemon\n")

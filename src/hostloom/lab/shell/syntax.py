@@ -15,7 +15,7 @@ _TOKEN = re.compile(
 
 
 @dataclass
-class Simple:
+class SimpleCommand:
     """One program's call."""
 
     after: str  # what joins it to the one before: ";", "&&", "||" or "|"
@@ -23,9 +23,9 @@ class Simple:
     redirections: list[tuple[str, str]] = field(default_factory=list)
 
 
-def parse(line: str) -> list[Simple]:
+def parse(line: str) -> list[SimpleCommand]:
     """Raises ValueError on anything more, such as variables, so that it isn't half understood."""
-    commands = [Simple(";")]
+    commands = [SimpleCommand(";")]
     redirect = None
     for token in _TOKEN.finditer(line):
         if token["remark"]:
@@ -42,7 +42,7 @@ def parse(line: str) -> list[Simple]:
         elif token["redirect"]:
             redirect = token[0]
         elif commands[-1].words or commands[-1].redirections:
-            commands.append(Simple(token[0].replace("\n", ";")))
+            commands.append(SimpleCommand(token[0].replace("\n", ";")))
     if redirect:
         raise ValueError(f"nothing follows {redirect!r}")
     return [command for command in commands if command.words or command.redirections]

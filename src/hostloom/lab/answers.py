@@ -23,6 +23,8 @@ Answer = Given | Callable[["LabHost", str], Given | Awaitable[Given]]
 
 
 class Answers:
+    """Answers by command or glob, the latest first."""
+
     def __init__(self) -> None:
         self._answers: list[tuple[str, Answer]] = []
 

@@ -1,4 +1,4 @@
-"""What a lab is wherever it is served: its hosts, its port and key, and its inventory."""
+"""What `Lab` and `LabProcess` share: the hosts, the port, the host key and the inventory."""
 
 import json
 import os

@@ -22,9 +22,5 @@ class Fault:
         if self.kind not in KINDS:
             raise ValueError(f"a fault is one of {', '.join(KINDS)}, not {self.kind!r}")
 
-    def strikes(self, command: str) -> bool:
+    def applies_to(self, command: str) -> bool:
         return fnmatchcase(command, self.on) or fnmatchcase(command.removeprefix("sudo "), self.on)
-
-
-def as_fault(fault: Fault | str) -> Fault:
-    return fault if isinstance(fault, Fault) else Fault(fault)

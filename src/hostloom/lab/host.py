@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from hostloom.lab.answers import Answer, Answers
-from hostloom.lab.faults import Fault, as_fault
+from hostloom.lab.faults import Fault
 
 SITES = ("ams", "fra", "nyc")
 ROLES = ("web", "db", "cache", "web")
@@ -14,7 +14,7 @@ DRIFTS = {7: "kernel", 13: "ntp_server", 36: "ntp_stopped", 58: "root_login", 81
 
 
 @dataclass(frozen=True)
-class Family:
+class Distribution:
     os_release: str
     ntp_config: str
     ntp_service: str
@@ -22,15 +22,15 @@ class Family:
     packages: dict[str, str]
 
 
-FAMILIES = {
-    "debian": Family(
+DISTRIBUTIONS = {
+    "debian": Distribution(
         'PRETTY_NAME="Debian GNU/Linux 12 (bookworm)"\nID=debian\nVERSION_ID="12"\n',
         "/etc/chrony/chrony.conf",
         "chrony",
         "ssh",
         {"chrony": "4.3-2", "openssh-server": "1:9.2p1-2", "openssl": "3.0.17-1"},
     ),
-    "rhel": Family(
+    "rhel": Distribution(
         'PRETTY_NAME="Red Hat Enterprise Linux 9.6 (Plow)"\nID="rhel"\nVERSION_ID="9.6"\n',
         "/etc/chrony.conf",
         "chronyd",
@@ -41,7 +41,7 @@ FAMILIES = {
 
 
 class LabHost:
-    """A test may read and set any of this while the lab runs."""
+    """A simulated host. A test may read and set its attributes while the lab runs."""
 
     def __init__(self, number: int, password: str, shared_answers: Answers) -> None:
         pair = (number - 1) // 2
@@ -56,15 +56,15 @@ class LabHost:
         self.drift = DRIFTS.get(number % 100)
         self.kernel = "6.1.112" if self.drift == "kernel" else "6.12.48"
         self.disk_percent = 96 if self.drift == "disk" else 20 + number * 7 % 50
-        family = FAMILIES[self.platform]
-        self.ntp_config, self.ntp_service = family.ntp_config, family.ntp_service
-        # Those that the service read when it last started.
+        distribution = DISTRIBUTIONS[self.platform]
+        self.ntp_config, self.ntp_service = distribution.ntp_config, distribution.ntp_service
+        # The servers that the NTP service read when it last started.
         self.ntp_servers = ["old-ntp.example.net"] if self.drift == "ntp_server" else [*NTP_SERVERS]
         self.services = {
-            family.ssh_service: "active",
-            family.ntp_service: "inactive" if self.drift == "ntp_stopped" else "active",
+            distribution.ssh_service: "active",
+            distribution.ntp_service: "inactive" if self.drift == "ntp_stopped" else "active",
         }
-        self.packages = dict(family.packages)
+        self.packages = dict(distribution.packages)
         self.modes = {"/etc/shadow": 0o600}  # of `files`; any other has 0o644
 
         self.password = password
@@ -84,7 +84,7 @@ class LabHost:
         root_login = "yes" if self.drift == "root_login" else "no"
         texts = {
             "/etc/hostname": f"{self.name}\n",
-            "/etc/os-release": FAMILIES[self.platform].os_release,
+            "/etc/os-release": DISTRIBUTIONS[self.platform].os_release,
             "/etc/resolv.conf": f"search {self.data['site']}.example.net\nnameserver 192.0.2.53\n",
             "/etc/shadow": "root:*:20000:0:99999:7:::\n",
             "/etc/ssh/sshd_config": f"PermitRootLogin {root_login}\nX11Forwarding no\n",
@@ -99,7 +99,7 @@ class LabHost:
 
     @fault.setter
     def fault(self, fault: Fault | str | None) -> None:
-        self._fault = None if fault is None else as_fault(fault)
+        self._fault = fault if isinstance(fault, Fault | None) else Fault(fault)
 
     def answer(self, command: str, answer: Answer) -> None:
         """Answer `command`, which may be a glob, ahead of the lab's answers and programs."""

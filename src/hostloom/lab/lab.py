@@ -34,9 +34,8 @@ class Lab(BaseLab):
         async def main() -> None:
             answering = ThreadPoolExecutor(256, "hostloom-lab-answer")
             asyncio.get_running_loop().set_default_executor(answering)
-            await serve(
-                listener, self._hosts, key, self._authorized_keys, asyncio.wrap_future(stop)
-            )
+            stopped = asyncio.wrap_future(stop)
+            await serve(listener, self._hosts, key, self._authorized_keys, stopped)
 
         thread = threading.Thread(
             target=lambda: asyncio.run(main()), name="hostloom-lab", daemon=True

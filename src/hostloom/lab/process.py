@@ -1,4 +1,4 @@
-"""`LabProcess`: simulated hosts in a child process, so that they cost the client nothing."""
+"""`LabProcess`: simulated hosts in a child process, where they take none of the client's time."""
 
 import json
 import os

@@ -7,12 +7,11 @@ import socket
 import traceback
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any, TypeVar
 
 import asyncssh
-from asyncssh.stream import SSHServerStreamSession
 
-from hostloom.connections.transport.batching import Wire
 from hostloom.lab.host import LabHost
 from hostloom.lab.sftp import LabSftpServer
 from hostloom.lab.shell.interpreter import Shell, as_written
@@ -20,49 +19,47 @@ from hostloom.lab.shell.interpreter import Shell, as_written
 T = TypeVar("T")
 
 
-class _Session(SSHServerStreamSession[bytes]):
+class _LabSession(asyncssh.SSHServerProcess[bytes]):
     """One channel: a command, or SFTP. There is no shell, and no terminal."""
 
     def __init__(self, host: LabHost, connection: asyncssh.SSHServerConnection) -> None:
-        super().__init__(
-            self._serve, lambda channel: LabSftpServer(channel, host, self._perform), 3
-        )
+        sftp = partial(LabSftpServer, host=host, perform=self._perform)
+        super().__init__(self._serve, sftp, sftp_version=3, allow_scp=False)
         self._host, self._connection = host, connection
-        self._working: asyncio.Task[Any] | None = None
-        self._command = ""
+        self._running_task: asyncio.Task[Any] | None = None
+        self._logged_as = ""
 
     def shell_requested(self) -> bool:
-        return False
-
-    def pty_requested(self, *_: Any) -> bool:
         return False
 
     def subsystem_requested(self, subsystem: str) -> bool:
         return subsystem == "sftp"
 
-    async def _serve(self, stdin: Any, stdout: Any, stderr: Any) -> None:
-        channel = stdin.channel
-        line = channel.get_command()
-        process = Shell(self._host, self._host.name, stdin, _sink(stdout), _sink(stderr))
+    async def _serve(self, _: object) -> None:
+        line = self.command or ""
+        shell = Shell(
+            self._host, self._host.name, self.stdin, _sink(self.stdout), _sink(self.stderr)
+        )
         try:
-            status = await self._perform(as_written(line), lambda: process.run(line))
+            status = await self._perform(as_written(line), lambda: shell.run(line))
         except (asyncssh.Error, ConnectionError):
             return
         except Exception:  # in a user's answer, most likely: show it where the test will look
-            process.stderr(traceback.format_exc().encode())
+            shell.stderr(traceback.format_exc().encode())
             status = 70
         if status is None:
-            channel.close()
+            self.channel.close()
         else:
-            channel.write_eof()
-            channel.exit(status)
+            self.channel.write_eof()
+            self.exit(status)
 
     async def _perform(self, command: str, act: Callable[[], Awaitable[T]]) -> T:
+        """Log a command or transfer, and carry it out under the host's fault."""
         self._host.commands.append(command)
-        self._command, self._working = command, asyncio.current_task()
+        self._logged_as, self._running_task = command, asyncio.current_task()
         try:
             fault = self._host.fault
-            if fault is None or not fault.strikes(command):
+            if fault is None or not fault.applies_to(command):
                 return await act()
             if fault.kind in ("slow", "hung"):
                 await asyncio.sleep(fault.seconds if fault.kind == "slow" else math.inf)
@@ -71,17 +68,17 @@ class _Session(SSHServerStreamSession[bytes]):
                 self._connection.abort()
             return outcome
         finally:
-            self._working = None
+            self._running_task = None
 
     def signal_received(self, signal: str) -> None:
-        if self._working is not None and self._working.cancel():
-            self._working = None
-            self._host.interrupted.append(self._command)
-            self._chan.exit_with_signal(signal)  # type: ignore[union-attr]
+        if self._running_task is not None and self._running_task.cancel():
+            self._running_task = None
+            self._host.interrupted.append(self._logged_as)
+            self.exit_with_signal(signal)
 
     def connection_lost(self, exc: Exception | None) -> None:
-        if self._working is not None:
-            self._working.cancel()
+        if self._running_task is not None:
+            self._running_task.cancel()
         super().connection_lost(exc)
 
 
@@ -94,15 +91,21 @@ def _sink(writer: asyncssh.SSHWriter[bytes]) -> Callable[[bytes], None]:
 
 
 class _LoginServer(asyncssh.SSHServer):
-    """One connection's login."""
+    """Checks one connection's login, and gives it sessions on the host that it named."""
 
-    def __init__(self, hosts: Mapping[str, LabHost], keys: set[bytes]) -> None:
-        self._hosts, self._keys = hosts, keys
+    def __init__(
+        self,
+        hosts: Mapping[str, LabHost],
+        keys: set[bytes],
+        connections: set[asyncssh.SSHServerConnection],
+    ) -> None:
+        self._hosts, self._keys, self._connections = hosts, keys, connections
         self._host: LabHost | None = None
-        self._inside = False
+        self._logged_in = False
 
     def connection_made(self, conn: asyncssh.SSHServerConnection) -> None:
         self._connection = conn
+        self._connections.add(conn)
 
     def begin_auth(self, username: str) -> bool:
         host = self._host = self._hosts.get(username)
@@ -132,22 +135,18 @@ class _LoginServer(asyncssh.SSHServer):
 
     def auth_completed(self) -> None:
         assert self._host is not None
-        self._inside = True
+        self._logged_in = True
         self._host.logins += 1
         self._host.connections += 1
 
     def session_requested(self) -> Any:
         assert self._host is not None
-        return _Session(self._host, self._connection)
+        return _LabSession(self._host, self._connection)
 
     def connection_lost(self, exc: Exception | None) -> None:
-        if self._inside and self._host is not None:
+        self._connections.discard(self._connection)
+        if self._logged_in and self._host is not None:
             self._host.connections -= 1
-
-
-class _Connection(asyncssh.SSHServerConnection):
-    async def reload_config(self) -> None:
-        """There is no config file, and asyncssh would rebuild its options at every login."""
 
 
 async def serve(
@@ -157,28 +156,23 @@ async def serve(
     authorized_keys: Sequence[str],
     until: Awaitable[object],
 ) -> None:
-    loop = asyncio.get_running_loop()
+    """Serve `hosts` on `listener` until `until` is done, then cut every connection."""
     keys = {asyncssh.import_public_key(key).public_data for key in authorized_keys}
-    options = asyncssh.SSHServerConnectionOptions(
+    connections: set[asyncssh.SSHServerConnection] = set()
+    server = await asyncssh.listen(
+        sock=listener,
+        backlog=socket.SOMAXCONN,
         config=None,
-        server_factory=lambda: _LoginServer(hosts, keys),
+        server_factory=lambda: _LoginServer(hosts, keys, connections),
         server_host_keys=[asyncssh.import_private_key(host_key)],
         x509_trusted_certs=None,
         gss_host=None,
         encoding=None,
         line_editor=False,
+        allow_pty=False,
         agent_forwarding=False,
         max_startups=None,  # one port stands for every host
     )
-    connections: set[_Connection] = set()
-
-    def accept() -> Wire:
-        connection = _Connection(loop, options)
-        return Wire(
-            connection, lambda: connections.add(connection), lambda: connections.discard(connection)
-        )
-
-    server = await loop.create_server(accept, sock=listener, backlog=socket.SOMAXCONN)
     try:
         await until
     finally:

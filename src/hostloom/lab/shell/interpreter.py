@@ -1,4 +1,4 @@
-"""Carries a command line out against a lab host's state. Nothing here runs a real program."""
+"""Runs a command line against a lab host's state. Nothing here runs a real program."""
 
 import asyncio
 import functools
@@ -20,21 +20,23 @@ from hostloom.lab.shell.syntax import SimpleCommand, parse
 Sink = Callable[[bytes], object]
 
 
-class Source(Protocol):
+class InputStream(Protocol):
     def read(self) -> Awaitable[bytes]: ...
     def readline(self) -> Awaitable[bytes]: ...
 
 
 @dataclass(frozen=True)
 class Shell:
+    """A shell on a host, with its user and its three streams."""
+
     host: LabHost
     user: str
-    stdin: Source
+    stdin: InputStream
     stdout: Sink
     stderr: Sink
 
     async def run(self, line: str) -> int | None:
-        """The exit status of `line`."""
+        """Run `line` and return its exit status, or None if the host is to send none."""
         if (answer := self.host.answer_to(line)) is not None:
             return await self._answer(answer, line)
         try:

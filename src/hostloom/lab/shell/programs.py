@@ -18,6 +18,8 @@ _NTP_DIRECTIVES = {
 
 @dataclass
 class Exit(Exception):
+    """Ends a program with a status."""
+
     status: int
     stderr: str = ""
     stdout: str | bytes = ""
@@ -25,6 +27,8 @@ class Exit(Exception):
 
 @dataclass(frozen=True)
 class Invocation:
+    """What a program is given: its host, user, files, arguments and input."""
+
     host: LabHost
     user: str
     disk: Disk

@@ -1,4 +1,4 @@
-"""The little of a shell's grammar that a lab host reads: quotes, pipes, lists and redirections."""
+"""The shell grammar that a lab host understands: quotes, pipes, lists and redirections."""
 
 import re
 import shlex
@@ -16,7 +16,7 @@ _TOKEN = re.compile(
 
 @dataclass
 class SimpleCommand:
-    """One program's call."""
+    """One program with its arguments and redirections."""
 
     after: str  # what joins it to the one before: ";", "&&", "||" or "|"
     words: list[str] = field(default_factory=list)
@@ -24,7 +24,7 @@ class SimpleCommand:
 
 
 def parse(line: str) -> list[SimpleCommand]:
-    """Raises ValueError on anything more, such as variables, so that it isn't half understood."""
+    """Split a line into commands. Any other syntax, such as a variable, is a ValueError."""
     commands = [SimpleCommand(";")]
     redirect = None
     for token in _TOKEN.finditer(line):

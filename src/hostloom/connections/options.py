@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from hostloom.secrets import Masker
 from hostloom.suggest import did_you_mean
 
 _HOP = re.compile(r"(?:ssh://)?(?:(.+)@)?(?:\[([^\]\s]+)\]|([^\s:@\[\]]+))(?::(\d+))?")
@@ -29,7 +30,7 @@ class Login:
 
 @dataclass(frozen=True, slots=True)
 class SshOptions:
-    """The SSH config, then a default, fills in what is None."""
+    """A connection's extras. What is None comes from the SSH config, or else a default."""
 
     plugin: str
     known_hosts: tuple[str, ...] | None = None
@@ -48,9 +49,7 @@ class SshOptions:
 
     def hide(self, text: str, login: Login) -> str:
         """`text` from a host, without the credentials that the host was given."""
-        for secret in filter(None, (login.password, self.sudo_password, self.secret)):
-            text = text.replace(secret, "********")
-        return text
+        return Masker(filter(None, (login.password, self.sudo_password, self.secret)))(text)
 
 
 def hops(text: str) -> tuple[Login, ...]:

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
 
 class SshPlugin:
+    """A connection plugin that reaches its host over SSH."""
+
     plugin_name: ClassVar[str]
     wants_name = True
 

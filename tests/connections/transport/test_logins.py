@@ -191,7 +191,9 @@ def test_the_defaults_have_limits_prefer_gcm_and_weaken_nothing(connect, sshd):
     assert "gcm" in connection.get_extra_info("send_cipher")
     assert options.keepalive_interval == 15
     assert options.kex_algs[0].startswith((b"mlkem", b"sntrup"))
-    assert set(options.kex_algs) == set(asyncssh.SSHClientConnectionOptions().kex_algs)
+    usual = asyncssh.SSHClientConnectionOptions()
+    for kind in ("kex_algs", "encryption_algs", "mac_algs"):
+        assert set(getattr(options, kind)) <= set(getattr(usual, kind))
 
 
 def test_an_old_device_needs_legacy_algorithms(connect, tmp_path):

@@ -11,7 +11,7 @@ def test_a_faulty_fleet_short_of_descriptors_ends_rightly_and_leaks_nothing(runn
     options = ["80", "--descriptors", "48", "--deadline", "7", "--runner", runner]
     done = subprocess.run(
         [sys.executable, "-W", "always::ResourceWarning", "-m", "benchmarks.soak", *options],
-        cwd=Path(__file__).parents[2],
+        cwd=Path(__file__).parents[3],
         capture_output=True,
         text=True,
     )

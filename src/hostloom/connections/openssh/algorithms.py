@@ -1,126 +1,104 @@
-"""Algorithms, keepalive and the like, as asyncssh options built once for each distinct choice."""
+"""Which algorithms are offered to a host, and in what order.
+
+The names are listed here because asyncssh has no public list of its own, and its notation can't
+combine our order, `legacy_algorithms` and a line of the SSH config.
+"""
 
 import fnmatch
 import functools
-import socket
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import asyncssh
-from asyncssh import encryption, kex, mac, public_key
 
-from hostloom.connections.openssh.config import HostConfig
 
-# The SSH config's lines that matter here, then whether legacy algorithms are on, then the agent.
-ClientSettings = tuple[tuple[tuple[str, tuple[str, ...]], ...], bool, str]
+class _Names(NamedTuple):
+    option: str  # asyncssh's
+    usual: str  # the best first
+    legacy: str
+    on_request: str = ""  # only if the SSH config names them
 
-_SWITCHES = {
-    "passwordauthentication": "password_auth",
-    "pubkeyauthentication": "public_key_auth",
-    "kbdinteractiveauthentication": "kbdint_auth",
+
+# OpenSSH's order of key exchanges, post-quantum first. GCM is the cheapest safe cipher.
+_KEY_EXCHANGES = _Names(
+    "kex_algs",
+    """mlkem768x25519-sha256 mlkem1024nistp384-sha384 mlkem768nistp256-sha256
+    sntrup761x25519-sha512 sntrup761x25519-sha512@openssh.com curve25519-sha256
+    curve25519-sha256@libssh.org ecdh-sha2-nistp256 curve448-sha512 ecdh-sha2-nistp384
+    ecdh-sha2-nistp521 ecdh-sha2-1.3.132.0.10 diffie-hellman-group-exchange-sha256
+    diffie-hellman-group14-sha256 diffie-hellman-group15-sha512 diffie-hellman-group16-sha512
+    diffie-hellman-group17-sha512 diffie-hellman-group18-sha512
+    diffie-hellman-group14-sha256@ssh.com diffie-hellman-group14-sha1""",
+    "diffie-hellman-group-exchange-sha1 diffie-hellman-group1-sha1",
+)
+_CIPHERS = _Names(
+    "encryption_algs",
+    """aes256-gcm@openssh.com aes128-gcm@openssh.com chacha20-poly1305@openssh.com aes256-ctr
+    aes192-ctr aes128-ctr""",
+    "aes256-cbc aes192-cbc aes128-cbc 3des-cbc",
+    "blowfish-cbc cast128-cbc arcfour256 arcfour128 arcfour",
+)
+_MACS = _Names(
+    "mac_algs",
+    """hmac-sha2-256-etm@openssh.com hmac-sha2-512-etm@openssh.com umac-64-etm@openssh.com
+    umac-128-etm@openssh.com hmac-sha1-etm@openssh.com umac-64@openssh.com umac-128@openssh.com
+    hmac-sha2-256 hmac-sha2-512 hmac-sha1 hmac-sha256-2@ssh.com hmac-sha256@ssh.com""",
+    """hmac-md5-etm@openssh.com hmac-sha1-96-etm@openssh.com hmac-md5-96-etm@openssh.com hmac-md5
+    hmac-sha2-256-96 hmac-sha2-512-96 hmac-sha1-96 hmac-md5-96""",
+)
+_KEY_TYPES = """ssh-ed25519 ecdsa-sha2-nistp256 rsa-sha2-512 rsa-sha2-256 ecdsa-sha2-nistp384
+    ecdsa-sha2-nistp521 ssh-ed448 sk-ssh-ed25519@openssh.com sk-ecdsa-sha2-nistp256@openssh.com"""
+_SIGNATURES = _Names(
+    "server_host_key_algs",
+    "".join(f"{name.partition('@')[0]}-cert-v01@openssh.com " for name in _KEY_TYPES.split())
+    + _KEY_TYPES,
+    "ssh-rsa ssh-dss",
+    "ssh-rsa-cert-v01@openssh.com ssh-dss-cert-v01@openssh.com",
+)
+_BY_KEYWORD = {
+    "kexalgorithms": _KEY_EXCHANGES,
+    "ciphers": _CIPHERS,
+    "macs": _MACS,
+    "hostkeyalgorithms": _SIGNATURES,
+    "pubkeyacceptedalgorithms": _SIGNATURES,
 }
-_KEYWORDS = {
-    *_SWITCHES,
-    *("ciphers", "kexalgorithms", "macs", "hostkeyalgorithms", "pubkeyacceptedalgorithms"),
-    *("pubkeyacceptedkeytypes", "preferredauthentications", "compression", "forwardagent"),
-    *("serveraliveinterval", "serveralivecountmax", "setenv", "sendenv", "bindaddress"),
-    "addressfamily",
-}
-
-
-@dataclass(frozen=True)
-class ClientOptions:
-    options: asyncssh.SSHClientConnectionOptions  # to be copied for each connection
-    key_algorithms: list[str]
-    certificate_algorithms: list[str]
-
-
-def client_settings(settings: HostConfig, legacy: bool, agent: str) -> ClientSettings:
-    lines = tuple((key, tuple(words)) for key, words in settings.items() if key in _KEYWORDS)
-    return lines, legacy, agent
 
 
 @functools.lru_cache(maxsize=256)
-def client_options(client_settings: ClientSettings) -> ClientOptions:
-    lines, legacy, agent = client_settings
-    said = {keyword: words[0] for keyword, words in lines}
+def algorithms(keyword: str, line: str, legacy: bool) -> tuple[str, ...]:
+    """What to offer, given the SSH config's `line` for `keyword`, which may be empty.
 
-    def choose(keyword: str, usual: Sequence[bytes], known: Sequence[bytes], *order: str) -> Any:
-        first, old = order
-        everything = [name.decode() for name in known]
-        chosen = [name.decode() for name in usual]
-        chosen = _fitting(chosen, first) + chosen + (_fitting(everything, old) if legacy else [])
-        if not (chosen := _edit(chosen, everything, said.get(keyword, "+"))):
-            raise ValueError(f"{keyword} in the SSH config leaves no algorithm that hostloom has")
-        return list(dict.fromkeys(chosen))
-
-    if "pubkeyacceptedkeytypes" in said:
-        said.setdefault("pubkeyacceptedalgorithms", said["pubkeyacceptedkeytypes"])
-    signatures = (
-        public_key.get_default_certificate_algs() + public_key.get_default_public_key_algs(),
-        public_key.get_certificate_algs() + public_key.get_public_key_algs(),
-        "ssh-ed25519*,ecdsa-sha2-nistp256*,rsa-sha2-512*",
-        "ssh-rsa,ssh-dss",
-    )
-    switches: dict[str, Any] = {name: said.get(key) != "no" for key, name in _SWITCHES.items()}
-    options = asyncssh.SSHClientConnectionOptions(
-        # Nothing here may read a file: keys, known_hosts and the config are loaded once, by us.
-        config=None,
-        client_keys=None,
-        known_hosts=([], [], []),
-        x509_trusted_certs=None,
-        x509_trusted_cert_paths=[],
-        gss_host=None,
-        login_timeout=0,
-        encoding=None,
-        utf8_decode_errors="replace",
-        # OpenSSH's order of key exchanges, post-quantum first. GCM is the cheapest safe cipher.
-        kex_algs=choose(
-            "kexalgorithms",
-            kex.get_default_kex_algs(),
-            kex.get_kex_algs(),
-            "mlkem768x25519*,mlkem*,sntrup*,curve25519*,ecdh-sha2-nistp256",
-            "diffie-hellman-*-sha1",
-        ),
-        encryption_algs=choose(
-            "ciphers",
-            encryption.get_default_encryption_algs(),
-            encryption.get_encryption_algs(),
-            "aes*-gcm@*",
-            "aes*-cbc,3des-cbc",
-        ),
-        mac_algs=choose(
-            "macs", mac.get_default_mac_algs(), mac.get_mac_algs(), "hmac-sha2-*-etm@*", "hmac-*"
-        ),
-        pubkey_signature_algs=choose("pubkeyacceptedalgorithms", *signatures),
-        compression_algs="zlib@openssh.com,none" if said.get("compression") == "yes" else (),
-        preferred_auth=said.get("preferredauthentications", ()),
-        keepalive_interval=said.get("serveraliveinterval", 15),
-        keepalive_count_max=int(said.get("serveralivecountmax", 4)) or 1,
-        agent_forwarding=agent if said.get("forwardagent") == "yes" else False,
-        env=dict(lines).get("setenv", ()),
-        send_env=dict(lines).get("sendenv", ()),
-        local_addr=(said["bindaddress"], 0) if "bindaddress" in said else None,
-        family={"inet": socket.AF_INET, "inet6": socket.AF_INET6}.get(
-            said.get("addressfamily", ""), 0
-        ),
-        **switches,
-    )
-    host_keys = choose("hostkeyalgorithms", *signatures)
-    certificates = [name for name in host_keys if "-cert" in name]
-    return ClientOptions(
-        options, [name for name in host_keys if name not in certificates], certificates
-    )
+    A line is a list of patterns, or `+`, `^` or `-` and a list. Unknown names are skipped.
+    """
+    names = _BY_KEYWORD[keyword]
+    usual = names.usual.split() + (names.legacy.split() if legacy else [])
+    known = " ".join(names[1:]).split()
+    named = [name for each in line.lstrip("+^-").split(",") for name in fnmatch.filter(known, each)]
+    chosen = {
+        "": usual,
+        "+": usual + named,
+        "^": named + usual,
+        "-": [name for name in usual if name not in named],
+    }.get(line[:1], named)
+    if not (offered := _installed(names.option, tuple(dict.fromkeys(chosen)))):
+        raise ValueError(f"{keyword} in the SSH config leaves no algorithm that hostloom has")
+    return offered
 
 
-def _fitting(names: list[str], patterns: str) -> list[str]:
-    return [name for pattern in patterns.split(",") for name in fnmatch.filter(names, pattern)]
+def _installed(option: str, names: tuple[str, ...]) -> tuple[str, ...]:
+    """Those that asyncssh has here. Some need libraries that it may not find."""
+    choice: dict[str, Any] = {option: names}
+    try:
+        asyncssh.SSHClientConnectionOptions(**READ_NO_FILES, **choice)
+    except ValueError:
+        half = len(names) // 2
+        return _installed(option, names[:half]) + _installed(option, names[half:]) if half else ()
+    return names
 
 
-def _edit(usual: list[str], known: list[str], line: str) -> list[str]:
-    """Apply a config line: a list, or `+`, `^` or `-` and a list. Unknown names are skipped."""
-    named = _fitting(known, line.lstrip("+^-"))
-    if line.startswith("-"):
-        return [name for name in usual if name not in named]
-    return {"+": usual + named, "^": named + usual}.get(line[:1], named)
+# Left to itself, asyncssh would read these for every connection.
+READ_NO_FILES: dict[str, Any] = {
+    "client_keys": None,
+    "x509_trusted_certs": None,
+    "x509_trusted_cert_paths": [],
+    "gss_host": None,
+}

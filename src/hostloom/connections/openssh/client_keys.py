@@ -1,17 +1,15 @@
-"""The keys offered to a host: files, each read once, and the agent's, through one client."""
+"""The user's keys that are offered to a host, in order. Each file is read once."""
 
-import asyncio
 import copy
 import os
 from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from typing import NamedTuple
 
 import asyncssh
 
 from hostloom.connections.openssh.file_cache import FileCache
 from hostloom.connections.openssh.target import KeyChoice
-from hostloom.connections.transport.shared import LoopResources
 
 _USUAL = ("id_ed25519", "id_ecdsa", "id_rsa")
 
@@ -38,38 +36,11 @@ _key_files = FileCache(_read)
 _certificates = FileCache(asyncssh.read_certificate)
 
 
-class _Agent(asyncssh.SSHAgentClient):
-    keys: Sequence[asyncssh.SSHKeyPair] = ()
-
-    async def sign(self, key_blob: bytes, data: bytes, flags: int = 0) -> bytes:
-        # A request cancelled halfway would leave its reply for the next host to read.
-        request = asyncio.ensure_future(super().sign(key_blob, data, flags))
-        request.add_done_callback(lambda done: done.cancelled() or done.exception())
-        return await asyncio.shield(request)
-
-
-async def _open_agent(path: str) -> _Agent:
-    agent = _Agent(path)
-    try:
-        agent.keys = await agent.get_keys()
-    except ValueError:
-        pass  # the socket of an agent that has ended: as OpenSSH does, go on without
-    except BaseException:
-        agent.close()
-        raise
-    return agent
-
-
-async def keys_to_offer(
-    identities: KeyChoice, resources: LoopResources, held: ExitStack
+def keys_to_offer(
+    identities: KeyChoice, agents: Sequence[asyncssh.SSHKeyPair]
 ) -> list[asyncssh.SSHKeyPair]:
-    """Named keys, then the agent's, then the usual files. The agent stays open while `held`."""
+    """Named keys, then those of the agent, then the usual files."""
     paths = identities.files
-    if paths == () and identities.only:
-        return []
-    agents: Sequence[asyncssh.SSHKeyPair] = ()
-    if socket := identities.agent:
-        agents = (await resources.share(socket, lambda: _open_agent(socket), held)).keys
     if paths is None:
         folder = os.path.expanduser("~/.ssh")
         paths = tuple(os.path.join(folder, name) for name in _USUAL)

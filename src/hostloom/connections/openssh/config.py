@@ -1,6 +1,9 @@
-"""An OpenSSH client config, parsed once and indexed so that a host reads only its own blocks."""
+"""An OpenSSH client config, parsed once and indexed so that a host reads only its own blocks.
 
-import difflib
+asyncssh has a parser too, but it reads the whole file again for each connection, and has no public
+way to ask what the file says of a host.
+"""
+
 import functools
 import getpass
 import glob
@@ -17,6 +20,7 @@ from dataclasses import dataclass, field
 from hostloom.connections.openssh.file_cache import FileCache, Stamp, read_lines, stamp
 from hostloom.connections.openssh.patterns import is_pattern, matcher
 from hostloom.connections.options import Login
+from hostloom.suggest import one_typo_apart
 
 _LINE = re.compile(r"(\w+)(?:(?:\s*=\s*|\s+)(.*))?", re.A)
 _TYPESET = re.compile("^[\u2018\u201c]|[\u201d\u200b]")
@@ -246,6 +250,8 @@ def _split(line: str, where: str) -> tuple[str, list[str]]:
                 words = shlex.split(" ".join(words))
             except ValueError:
                 raise ValueError(f"{where}: a quote is not closed") from None
+    if keyword == "pubkeyacceptedkeytypes":
+        keyword = "pubkeyacceptedalgorithms"
     if not words:
         raise ValueError(f"{where}: {keyword} needs a value")
     if keyword == "port" and not (words[0].isdecimal() and 0 < int(words[0]) < 2**16):
@@ -255,7 +261,7 @@ def _split(line: str, where: str) -> tuple[str, list[str]]:
 
 @functools.cache
 def _near_miss(keyword: str) -> str | None:
-    return next(iter(difflib.get_close_matches(keyword, _ROUTING, 1, 0.85)), None)
+    return next((each for each in _ROUTING if one_typo_apart(keyword, each)), None)
 
 
 _configs = FileCache(SshConfig)

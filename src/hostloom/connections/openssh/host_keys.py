@@ -4,12 +4,12 @@ import asyncio
 import base64
 import os
 import shlex
+from collections.abc import Sequence
 from contextlib import suppress
 
 import asyncssh
 
 from hostloom.connections.errors import HostKeyError
-from hostloom.connections.openssh.algorithms import ClientOptions
 from hostloom.connections.openssh.known_hosts import (
     HostKey,
     KnownHosts,
@@ -20,7 +20,7 @@ from hostloom.connections.openssh.target import HostKeyPolicy
 
 
 class HostKeyCheck:
-    """One host's check, over the handshakes that it takes.
+    """Checks one host's key against known_hosts.
 
     The usual case is settled during the first handshake. Otherwise that handshake fails, and
     `reconsider` does the slow work, off the loop, and says whether another is worth making.
@@ -42,13 +42,13 @@ class HostKeyCheck:
     def _keys(self, name: str) -> list[HostKey]:
         return [key for file in self._files for key in file.keys(name)]
 
-    def algorithms(self, client_options: ClientOptions) -> list[str]:
+    def algorithms(self, allowed: Sequence[str]) -> list[str]:
         """What to ask the host for: first the types of key that could be checked."""
         types = {key.type for name in self._names for key in self._keys(name)}
         if "ssh-rsa" in types:
             types |= {"rsa-sha2-512", "rsa-sha2-256"}
-        keys = sorted(client_options.key_algorithms, key=lambda name: name not in types)
-        return client_options.certificate_algorithms + keys if self._authorities else keys
+        usable = [name for name in allowed if self._authorities or "-cert" not in name]
+        return sorted(usable, key=lambda name: "-cert" not in name and name not in types)
 
     def revoked(self) -> list[asyncssh.SSHKey]:
         """For asyncssh, which alone sees the key inside a certificate."""
@@ -60,13 +60,13 @@ class HostKeyCheck:
         return keys
 
     def accepts(self, presented: asyncssh.SSHKey) -> bool:
-        self._presented, key = presented, _spelled(presented)
+        self._presented, key = presented, _as_text(presented)
         return not self._is_revoked(key) and any(
-            file.vouches(name, key) for name in self._names for file in self._files
+            file.has_key(name, key) for name in self._names for file in self._files
         )
 
     def accepts_authority(self, presented: asyncssh.SSHKey) -> bool:
-        return _spelled(presented) in self._authorities
+        return _as_text(presented) in self._authorities
 
     def _is_revoked(self, key: HostKey) -> bool:
         return any(key in file.revoked for file in self._files)
@@ -79,7 +79,7 @@ class HostKeyCheck:
                 raise self._refusal("the host's key can't be verified")
             self._authorities = []  # its certificate failed; its plain key may yet be known
             return
-        key = _spelled(presented)
+        key = _as_text(presented)
         if self._is_revoked(key):
             raise self._refusal("the host's key is marked @revoked in known_hosts")
         if not self._searched:
@@ -144,5 +144,5 @@ class HostKeyCheck:
         return error
 
 
-def _spelled(key: asyncssh.SSHKey) -> HostKey:
+def _as_text(key: asyncssh.SSHKey) -> HostKey:
     return HostKey(key.get_algorithm(), base64.b64encode(key.public_data).decode())

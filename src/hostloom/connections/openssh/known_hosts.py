@@ -1,6 +1,8 @@
 """One known_hosts file, indexed so that its length costs a connection nothing.
 
-Keys stay the base64 text they are in the file, which is all that comparing them needs.
+asyncssh's reader decodes every key, and hashes each host's name once for every hashed line, on the
+event loop. Here keys stay the base64 text that they are in the file, and a hashed line is found
+by its key.
 """
 
 import base64
@@ -14,7 +16,7 @@ from typing import NamedTuple
 from hostloom.connections.openssh.file_cache import FileCache, read_lines
 from hostloom.connections.openssh.patterns import is_pattern, matcher
 
-_QUICK_HASHES = 200  # what `vouches` may compute on the event loop
+_QUICK_HASHES = 200  # what `has_key` may compute on the event loop
 
 
 class HostKey(NamedTuple):
@@ -60,11 +62,11 @@ class KnownHosts:
     def authorities(self, name: str) -> list[HostKey]:
         return [key for fits, key in self._authorities if fits(name)]
 
-    def vouches(self, name: str, key: HostKey) -> bool:
+    def has_key(self, name: str, key: HostKey) -> bool:
         """Whether a line gives this host this key. Quick, so False may need a `search`."""
         hashed = self._hashed.get(key, ())
         return key in self.keys(name) or (
-            len(hashed) <= _QUICK_HASHES and any(_hides(each, name) for each in hashed)
+            len(hashed) <= _QUICK_HASHES and any(_hashes_to(each, name) for each in hashed)
         )
 
     def needs_search(self, name: str) -> bool:
@@ -74,14 +76,14 @@ class KnownHosts:
         """Try `name` against every hashed line. Slow: for a thread."""
         if self.needs_search(name):
             for key, hashed in self._hashed.items():
-                if any(_hides(each, name) for each in hashed):
+                if any(_hashes_to(each, name) for each in hashed):
                     self._plain.setdefault(name, []).append(key)
             self._searched.add(name)
 
 
 def _matcher(names: str) -> Callable[[str], object]:
     if names.startswith("|"):
-        return lambda name: _hides(names, name)
+        return lambda name: _hashes_to(names, name)
     return matcher(names.lower().split(","))
 
 
@@ -90,7 +92,7 @@ def _hash(name: str, salt: bytes) -> str:
     return f"|1|{base64.b64encode(salt).decode()}|{base64.b64encode(digest).decode()}"
 
 
-def _hides(hashed: str, name: str) -> bool:
+def _hashes_to(hashed: str, name: str) -> bool:
     with suppress(ValueError):
         return _hash(name, binascii.a2b_base64(hashed[3:31])) == hashed
     return False

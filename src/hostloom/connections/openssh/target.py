@@ -1,11 +1,10 @@
-"""From what the inventory says of a host, and the SSH config, to exactly how it is reached."""
+"""Exactly how a host is reached, worked out from the inventory and the SSH config."""
 
 import asyncio
 import os
 import re
 from dataclasses import dataclass, field, replace
 
-from hostloom.connections.openssh.algorithms import ClientSettings, client_settings
 from hostloom.connections.openssh.config import HostConfig, SshConfig, read_config
 from hostloom.connections.options import Login, SshOptions, hops
 
@@ -15,7 +14,7 @@ _MAX_HOPS = 8
 
 @dataclass(frozen=True, slots=True)
 class HostKeyPolicy:
-    """Which host keys are believed."""
+    """Which keys of a host are accepted."""
 
     name: str  # as known_hosts spells the host
     bare_name: str  # without the port; OpenSSH falls back on it
@@ -39,13 +38,16 @@ class KeyChoice:
 
 @dataclass(frozen=True, slots=True)
 class SshTarget:
+    """Everything that one login needs. Hosts whose jump hosts compare equal share one."""
+
     hostname: str
     port: int
     username: str
     password: str | None = field(repr=False)
     policy: HostKeyPolicy
     identities: KeyChoice
-    client_settings: ClientSettings
+    legacy_algorithms: bool
+    config: HostConfig = field(compare=False, repr=False)
     connect_timeout: float
     jump: "SshTarget | None"
     proxy_command: str | None
@@ -81,15 +83,15 @@ def _resolve(login: Login, options: SshOptions, config: SshConfig | None, depth:
     jump = None
     if chain:
         jump = _resolve(chain[-1], replace(options, jump=chain[:-1] or None), config, depth + 1)
-    identities = _identities(settings, options)
     return SshTarget(
         settings.hostname,
         settings.port,
         settings.username,
         login.password,
         _policy(settings, options),
-        identities,
-        client_settings(settings, options.legacy_algorithms, identities.agent),
+        _identities(settings, options),
+        options.legacy_algorithms,
+        settings,
         options.connect_timeout or _seconds(settings.word("connecttimeout")) or CONNECT_TIMEOUT,
         jump,
         proxy_command,

@@ -165,9 +165,9 @@ class Ssh(SshPlugin):
     ) -> CommandResult:
         from hostloom.connections.ssh.command import (
             WRONG_PASSWORD,
-            PasswordlessSudoSession,
-            Session,
-            SudoSession,
+            PasswordlessSudoCommand,
+            RemoteCommand,
+            SudoCommand,
         )
 
         check_timeout(timeout)
@@ -177,15 +177,15 @@ class Ssh(SshPlugin):
         data = input.encode() if isinstance(input, str) else bytes(input or b"")
         limit = transport.options.max_output
         if sudo is False:
-            session = Session(text, data, limit)
+            session = RemoteCommand(text, data, limit)
         elif password := transport.options.sudo_password or transport.login.password:
             # Once refused, it is not tried again: a few wrong tries lock the account.
             known_wrong = transport.wrong_sudo_password
-            session = SudoSession(text, data, limit, _sudo(sudo), None if known_wrong else password)
+            session = SudoCommand(text, data, limit, _sudo(sudo), None if known_wrong else password)
         else:
             # A list goes to sudo as it is, so that a sudoers rule for just that program applies.
             program = f"sh -c {shlex.quote(text)}" if isinstance(command, str) else text
-            session = PasswordlessSudoSession(f"{_sudo(sudo)} -n -- {program}", data, limit)
+            session = PasswordlessSudoCommand(f"{_sudo(sudo)} -n -- {program}", data, limit)
         await transport.use(session.run, timeout)
         stdout = session.stdout.decode(errors="replace")
         stderr = session.stderr.decode(errors="replace")

@@ -22,7 +22,7 @@ _SUDO_REFUSAL = re.compile(
 )
 
 
-class Session(asyncssh.SSHClientSession[bytes]):
+class RemoteCommand(asyncssh.SSHClientSession[bytes]):
     """Runs `command`, once. Afterwards it holds what the command gave."""
 
     def __init__(self, command: str, input: bytes, limit: int) -> None:
@@ -121,7 +121,7 @@ class Session(asyncssh.SSHClientSession[bytes]):
         self._over.set()
 
 
-class PasswordlessSudoSession(Session):
+class PasswordlessSudoCommand(RemoteCommand):
     """Runs a `sudo -n` command. Only its words tell sudo's status from the command's."""
 
     def _conclude(self) -> None:
@@ -131,7 +131,7 @@ class PasswordlessSudoSession(Session):
             self.refusal = needed if found[1] else _DENIED
 
 
-class SudoSession(Session):
+class SudoCommand(RemoteCommand):
     """Gives the password only when sudo asks, and the input only when the command has started.
 
     Sent blindly, the password would become the command's input wherever sudo needs none.

@@ -1,4 +1,4 @@
-"""One SSH connection, and all that must be let go when it ends."""
+"""One logged-in SSH connection, with what it holds until it ends."""
 
 import asyncio
 import time
@@ -19,11 +19,11 @@ MAX_CHANNELS = 5
 
 
 class NotSent(Exception):
-    """The host has heard nothing of the work. It has the reason, if a channel was asked for."""
+    """The work never reached the host, so it can be tried again. The argument says why."""
 
 
 class SshConnection:
-    """Used on its board's loop. `with link:` marks it as in use."""
+    """Used only on its event loop. `with connection:` marks it as in use."""
 
     ssh: asyncssh.SSHClientConnection
 
@@ -36,7 +36,7 @@ class SshConnection:
         self.working = 0  # those of the users that have, or are asking for, a channel
         self.idle_since = time.monotonic()
         self.pinned = False  # it has state on the host, so it isn't closed to make room
-        self._wired = False  # a transport exists, and will call `ended`
+        self._connected = False  # if so, asyncssh will call `ended`
         self._retired = False
         self._ended = asyncio.Event()
         resources.open.add(self)
@@ -73,7 +73,7 @@ class SshConnection:
 
     def close(self) -> None:
         self._retired = True
-        if not self._wired:
+        if not self._connected:
             self.ended()
             return
         for channel in self.commands:
@@ -85,11 +85,11 @@ class SshConnection:
             async with asyncio.timeout(GRACE):
                 await self._ended.wait()
 
-    def wire_made(self) -> None:
-        self._wired = True
+    def began(self, ssh: asyncssh.SSHClientConnection) -> None:
+        self.ssh, self._connected = ssh, True
 
     def ended(self) -> None:
-        self._retired, self._wired = True, False
+        self._retired, self._connected = True, False
         self.resources.open.discard(self)
         self.held.close()
         self._ended.set()

@@ -12,15 +12,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import asyncssh
-from asyncssh.saslprep import saslprep
 
 from hostloom.connections.errors import AuthenticationError, ConnectError
-from hostloom.connections.openssh.algorithms import client_options
 from hostloom.connections.openssh.client_keys import keys_to_offer
 from hostloom.connections.openssh.host_keys import HostKeyCheck
 from hostloom.connections.openssh.target import SshTarget
 from hostloom.connections.transport import descriptors
-from hostloom.connections.transport.batching import Wire
+from hostloom.connections.transport.agent import agent_keys
+from hostloom.connections.transport.asyncssh_options import connect_options, offered
 from hostloom.connections.transport.connection import SshConnection
 from hostloom.connections.transport.shared import LoopResources
 
@@ -30,7 +29,7 @@ _THROTTLED_HANDSHAKES = 8  # sshd begins to drop them at ten
 
 @dataclass
 class _Throttle:
-    """The handshakes with one endpoint, which go unlimited until it drops one."""
+    """Limits the handshakes with one address, once it has dropped one."""
 
     logins: int = 0
     slots: asyncio.Semaphore | None = None
@@ -41,9 +40,17 @@ class _Dropped(Exception):
 
 
 class _Client(asyncssh.SSHClient):
-    def __init__(self, check: HostKeyCheck) -> None:
-        self._check = check
+    """Answers asyncssh's questions during a login, and reports when the connection ends."""
+
+    def __init__(self, connection: SshConnection, check: HostKeyCheck) -> None:
+        self._connection, self._check = connection, check
         self.saw_key = False
+
+    def connection_made(self, conn: asyncssh.SSHClientConnection) -> None:
+        self._connection.began(conn)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._connection.resources.loop.call_soon(self._connection.ended)  # the socket closes first
 
     def validate_host_public_key(self, host: str, addr: str, port: int, key: Any) -> bool:
         self.saw_key = True
@@ -92,7 +99,8 @@ async def log_in(target: SshTarget) -> SshConnection:
 async def _attempt(
     target: SshTarget, check: HostKeyCheck, resources: LoopResources
 ) -> SshConnection:
-    connection, client = SshConnection(resources), _Client(check)
+    connection = SshConnection(resources)
+    client = _Client(connection, check)
     try:
         with connection, ExitStack() as agent:
             # Waiting for a jump host or a descriptor isn't the host's slowness.
@@ -100,18 +108,23 @@ async def _attempt(
             if jump is None:
                 await descriptors.take(connection)
                 connection.held.callback(descriptors.give_back, connection)
-            template = client_options(target.client_settings)
-            options: Any = copy.copy(template.options)
-            options.host, options.port = target.policy.bare_name, target.port
-            options.username, options.password = saslprep(target.username), target.password
-            options.server_host_key_algs = check.algorithms(template)
-            options.known_hosts = ([], [], check.revoked())
-            options.protocol_factory = lambda: client
+            options = connect_options(target) | {
+                "client_factory": lambda: client,
+                "server_host_key_algs": check.algorithms(offered(target, "hostkeyalgorithms")),
+                "known_hosts": ([], [], check.revoked()),
+            }
+            keys = []
             limit = asyncio.timeout(target.connect_timeout)
             try:
                 async with limit:
-                    options.client_keys = await keys_to_offer(target.identities, resources, agent)
-                    await _handshake(target, connection, jump, options)
+                    held = await agent_keys(target.identities.agent, resources, agent)
+                    keys = keys_to_offer(target.identities, held)
+                    options["client_keys"] = keys or None
+                    if jump is not None:
+                        options["tunnel"] = jump.ssh
+                    elif target.proxy_command:
+                        options["sock"] = _proxy(target.proxy_command, connection)
+                    await asyncssh.connect(target.hostname, target.port, **options)
             except asyncssh.HostKeyNotVerifiable:
                 raise
             except (OSError, UnicodeError, asyncssh.Error) as error:
@@ -121,7 +134,7 @@ async def _attempt(
                         f"the host did not {stage} within {target.connect_timeout:g} s "
                         "(connect_timeout)"
                     ) from None
-                raise _explain(error, target, client.saw_key, options) from None
+                raise _explain(error, target, client.saw_key, len(keys)) from None
     except BaseException:
         connection.close()
         raise
@@ -143,37 +156,8 @@ async def _jump_host(jump: SshTarget, connection: SshConnection) -> SshConnectio
         raise mine from None
 
 
-async def _handshake(
-    target: SshTarget, connection: SshConnection, jump: SshConnection | None, options: Any
-) -> None:
-    # asyncssh.connect would build the options anew, in a thread, for each host.
-    loop = connection.resources.loop
-    logged_in = options.waiter = loop.create_future()
-
-    def protocol() -> Any:
-        connection.ssh = asyncssh.SSHClientConnection(loop, options, wait="auth")
-        return Wire(connection.ssh, connection.wire_made, connection.ended)
-
-    try:
-        if jump is not None:
-            await jump.connection.create_connection(protocol, target.hostname, target.port)
-        elif target.proxy_command:
-            await loop.create_connection(protocol, sock=_proxy(target.proxy_command, connection))
-        else:
-            await loop.create_connection(
-                protocol,
-                target.hostname,
-                target.port,
-                family=options.family,
-                local_addr=options.local_addr,
-            )
-        await logged_in
-    finally:
-        if not logged_in.cancel() and not logged_in.cancelled():
-            logged_in.exception()
-
-
 def _proxy(command: str, connection: SshConnection) -> socket.socket:
+    """Start a ProxyCommand. asyncssh's own would get no shell, and would hear Ctrl-C."""
     ours, theirs = socket.socketpair()
     connection.held.callback(ours.close)
     with theirs:
@@ -190,11 +174,11 @@ def _proxy(command: str, connection: SshConnection) -> socket.socket:
     return ours
 
 
-def _explain(error: Exception, target: SshTarget, saw_key: bool, options: Any) -> Exception:
+def _explain(error: Exception, target: SshTarget, saw_key: bool, keys: int) -> Exception:
     """The error in words that are the same for every host that failed this way."""
     code = getattr(error, "errno", None)
     if isinstance(error, asyncssh.PermissionDenied) or "authentication fail" in str(error).lower():
-        return _refusal(len(options.client_keys), target.password is not None, error)
+        return _refusal(keys, target.password is not None, error)
     if isinstance(error, asyncssh.KeyExchangeFailed):
         return ConnectError(
             f"the host and hostloom agree on no algorithm ({error.reason.partition(',')[0]}); for "

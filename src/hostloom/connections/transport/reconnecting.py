@@ -1,4 +1,4 @@
-"""A host's connection over time: made again, between commands, whenever it has gone."""
+"""An SSH connection that reconnects between commands."""
 
 import asyncio
 import copy
@@ -26,7 +26,7 @@ _moving = threading.Lock()
 
 
 class Reconnecting:
-    """Its coroutines run on the loop that `loop` gives."""
+    """Logs in when first needed, and again if the connection has gone. Await it on `loop()`."""
 
     def __init__(self, login: Login, options: SshOptions, loop: asyncio.AbstractEventLoop) -> None:
         self.login, self.options = login, options
@@ -38,7 +38,7 @@ class Reconnecting:
         self._refused: ConnectError | None = None
 
     def loop(self, otherwise: Callable[[], asyncio.AbstractEventLoop]) -> asyncio.AbstractEventLoop:
-        """The loop that carries the connection. If that has stopped, the line moves."""
+        """The loop that carries the connection. If that has stopped, `otherwise()` takes over."""
         if not self._loop.is_running():
             with _moving:
                 if not self._loop.is_running():
@@ -91,20 +91,21 @@ class Reconnecting:
 
     async def aclose(self) -> None:
         self._closed = True
-        await self._ahang_up()
+        await self.ahang_up()
 
     def close(self) -> None:
         self._closed = True
         self.hang_up()
 
     def hang_up(self) -> None:
-        """From any thread. Waits for the socket to close, unless that needs this very thread."""
+        """`ahang_up` from any thread. On the loop's own, it doesn't wait for the socket."""
         if self._connection is not None and self._loop.is_running() and not is_current(self._loop):
             with suppress(RuntimeError, ConnectionLostError):  # the loop ended, and closed it
-                wait_on(self._loop, self._ahang_up, is_checkpoint=False)
+                wait_on(self._loop, self.ahang_up, is_checkpoint=False)
         self._drop()
 
-    async def _ahang_up(self) -> None:
+    async def ahang_up(self) -> None:
+        """Disconnect. Unlike after `close`, the next command logs in again."""
         connection, self._connection = self._connection, None
         if connection is not None:
             connection.close()

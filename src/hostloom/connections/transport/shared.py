@@ -1,4 +1,4 @@
-"""What the connections of one event loop have in common."""
+"""What the connections of one event loop share: jump hosts, agents and limits."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable, Coroutine, Hashable

@@ -1,0 +1,46 @@
+"""A target's settings, as the arguments of `asyncssh.connect`."""
+
+import socket
+from typing import Any
+
+from hostloom.connections.openssh.algorithms import READ_NO_FILES, algorithms
+from hostloom.connections.openssh.target import SshTarget
+
+_FAMILIES = {"inet": socket.AF_INET, "inet6": socket.AF_INET6}
+
+
+def offered(target: SshTarget, keyword: str) -> tuple[str, ...]:
+    """The algorithms to offer for a keyword of the SSH config."""
+    return algorithms(keyword, target.config.word(keyword), target.legacy_algorithms)
+
+
+def connect_options(target: SshTarget) -> dict[str, Any]:
+    """All but the route, the host's key and the user's keys."""
+    config = target.config
+    return {
+        **READ_NO_FILES,
+        "config": None,
+        "username": target.username,
+        "password": target.password,
+        "host_key_alias": target.policy.bare_name,
+        "login_timeout": 0,
+        "encoding": None,
+        "utf8_decode_errors": "replace",
+        "kex_algs": offered(target, "kexalgorithms"),
+        "encryption_algs": offered(target, "ciphers"),
+        "mac_algs": offered(target, "macs"),
+        "pubkey_signature_algs": offered(target, "pubkeyacceptedalgorithms"),
+        "compression_algs": "zlib@openssh.com,none" if config.flag("compression") else (),
+        "preferred_auth": config.word("preferredauthentications") or (),
+        "password_auth": config.word("passwordauthentication") != "no",
+        "public_key_auth": config.word("pubkeyauthentication") != "no",
+        "kbdint_auth": config.word("kbdinteractiveauthentication") != "no",
+        "keepalive_interval": config.word("serveraliveinterval", "15"),
+        "keepalive_count_max": int(config.word("serveralivecountmax", "4")) or 1,
+        "agent_path": None,
+        "agent_forwarding": config.flag("forwardagent") and target.identities.agent,
+        "env": config.get("setenv", ()),
+        "send_env": config.get("sendenv", ()),
+        "local_addr": (config.word("bindaddress"), 0) if "bindaddress" in config else None,
+        "family": _FAMILIES.get(config.word("addressfamily"), socket.AF_UNSPEC),
+    }

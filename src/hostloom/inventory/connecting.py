@@ -119,7 +119,7 @@ class Connecting:
         if errors:
             raise errors[0]
 
-    def _discard_connections(self) -> None:
+    def discard_connections(self) -> None:
         """Forget those that a thread can use, and close them without waiting."""
         for connection, plugin in self.connections.copy().items():
             if "sync" in _capabilities(connection, plugin):

@@ -1,17 +1,24 @@
 """The errors that a job raises, or records for a host."""
 
 from collections.abc import Iterable
+from typing import Literal
+
+# "needs_hosts": it has no fleet, and lacks what hosts could give.
+# "needs_mode": it has changes, and was given neither `DryRun` nor `Apply`.
+RefusalKind = Literal["needs_hosts", "needs_mode"]
 
 
 class JobRefusedError(ValueError):
     """The job was refused before anything ran. `problems` has a line for each reason."""
 
-    def __init__(self, problems: Iterable[str]) -> None:
+    def __init__(self, problems: Iterable[str], kinds: Iterable[RefusalKind] = ()) -> None:
         self.problems = list(problems)
+        self.kinds = frozenset(kinds)  # for a caller that has advice of its own to give
         super().__init__(self.problems)
 
     def __str__(self) -> str:
-        return "\n".join(self.problems)
+        advice = "pass changes=DryRun() to see the changes, or Apply() to make them"
+        return "\n".join([*self.problems, advice] if "needs_mode" in self.kinds else self.problems)
 
 
 class JournalError(ValueError):

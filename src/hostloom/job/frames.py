@@ -1,20 +1,8 @@
 """Tracebacks that show the user's code and nothing of hostloom's or of a library's."""
 
-import os
-import sysconfig
 import traceback
 
-_NOT_THE_USERS = (
-    os.path.dirname(os.path.dirname(__file__)) + os.sep,
-    *(sysconfig.get_path(kind) + os.sep for kind in ("stdlib", "purelib", "platlib")),
-    "<frozen ",
-    "<hostloom",
-)
-
-
-def is_users(filename: str) -> bool:
-    """Whether a source file is neither hostloom's, Python's nor an installed package's."""
-    return not filename.startswith(_NOT_THE_USERS)
+from hostloom.usercode import is_users_file
 
 
 def error_text(error: BaseException) -> str:
@@ -25,7 +13,9 @@ def error_text(error: BaseException) -> str:
 def users_locals(error: BaseException) -> list[object]:
     """What the user's functions held when the error passed through them."""
     frames = (frame for frame, _ in traceback.walk_tb(error.__traceback__))
-    return [held for f in frames if is_users(f.f_code.co_filename) for held in f.f_locals.values()]
+    return [
+        held for f in frames if is_users_file(f.f_code.co_filename) for held in f.f_locals.values()
+    ]
 
 
 def user_traceback(error: BaseException) -> str:
@@ -34,7 +24,7 @@ def user_traceback(error: BaseException) -> str:
     part: traceback.TracebackException | None = whole
     shown = whole
     while part is not None:
-        part.stack[:] = [frame for frame in part.stack if is_users(frame.filename)]
+        part.stack[:] = [frame for frame in part.stack if is_users_file(frame.filename)]
         if part.stack:
             shown = part
         part = part.__cause__ or part.__context__

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import weakref
 from collections.abc import Callable, Mapping, Sequence
+from inspect import unwrap
 from types import ModuleType
 from typing import Any, TypedDict, TypeVar, Unpack
 
@@ -12,24 +13,26 @@ from hostloom.fleet import AsyncioRunner, Fleet, RunOptions, ThreadedRunner
 from hostloom.fleet.run import driving
 from hostloom.fleet.streaming.handles import AsyncRunHandle, AsyncRunStream, RunHandle, RunStream
 from hostloom.graph import Builder
+from hostloom.graph.build.graph import Graph
 from hostloom.graph.draw.drawing import Drawing
 from hostloom.inventory import Host, Hosts, Inventory
+from hostloom.inventory.host import secret_values_of
+from hostloom.job.changes.checks import check_changes
 from hostloom.job.changes.rollout import Apply, DryRun
 from hostloom.job.errors import JobRefusedError
 from hostloom.job.planning.picture import draw
+from hostloom.job.planning.plan import JobPlan
 from hostloom.job.planning.preflight import (
-    JobPlan,
-    check_changes,
     check_connections,
     check_runner,
     make_plan,
 )
 from hostloom.job.planning.problems import Problems
-from hostloom.job.planning.roles import awaits
+from hostloom.job.planning.roles import awaits, is_plain
 from hostloom.job.planning.variants import Variants
 from hostloom.job.result import JobResult
 from hostloom.job.run import JobRun
-from hostloom.job.secrets import Secrets, given_secrets, secrets_in
+from hostloom.secrets import Masker, given_secrets, secrets_in
 from hostloom.suggest import did_you_mean
 
 S = TypeVar("S")
@@ -67,12 +70,16 @@ class Job:
 
         Without `changes`, a job that has some is checked as a dry run.
         """
-        request["changes"] = request.get("changes") or DryRun()
         try:
-            self._check(self._fleet_for("run"), outputs, request)
+            self.check(outputs, **request)
         except JobRefusedError as refusal:
             return refusal.problems
         return []
+
+    def check(self, outputs: Outputs = None, **request: Unpack[JobRequest]) -> JobPlan:
+        """`validate`, but it raises `JobRefusedError`, or else gives the request's plan."""
+        request["changes"] = request.get("changes") or DryRun()
+        return self._check(self._fleet_for("run"), outputs, request)
 
     def execute(self, outputs: Outputs = None, **request: Unpack[JobRequest]) -> JobResult:
         """Run to the end. A shared node's error is raised, with the result so far as `.result`."""
@@ -123,6 +130,16 @@ class Job:
         """Whether some node is `async def`, so that the fleet needs `AsyncioRunner`."""
         return any(awaits(node) for graph in self._graphs() for node in graph.nodes.values())
 
+    @property
+    def is_plain(self) -> bool:
+        """Whether a driver could run it: it has no fleet, and no node that only a job can run."""
+        return self.fleet is None and all(map(is_plain, self._graphs()[0].nodes.values()))
+
+    @property
+    def names(self) -> frozenset[str]:
+        """The name of every node and input."""
+        return frozenset(name for graph in self._graphs() for name in graph.names())
+
     def type_of(self, name: str) -> object:
         """The annotation of a node or an input."""
         graphs = self._graphs()
@@ -132,7 +149,7 @@ class Job:
             raise ValueError(f"the job has no input or node {name!r}{did_you_mean(name, types)}")
         return types[name]
 
-    def drawing(self, outputs: Outputs = None, **request: Unpack[JobRequest]) -> Drawing:
+    def plan(self, outputs: Outputs = None, **request: Unpack[JobRequest]) -> JobPlan:
         """The nodes that the request needs, with their scopes and stages. Inputs may be missing."""
         problems = Problems()
         hosts = self._hosts() or [Host("")]  # a stand-in shows what would run per host
@@ -140,12 +157,16 @@ class Job:
         plan = make_plan(self._variants, hosts, outputs, inputs, overrides, problems)
         if plan is None or len(plan.outputs) < len(set(outputs or ())):
             raise JobRefusedError(problems.lines())
-        return draw(plan)
+        return plan
+
+    def drawing(self, outputs: Outputs = None, **request: Unpack[JobRequest]) -> Drawing:
+        """`plan`, as a drawing."""
+        return draw(self.plan(outputs, **request))
 
     def _hosts(self) -> list[Host]:
         return [] if self.fleet is None else list(self.fleet.inventory.hosts.values())
 
-    def _graphs(self) -> list[Any]:
+    def _graphs(self) -> list[Graph]:
         return [variant.graph for variant in self._variants.sort(self._hosts(), Problems())[0]]
 
     def _fleet_for(self, entry_point: str) -> Fleet:
@@ -164,12 +185,11 @@ class Job:
     ) -> JobRun:
         driving.require(fleet.runner, entry_point)
         options = driving.options_of(fleet.runner, request.get("run_options"))
-        plan, mask = self._check(fleet, outputs, request)
+        plan = self._check(fleet, outputs, request)
+        mask = _masker_for(plan)
         return JobRun(plan, fleet, _on_loop(fleet.runner), options, request.get("changes"), mask)
 
-    def _check(
-        self, fleet: Fleet, outputs: Outputs, request: JobRequest
-    ) -> tuple[JobPlan, Secrets]:
+    def _check(self, fleet: Fleet, outputs: Outputs, request: JobRequest) -> JobPlan:
         for keyword in request.keys() - JobRequest.__optional_keys__:
             hint = did_you_mean(keyword, JobRequest.__optional_keys__)
             raise TypeError(f"a job takes no argument {keyword!r}{hint}")
@@ -181,28 +201,24 @@ class Job:
             raise JobRefusedError(["no host is selected: check the inventory and the filters"])
         inputs, overrides = request.get("inputs"), request.get("overrides")
         plan = make_plan(self._variants, hosts, outputs, inputs, overrides, problems)
-        mask = Secrets(hosts)
         if plan is not None:
-            mask.add(given_secrets(plan.given))
-            origins = {node.origin for nodes in plan.needs.nodes.values() for node in nodes}
-            defaults = ("__defaults__", "__kwdefaults__")
-            mask.add(secrets_in([getattr(one, kind, None) for one in origins for kind in defaults]))
-            mask.add({text for texts in plan.host_inputs.secrets.values() for text in texts})
             check_runner(plan, runner, _on_loop(runner), problems)
             check_connections(plan, _on_loop(runner), problems)
-            check_changes(plan, changes, problems)
-        if isinstance(changes, Apply):
-            if fleet.data.dry_run:
-                problems.add("Apply is refused on a fleet whose dry_run is set")
-            if getattr(runner, "remote", False):
-                problems.add(
-                    f"Apply runs on one machine, and is refused on {type(runner).__name__}"
-                )
-            elif not (driving.supports(runner, "stream") or driving.supports(runner, "astream")):
-                problems.add(f"Apply needs a runner that can stream: {type(runner).__name__} can't")
+            check_changes(plan, fleet, changes, problems)
         if plan is None or problems:
-            raise JobRefusedError(problems.lines())
-        return plan, mask
+            raise problems.refusal()
+        return plan
+
+
+def _masker_for(plan: JobPlan) -> Masker:
+    """It knows the secrets of the hosts, the inputs and the nodes' defaults."""
+    mask = Masker(given_secrets(plan.given))
+    functions = {unwrap(node.origin) for nodes in plan.needs.nodes.values() for node in nodes}
+    defaults = ("__defaults__", "__kwdefaults__")
+    mask.update(secrets_in([getattr(one, kind, None) for one in functions for kind in defaults]))
+    mask.update({text for texts in plan.host_inputs.secrets.values() for text in texts})
+    mask.update_later(lambda: secret_values_of(plan.hosts))
+    return mask
 
 
 def _releasing(stream: S, run: JobRun) -> S:

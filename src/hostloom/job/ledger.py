@@ -16,18 +16,18 @@ from hostloom.job.errors import EarlierRunError, UndoError
 from hostloom.job.events import HostOutcome
 from hostloom.job.frames import error_text
 from hostloom.job.planning.picture import draw
-from hostloom.job.planning.preflight import JobPlan
+from hostloom.job.planning.plan import JobPlan
 from hostloom.job.planning.roles import change_of
 from hostloom.job.result import ChangeState, Failure, Finding, JobResult, Span, Status, Wave
 from hostloom.job.running.host_run import StageOutcome
 from hostloom.job.running.steps import reason_of
-from hostloom.job.secrets import Secrets
+from hostloom.secrets import Masker
 
 
 class Ledger:
     """Hosts are settled from many threads at once, but each host by one thread at a time."""
 
-    def __init__(self, plan: JobPlan, mask: Secrets, applier: Applier | None) -> None:
+    def __init__(self, plan: JobPlan, mask: Masker, applier: Applier | None) -> None:
         self.started, self.began = datetime.now(UTC), monotonic()
         self.shared = plan.given
         self.values = plan.host_inputs.values  # by host
@@ -182,7 +182,7 @@ class Ledger:
         return self.states.get(name, {}).get(change) or self._applier.recorder.state(name, change)
 
     def _settle_notes(self, name: str | None, trace: StageOutcome) -> None:
-        self._mask.add(trace.secrets)
+        self._mask.update(trace.secrets)
         for node, reason in trace.findings:
             finding = Finding(node, name, reason and self._mask(reason))
             self.findings.setdefault(name, []).append(finding)

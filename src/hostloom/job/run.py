@@ -33,14 +33,14 @@ from hostloom.job.changes.waves import Waves
 from hostloom.job.events import WaveEnded, WaveStarted
 from hostloom.job.journal.recorder import Recorder
 from hostloom.job.ledger import Ledger
-from hostloom.job.planning.preflight import JobPlan
+from hostloom.job.planning.plan import JobPlan
 from hostloom.job.planning.roles import awaits, gathered_name
 from hostloom.job.planning.stage_plan import StagePlan, host_plans, shared_plans
 from hostloom.job.result import JobResult, Wave
 from hostloom.job.running.stage_run import StageRun
 from hostloom.job.running.stage_task import AsyncStageTask, StageTask
 from hostloom.job.running.threads import Threads
-from hostloom.job.secrets import Secrets
+from hostloom.secrets import Masker
 
 _TIMED_OUT = "the job passed its timeout"
 
@@ -55,7 +55,7 @@ class JobRun:
         on_loop: bool,
         options: RunOptions,
         changes: DryRun | Apply | None,
-        mask: Secrets,
+        mask: Masker,
     ) -> None:
         self.result: JobResult | None = None
         self._plan = plan

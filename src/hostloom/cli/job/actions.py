@@ -23,7 +23,6 @@ from hostloom.fleet import RunnerCapabilityError
 from hostloom.graph import Builder, DiskCache
 from hostloom.job import DryRun, Job
 from hostloom.job.job import JobRequest, Outputs
-from hostloom.job.planning.preflight import HOW_TO_CHANGE
 from hostloom.job.run import JobRun
 from hostloom.report.text import count
 
@@ -87,7 +86,11 @@ def _start(job: Job, outputs: Outputs, request: JobRequest) -> JobRun:
         run = job.start(outputs, **request)
     except (ValueError, RunnerCapabilityError) as error:
         how = "pass --dry-run to see it, or --apply to make it"
-        raise Refusal(str(error).replace(HOW_TO_CHANGE, how)) from None
+        raise Refusal(
+            str(error).replace(
+                "pass changes=DryRun() to see the changes, or Apply() to make them", how
+            )
+        ) from None
     if run.journal is not None:
         say(f"Journal: {run.journal}")
     return run

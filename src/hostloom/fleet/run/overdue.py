@@ -13,4 +13,4 @@ def start_afresh(selected: Iterable[Host]) -> None:
     for host in selected if hosts else ():
         if host in hosts:
             hosts.discard(host)
-            host._discard_connections()
+            host.discard_connections()

@@ -18,7 +18,7 @@ class Plan:
     def __init__(self, request: Request, steps: Sequence[Step]) -> None:
         self.request = request
         recipe = request.recipe
-        self.watched = bool(recipe.hooks) or recipe.cache is not None
+        self.watched = bool(recipe.hooks) or recipe.cache is not None  # it needs `RunEvents`
         self.steps = steps
         self._loop = Loop(steps, request.outputs)
         self.dies = self._loop.dies

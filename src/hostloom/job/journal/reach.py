@@ -12,7 +12,7 @@ from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 from hostloom.graph.caching.bytecode import Use, scan
-from hostloom.job.frames import is_users
+from hostloom.usercode import is_users_file
 
 Scope = dict[str, Any]
 
@@ -45,7 +45,8 @@ def reach(*roots: object, methods: bool = True) -> dict[FunctionType, list[Refer
             waiting.append(getattr(part, "__dict__", {}).get("__wrapped__"))
             waiting.append(part.__func__ if isinstance(part, classmethod | staticmethod) else None)
             if isinstance(part, FunctionType) and (
-                is_users(part.__code__.co_filename) or _package(part) in packages - {"hostloom"}
+                is_users_file(part.__code__.co_filename)
+                or _package(part) in packages - {"hostloom"}
             ):
                 found[part] = list(_references(part))
                 waiting += (reference.value for reference in found[part])
@@ -54,7 +55,7 @@ def reach(*roots: object, methods: bool = True) -> dict[FunctionType, list[Refer
 
 def is_users_module(module: object) -> bool:
     file = getattr(module, "__file__", None) if isinstance(module, ModuleType) else None
-    return bool(file and is_users(file))
+    return bool(file and is_users_file(file))
 
 
 def _package(function: object) -> str:
@@ -85,7 +86,7 @@ def _imported(use: Use, names: Scope) -> ModuleType | None:
     with suppress(Exception):  # as it will fail in the function, which says so better
         name = resolve_name(use.name, names.get("__package__"))
         top = find_spec(name.partition(".")[0])
-        if top is not None and is_users(top.origin or ""):
+        if top is not None and is_users_file(top.origin or ""):
             module = importlib.import_module(use.loads or name)
             if use.attributes and hasattr(module, "__path__"):
                 __import__(name, fromlist=use.attributes[:1])

@@ -18,18 +18,18 @@ from hostloom.job.journal.file import JournalFile
 from hostloom.job.journal.history import History, Record
 from hostloom.job.journal.source import Sources
 from hostloom.job.journal.values import Codec, NotRecordedError
-from hostloom.job.planning.preflight import JobPlan
+from hostloom.job.planning.plan import JobPlan
 from hostloom.job.planning.problems import Problems
 from hostloom.job.planning.roles import UNDO, change_of, gathers
 from hostloom.job.result import ChangeState
 from hostloom.job.running.host_run import HostRun
-from hostloom.job.secrets import Secrets, given_secrets
+from hostloom.secrets import Masker, given_secrets
 
 
 class Recorder:
     """Without a journal, it has an empty history and writes nothing."""
 
-    def __init__(self, plan: JobPlan, apply: Apply, mask: Secrets) -> None:
+    def __init__(self, plan: JobPlan, apply: Apply, mask: Masker) -> None:
         self.history = History(())
         self.path = None if apply.journal is None or not plan.changes else Path(apply.journal)
         self.redo = frozenset(apply.redo)
@@ -89,7 +89,7 @@ class Recorder:
             return None
         if "error" in data:
             visit.note_secrets(*users_locals(data["error"]))
-            self._mask.add(visit.secrets)
+            self._mask.update(visit.secrets)
             data["error"] = self._mask(error_text(data["error"]))
         return self._file.write(Entry(event, change, visit.name, data))
 
@@ -129,7 +129,7 @@ class Recorder:
 
     def _codec(self, visit: HostRun, value: object = None) -> Codec:
         visit.note_secrets(value)
-        self._mask.add(visit.secrets)
+        self._mask.update(visit.secrets)
         own = self._plan.host_inputs.secrets.get(visit.name or "", ())
         secrets = [*visit.credentials, *own, *self._secrets]
         return Codec(self.history.job["salt"], secrets, self._mask)

@@ -17,10 +17,10 @@ from functools import cache, partial
 from importlib.util import resolve_name
 
 from hostloom.graph.node import Node
-from hostloom.job.frames import is_users
 from hostloom.job.journal.digests import canonical
 from hostloom.job.journal.reach import Scope, is_users_module, reach
 from hostloom.job.planning.roles import change_of
+from hostloom.usercode import is_users_file
 
 _MUTATORS = {"add", "append", "extend", "insert", "pop", "remove", "setdefault", "sort", "update"}
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
@@ -49,7 +49,7 @@ class Sources:
                 constants = [item for item in code.co_consts if not inspect.iscode(item)]
                 texts.add(canonical([code.co_code, code.co_names, constants]))
             for scope, name, value in references:
-                if scope is not None and is_users(scope.get("__file__") or ""):
+                if scope is not None and is_users_file(scope.get("__file__") or ""):
                     names.append((name, scope))
                 elif scope is None and isinstance(value, str | int | float | tuple | frozenset):
                     texts.add(f"{name} = {canonical(value)}")

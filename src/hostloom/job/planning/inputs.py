@@ -15,7 +15,7 @@ from hostloom.job.planning.convert import Converter, is_immutable
 from hostloom.job.planning.problems import Problems
 from hostloom.job.planning.roles import gathers, resource_of
 from hostloom.job.planning.variants import Variant
-from hostloom.job.secrets import secrets_in
+from hostloom.secrets import secrets_in
 from hostloom.suggest import did_you_mean, one_typo_apart
 
 _MISSING: Any = object()
@@ -109,6 +109,7 @@ class InputReader:
             self._read_hosts(variant, from_hosts, keys)
             return
         for needed in filter(lambda needed: needed.required, from_hosts):
+            self._problems.kinds.add("needs_hosts")
             if needed.is_resource:
                 kind = type_name(needed.declared)
                 self._problems.add(f"{needed.missing()}: a {kind} needs hosts, and there are none")

@@ -2,7 +2,7 @@
 
 from hostloom.graph.draw.drawing import Arrow, Box, Drawing
 from hostloom.graph.types.forms import type_name
-from hostloom.job.planning.preflight import JobPlan
+from hostloom.job.planning.plan import JobPlan
 from hostloom.job.planning.roles import change_of, gathers, is_verdict
 
 

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cache, partial
 from typing import Any
 
 from hostloom.graph.build.graph import Graph
@@ -12,59 +10,16 @@ from hostloom.graph.types.annotations import Unresolved
 from hostloom.graph.types.forms import type_name
 from hostloom.inventory import Host, PluginNotRegistered
 from hostloom.inventory.plugins.connections import connection_plugin
-from hostloom.job.changes.rollout import Apply, DryRun
 from hostloom.job.planning.convert import UNRESOLVED
-from hostloom.job.planning.inputs import HostInputs, InputReader
+from hostloom.job.planning.inputs import InputReader
 from hostloom.job.planning.misuse import check_misuse
-from hostloom.job.planning.needs import Needs, find_needs
+from hostloom.job.planning.needs import find_needs
+from hostloom.job.planning.plan import JobPlan
 from hostloom.job.planning.problems import Problems
-from hostloom.job.planning.roles import awaits, change_of, is_verdict, resource_of
-from hostloom.job.planning.stages import Stages, check_canaries, find_stages
+from hostloom.job.planning.roles import awaits, change_of, resource_of
+from hostloom.job.planning.stages import find_stages
 from hostloom.job.planning.variants import Variant, Variants
 from hostloom.suggest import did_you_mean
-
-HOW_TO_CHANGE = "pass changes=DryRun() to see it, or Apply() to make it"
-
-
-@dataclass
-class JobPlan:
-    """What a request needs, where each node runs, and each host's converted inputs."""
-
-    variants: Variants
-    hosts: Sequence[Host]
-    outputs: list[str]
-    inputs: Mapping[str, object]
-    overrides: Mapping[str, object]
-    needs: Needs
-    stages: Stages
-    host_inputs: HostInputs
-
-    @property
-    def changes(self) -> list[str]:
-        return [name for name, node in self.stages.nodes.items() if change_of(node)]
-
-    @property
-    def verdicts(self) -> list[str]:
-        """Those that run, and those that are overridden and would have run or been read."""
-        graphs = [variant.graph for variant in self.needs.nodes]
-        forced = [
-            name
-            for name in self.overrides
-            if any(name in graph.nodes and is_verdict(graph.nodes[name]) for graph in graphs)
-            if self.needs.behind or name in self.outputs
-        ]
-        return [name for name, node in self.stages.nodes.items() if is_verdict(node)] + forced
-
-    @property
-    def given(self) -> dict[str, object]:
-        """The values that every host and every shared node starts with."""
-        graphs = [variant.graph for variant in self.needs.nodes]
-        config = self.variants.recipe.config
-        return {
-            **{name: config[name] for name in config if any(name in g.inputs for g in graphs)},
-            **self.inputs,
-            **self.overrides,
-        }
 
 
 def make_plan(
@@ -128,43 +83,22 @@ def check_connections(plan: JobPlan, on_loop: bool, problems: Problems) -> None:
                 continue
             if not on_loop and "sync" not in capabilities:
                 problems.about_node(node, f"{node.name}: the plugin {name!r} needs AsyncioRunner")
-            if hasattr(plugin, "check_extras"):
-                _check_extras(name, plugin.check_extras, variant.hosts, problems)
+            for field in ("extras", "platform"):
+                if check := getattr(plugin, f"check_{field}", None):
+                    _check_parameter(name, field, check, variant.hosts, problems)
 
 
-def _check_extras(
-    plugin: str, check: Callable[[Any], None], hosts: Sequence[Host], problems: Problems
+def _check_parameter(
+    plugin: str, field: str, check: Callable[[Any], None], hosts: Sequence[Host], problems: Problems
 ) -> None:
-    accepted = None  # neighbours mostly have the same
+    accepted: object = object()  # neighbours mostly have the same
     for host in hosts:
-        if (extras := host.get_connection_parameters(plugin).extras) != accepted:
+        if (value := getattr(host.get_connection_parameters(plugin), field)) != accepted:
             try:
-                check(extras)
-                accepted = extras
+                check(value)
+                accepted = value
             except ValueError as error:
-                problems.about_host(host, str(error), "extras", plugin)
-
-
-def check_changes(plan: JobPlan, changes: DryRun | Apply | None, problems: Problems) -> None:
-    if changes is None:
-        for name in plan.changes:
-            problems.about_node(plan.stages.nodes[name], f"{name!r} is a change: {HOW_TO_CHANGE}")
-    if not isinstance(changes, Apply):
-        return
-    if changes.sizes(len(plan.hosts))[0] < len(plan.hosts):
-        check_canaries(plan.needs, plan.stages, problems)
-    known = {host.name for host in plan.hosts} | set(plan.changes) - plan.stages.per_host
-    for name in set(changes.redo) - known:
-        problems.add(f"redo: {name!r} is not a selected host{did_you_mean(name, known)}")
-    key, unset = changes.one_per, object()
-    hint_among = cache(partial(did_you_mean, str(key)))
-    for host in plan.hosts if key is not None else ():
-        value = host.value_of(str(key), unset)
-        if value is unset:
-            hint = hint_among(frozenset(map(str, host))) or " (null, on a host that stands alone)"
-            problems.about_host(host, f"one_per: {key!r} is not set{hint}")
-        elif isinstance(value, Mapping | list | set | tuple):
-            problems.about_host(host, f"one_per: {key!r} must be one value, not several", key)
+                problems.about_host(host, str(error), field, plugin)
 
 
 def _ends(graphs: Sequence[Graph]) -> list[str]:

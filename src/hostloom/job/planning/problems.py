@@ -1,13 +1,17 @@
 """The pre-flight's complaints, grouped so that a thousand hosts with one mistake make one line."""
 
+import inspect
+
 from hostloom.graph.node import Node
 from hostloom.inventory import Host
+from hostloom.job.errors import JobRefusedError, RefusalKind
 
 _HOSTS_NAMED = 20
 
 
 class Problems:
     def __init__(self) -> None:
+        self.kinds: set[RefusalKind] = set()
         self._lines: set[str] = set()
         self._hosts: dict[tuple[str, str | None], list[tuple[str, int | None]]] = {}
 
@@ -18,7 +22,7 @@ class Problems:
         self._lines.update(lines)
 
     def about_node(self, node: Node, text: str) -> None:
-        code = getattr(node.origin, "__code__", None)
+        code = getattr(inspect.unwrap(node.origin), "__code__", None)
         self.add(f"{text} ({code.co_filename}:{code.co_firstlineno})" if code else text)
 
     def about_host(
@@ -28,6 +32,9 @@ class Problems:
         source = host.source_of(key, plugin) or host.source_of()
         file, line = (source.file, source.line) if source else (None, None)
         self._hosts.setdefault((text, file), []).append((host.name, line))
+
+    def refusal(self) -> JobRefusedError:
+        return JobRefusedError(self.lines(), self.kinds)
 
     def lines(self) -> list[str]:
         lines = set(self._lines)

@@ -65,6 +65,11 @@ def change_of(node: Node) -> Change | None:
     return cast("Change | None", node.marks.get("changes"))
 
 
+def is_plain(node: Node) -> bool:
+    """Whether it is no verdict or change, and gathers nothing, so that a driver could run it."""
+    return not (is_verdict(node) or change_of(node) or any(map(gathers, node.params)))
+
+
 def awaits(node: Node) -> bool:
     """Whether the node, or its undo, needs an event loop."""
     change = change_of(node)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from hostloom.graph.node import Node
 from hostloom.job.planning.inputs import Shape
-from hostloom.job.planning.preflight import JobPlan
+from hostloom.job.planning.plan import JobPlan
 from hostloom.job.planning.roles import change_of, gathers
 from hostloom.job.planning.variants import Variant
 

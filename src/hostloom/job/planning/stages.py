@@ -132,6 +132,7 @@ def _check_gathers(
                     if defaulted or node.config_keys or param.source in could_vary:
                         could_vary.add(node.name)
                 elif not variant.hosts:
+                    problems.kinds.add("needs_hosts")
                     problems.about_node(
                         node, f"{node.name!r} gathers {param.source!r}, but there are no hosts"
                     )

@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Any, cast
 from hostloom.connections.permit import WritePermit, current_permit, is_unbegun
 from hostloom.connections.transport.loops import poll_interval
 from hostloom.graph.run.steps import note_failure
-from hostloom.inventory import Masker
 from hostloom.job.frames import user_traceback, users_locals
 from hostloom.job.result import ChangeState
-from hostloom.job.secrets import Credentials, secrets_in
+from hostloom.job.running.credentials import Credentials
+from hostloom.secrets import Masker, secrets_in
 
 if TYPE_CHECKING:
     from hostloom.fleet import Task

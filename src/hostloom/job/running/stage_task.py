@@ -15,19 +15,19 @@ from typing import Any, Self
 from hostloom.connections.permit import current_permit
 from hostloom.fleet import Result, Task
 from hostloom.fleet.run.tracebacks import release_frames
-from hostloom.inventory import Masker
 from hostloom.job.changes.applying import Applier
 from hostloom.job.frames import error_text
 from hostloom.job.planning.convert import is_immutable
 from hostloom.job.planning.stage_plan import StagePlan
 from hostloom.job.planning.variants import Variants
 from hostloom.job.running.cache import GuardedStore
+from hostloom.job.running.credentials import Credentials
 from hostloom.job.running.host_run import HostRun, StageOutcome
 from hostloom.job.running.scripts import aplay, play
 from hostloom.job.running.steps import OpMaker
 from hostloom.job.running.threads import Threads
 from hostloom.job.running.walks import Telling, Walk, make_walk
-from hostloom.job.secrets import Credentials, given_secrets, secrets_in
+from hostloom.secrets import Masker, given_secrets, secrets_in
 
 _IMMUTABLE = frozenset({str, int, float, bool, type(None)})
 

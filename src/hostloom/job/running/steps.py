@@ -25,7 +25,7 @@ from hostloom.job.planning.roles import (
     value_name,
 )
 from hostloom.job.running.host_run import HostRun, current_host_run, require_done
-from hostloom.job.secrets import may_hold_secret, secrets_in
+from hostloom.secrets import may_hold_secret, secrets_in
 
 
 @dataclass(slots=True)

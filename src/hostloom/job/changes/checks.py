@@ -1,0 +1,44 @@
+"""The part of the pre-flight that concerns `DryRun` and `Apply`."""
+
+from collections.abc import Mapping
+from functools import cache, partial
+
+from hostloom.fleet import Fleet
+from hostloom.fleet.run import driving
+from hostloom.job.changes.rollout import Apply, DryRun
+from hostloom.job.planning.plan import JobPlan
+from hostloom.job.planning.problems import Problems
+from hostloom.job.planning.stages import check_canaries
+from hostloom.suggest import did_you_mean
+
+
+def check_changes(
+    plan: JobPlan, fleet: Fleet, changes: DryRun | Apply | None, problems: Problems
+) -> None:
+    if changes is None:
+        for name in plan.changes:
+            problems.kinds.add("needs_mode")
+            problems.about_node(plan.stages.nodes[name], f"{name!r} is a change")
+    if not isinstance(changes, Apply):
+        return
+    runner = fleet.runner
+    if fleet.data.dry_run:
+        problems.add("Apply is refused on a fleet whose dry_run is set")
+    if getattr(runner, "remote", False):
+        problems.add(f"Apply runs on one machine, and is refused on {type(runner).__name__}")
+    elif not (driving.supports(runner, "stream") or driving.supports(runner, "astream")):
+        problems.add(f"Apply needs a runner that can stream: {type(runner).__name__} can't")
+    if changes.sizes(len(plan.hosts))[0] < len(plan.hosts):
+        check_canaries(plan.needs, plan.stages, problems)
+    known = {host.name for host in plan.hosts} | set(plan.changes) - plan.stages.per_host
+    for name in set(changes.redo) - known:
+        problems.add(f"redo: {name!r} is not a selected host{did_you_mean(name, known)}")
+    key, unset = changes.one_per, object()
+    hint_among = cache(partial(did_you_mean, str(key)))
+    for host in plan.hosts if key is not None else ():
+        value = host.value_of(str(key), unset)
+        if value is unset:
+            hint = hint_among(frozenset(map(str, host))) or " (null, on a host that stands alone)"
+            problems.about_host(host, f"one_per: {key!r} is not set{hint}")
+        elif isinstance(value, Mapping | list | set | tuple):
+            problems.about_host(host, f"one_per: {key!r} must be one value, not several", key)

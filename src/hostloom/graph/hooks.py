@@ -31,8 +31,6 @@ class RunStart(NamedTuple):
     inputs: Mapping[str, Any]
     overrides: Mapping[str, Any]
 
-    __repr__ = _brief
-
 
 class NodeStart(NamedTuple):
     """`inputs` are by parameter name. `cache` is the node's status in the cache, or None."""
@@ -41,8 +39,6 @@ class NodeStart(NamedTuple):
     node: NodeView
     inputs: Mapping[str, Any]
     cache: str | None
-
-    __repr__ = _brief
 
 
 class NodeEnd(NamedTuple):
@@ -56,8 +52,6 @@ class NodeEnd(NamedTuple):
     error: BaseException | None
     result: Any
 
-    __repr__ = _brief
-
 
 class RunEnd(NamedTuple):
     """`results` are the outputs before any result builder, or None if a node failed."""
@@ -70,7 +64,9 @@ class RunEnd(NamedTuple):
     error: BaseException | None
     results: Mapping[str, Any] | None
 
-    __repr__ = _brief
+
+for _kind in (RunStart, NodeStart, NodeEnd, RunEnd):
+    _kind.__repr__ = _brief  # type: ignore[method-assign]
 
 
 class Hook:

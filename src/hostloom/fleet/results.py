@@ -25,7 +25,7 @@ DEFAULT_SEVERITY_LEVEL = logging.INFO
 class Result(ResultBase):
     """What one task did on one host. Further keyword arguments become attributes."""
 
-    _masked_error: str | None = None  # str(exception) without credentials
+    masked_error: str | None = None  # str(exception) without credentials
 
     def __init__(
         self,
@@ -58,7 +58,7 @@ class Result(ResultBase):
     def __str__(self) -> str:
         if self.exception is None:
             return str(self.result)
-        return self._masked_error or str(self.exception)
+        return self.masked_error or str(self.exception)
 
 
 # A plugin's task returns Nornir's own Result, which is a base of ours and no instance of it.

@@ -30,7 +30,7 @@ if TYPE_CHECKING:
     from hostloom.fleet.fleet import Fleet
     from hostloom.fleet.processors import Processors
     from hostloom.fleet.run.context import RunContext
-    from hostloom.fleet.run.running_host import HostState
+    from hostloom.fleet.run.running_host import RunningHost
     from hostloom.inventory import Host
 
 CURRENT: ContextVar[Task | None] = CALLER
@@ -49,7 +49,7 @@ class Task:
 
     host: Host
     _run: RunContext | None = None  # the run that this task, and each copy of it, belongs to
-    _state: HostState | None = None  # set when a host starts, and shared with its subtasks
+    _state: RunningHost | None = None  # set when a host starts, and shared with its subtasks
 
     def __init__(
         self,
@@ -107,7 +107,7 @@ class Task:
     def checkpoint(self) -> None:
         """Raise `TaskCancelledError` or `TaskTimeoutError` if this host must stop. Any thread."""
         state = self._state
-        # HostState.check's own test, made here to spare a call in a task's inner loop.
+        # RunningHost.check's own test, made here to spare a call in a task's inner loop.
         if state and (state.stop or (state.deadline and monotonic() >= state.deadline)):
             state.check()
 
@@ -119,7 +119,7 @@ class Task:
     @property
     def is_watched(self) -> bool:
         """Whether any stream or processor would see this task's progress."""
-        return self._state is not None and self._state.run._audience.hears_progress
+        return self._state is not None and self._state.run._notifier.wants_progress
 
     def report_progress(self, partial: PartialResult) -> None:
         """Do what yielding `partial` does: report it, then pass a checkpoint."""
@@ -130,8 +130,8 @@ class Task:
                 "(in an async task, yield it as a Result)"
             )
         if (state := self._state) is not None:
-            audience = state.run._audience
-            if audience.hears_progress:
+            audience = state.run._notifier
+            if audience.wants_progress:
                 state.announce(audience.progress, self, partial)
             state.check()
 
@@ -247,7 +247,7 @@ class Task:
         if result.result is None or isinstance(result.exception, asyncio.CancelledError):
             result.result = str(stop)
         result.failed, result.exception, result.severity_level = True, stop, logging.ERROR
-        result._masked_error = None
+        result.masked_error = None
 
     def _begin_subtask(
         self, function: TaskFunction, kwargs: dict[str, Any]
@@ -268,25 +268,25 @@ class Task:
         subtask.params = kwargs
         subtask.host = self.host
         subtask._state = state
-        audience = state.run._audience
+        audience = state.run._notifier
         with state.turn:
             if state.subtasks is None:
                 state.subtasks = {}
             state.subtasks[subtask] = None
-            if audience.hears_subtasks:
+            if audience.wants_subtasks:
                 return subtask, state.announce(audience.subtask_started, subtask)
         return subtask, None
 
     def _end_subtask(self, subtask: Task, value: Any, check: bool = True) -> MultiResult:
         state, results = self._state, subtask.results
         assert state is not None and state.subtasks is not None
-        audience = state.run._audience
+        audience = state.run._notifier
         with state.turn:
             del state.subtasks[subtask]
             subtask._conclude(value)
             nested: Any = results[0] if len(results) == 1 else results
             self.results.append(nested)
-            if audience.hears_subtasks:
+            if audience.wants_subtasks:
                 state.announce(audience.subtask_completed, subtask, results)
         if check and nested.failed:
             raise NornirSubTaskError(subtask, results)

@@ -107,13 +107,13 @@ def test_a_cluster_with_an_exposed_worker_is_refused_before_any_host(client, mar
 def test_an_unfit_worker_that_joins_later_gets_no_hosts(
     client, marks, monkeypatch, field, value, why
 ):
-    greet = coordinator.Coordinator._greet
+    greet = coordinator.Coordinator._assign
 
     def as_if_from_it(self, shard, hello):
         setattr(hello, field, value)
         greet(self, shard, hello)
 
-    monkeypatch.setattr(coordinator.Coordinator, "_greet", as_if_from_it)
+    monkeypatch.setattr(coordinator.Coordinator, "_assign", as_if_from_it)
     result = Fleet(inventory_of(2), DaskRunner(client)).run(lambda task: marks.add("ran"))
     assert [why in str(each.exception) for each in result.values()] == [True, True]
     assert marks.all() == []

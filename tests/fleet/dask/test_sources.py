@@ -9,7 +9,7 @@ import pytest
 
 from hostloom.fleet import DaskRunner, Fleet
 from hostloom.fleet.dask.importing import SentModules
-from hostloom.fleet.dask.sources import Source, Sources
+from hostloom.fleet.dask.sources import ModuleFinder, ModuleSource
 from hostloom.inventory import ConnectionPluginRegister
 from tests.fleet.rig import inventory_of
 
@@ -80,7 +80,7 @@ def test_modules_packages_and_late_imports_travel_without_a_shared_disk(client, 
 def test_only_what_the_code_reaches_is_sent(project):
     project(PROJECT)
     importlib.import_module("site_passwords")
-    assert sorted(Sources().reached_from(["site_tasks", "hostloom.fleet", "absent"])) == [
+    assert sorted(ModuleFinder().reached_from(["site_tasks", "hostloom.fleet", "absent"])) == [
         *("site_bare", "site_bare.deep", "site_bare.deep.late"),
         *("site_kit", "site_kit.letters", "site_kit.names", "site_tasks"),
     ]
@@ -91,7 +91,7 @@ def test_a_package_installed_outside_site_packages_is_not_sent(project):
     record = "site_lib/__init__.py,,\nsite_one.py,,\n"
     project({"site_lib/__init__.py": "", "site_one.py": "", "lib-1.dist-info/RECORD": record})
     project({"site_job.py": "import site_lib, site_one"})
-    assert list(Sources().reached_from(["site_job"])) == ["site_job"]
+    assert list(ModuleFinder().reached_from(["site_job"])) == ["site_job"]
 
 
 def test_a_local_function_brings_the_modules_that_it_imports(client, project):
@@ -128,7 +128,7 @@ def test_another_version_waits_for_the_shards_that_use_the_present_one(project, 
     sent, waiting, seen = SentModules(), threading.Event(), []
 
     def use(number):
-        sources = {"site_v": Source(b"N = %d" % number, "site_v.py", None)}
+        sources = {"site_v": ModuleSource(b"N = %d" % number, "site_v.py", None)}
         return sent.using(sources, "a client", waiting.set)
 
     def second():
@@ -146,7 +146,7 @@ def test_another_version_waits_for_the_shards_that_use_the_present_one(project, 
 def test_one_clients_modules_are_not_there_for_the_next(project, monkeypatch):
     monkeypatch.setattr(sys, "meta_path", list(sys.meta_path))
     sent = SentModules()
-    with sent.using({"site_old": Source(b"", "site_old.py", None)}, "one", pytest.fail):
+    with sent.using({"site_old": ModuleSource(b"", "site_old.py", None)}, "one", pytest.fail):
         importlib.import_module("site_old")
     with sent.using({}, "the next", pytest.fail), pytest.raises(ModuleNotFoundError):
         importlib.import_module("site_old")

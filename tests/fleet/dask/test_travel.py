@@ -17,7 +17,7 @@ from hostloom.fleet import (
     Result,
     SubtaskCompleted,
 )
-from hostloom.fleet.dask import client_connection as liaison
+from hostloom.fleet.dask import client_connection as client_connection
 from hostloom.fleet.dask.messages import WINDOW
 from hostloom.inventory import (
     CapabilityConnectionPluginRegister,
@@ -192,7 +192,7 @@ def test_a_plugin_registered_in_code_travels_and_its_connections_close(rig, mark
 
 
 def test_a_flood_of_progress_waits_for_the_client_and_arrives_whole(client, marks):
-    count = 2 * (WINDOW + 2) * liaison._MOST_EVENTS
+    count = 2 * (WINDOW + 2) * client_connection._MOST_EVENTS
     seen = []
 
     def flood(task):

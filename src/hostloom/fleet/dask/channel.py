@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 from distributed import Queue
 from distributed.protocol.serialize import to_serialize
 
-from hostloom.fleet.dask.messages import Message
+from hostloom.fleet.dask.messages import QueueMessage
 
 T = TypeVar("T")
 
@@ -29,7 +29,7 @@ def on_loop(client: Any, work: Coroutine[Any, Any, T]) -> Future[T]:
         return failed
 
 
-class Channel:
+class QueueChannel:
     """Messages arrive in the order sent. The scheduler passes them on without unpickling them."""
 
     def __init__(self, client: Any, name: str) -> None:
@@ -43,7 +43,7 @@ class Channel:
         """Done once the queue will keep a message even if its sender lets go. Use implies this."""
         return on_loop(self._client, self._open())
 
-    def send(self, message: Message) -> Future[None]:
+    def send(self, message: QueueMessage) -> Future[None]:
         """Done once the scheduler has the message."""
         return on_loop(self._client, self._put(to_serialize(message)))  # type: ignore[no-untyped-call]
 

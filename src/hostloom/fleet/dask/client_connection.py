@@ -11,18 +11,18 @@ from uuid import uuid4
 
 from distributed import Status, get_client, get_worker
 
-from hostloom.fleet.dask.channel import Channel
+from hostloom.fleet.dask.channel import QueueChannel
 from hostloom.fleet.dask.messages import (
     VERSIONS,
     WINDOW,
     Assignment,
-    Batch,
-    Event,
-    Hello,
-    Stop,
-    Ticket,
+    EventBatch,
+    PickledEvent,
+    ShardTicket,
+    StopKind,
+    WorkRequest,
 )
-from hostloom.fleet.dask.pickling import SparingPickler
+from hostloom.fleet.dask.pickling import LenientPickler
 from hostloom.fleet.errors import TaskCancelledError, TaskLostError
 from hostloom.fleet.run.context import RunContext
 
@@ -34,24 +34,24 @@ _MOST_BYTES = 8 << 20
 _CLOSING = (Status.closing, Status.closing_gracefully, Status.closed)
 
 
-class Liaison:
+class ClientConnection:
     """Made on the thread of the Dask task. Its own thread blocks on nothing but its tick."""
 
-    def __init__(self, ticket: Ticket) -> None:
+    def __init__(self, ticket: ShardTicket) -> None:
         self._ticket = ticket
         self._worker = get_worker()
         self._key = self._worker.get_current_task()
         client = get_client()
-        self._reports = Channel(client, ticket.reports)
-        self._orders = Channel(client, f"hostloom-{uuid4().hex}")
-        self._thread = threading.Thread(target=self._attend, name="hostloom-liaison", daemon=True)
+        self._reports = QueueChannel(client, ticket.reports)
+        self._orders = QueueChannel(client, f"hostloom-{uuid4().hex}")
+        self._thread = threading.Thread(target=self._serve, name="hostloom-shard", daemon=True)
         self._woken = threading.Event()
         self._changed = threading.Condition()  # guards all below
         self._assignment: Assignment | None = None
         self._run: RunContext | None = None
-        self._stop: Stop | None = None
+        self._stop: StopKind | None = None
         self._orphaned = False  # nobody will hear of anything more
-        self._events: list[Event] = []
+        self._events: list[PickledEvent] = []
         self._bytes = 0
         self._sent = self._handled = 0  # batches
         self._ending = False
@@ -60,9 +60,9 @@ class Liaison:
     def ask_for_work(self) -> Assignment:
         """Raises `TaskLostError` if there is none."""
         worker = self._worker
-        hello = (self._orders.name, worker.address, worker.scheduler.address, VERSIONS)
+        request = (self._orders.name, worker.address, worker.scheduler.address, VERSIONS)
         wait([self._orders.open()], timeout=self._ticket.lease)
-        self._sending = self._reports.send(Hello(self._ticket.shard, *hello))
+        self._sending = self._reports.send(WorkRequest(self._ticket.shard, *request))
         self._thread.start()
         with self._changed:
             self._changed.wait_for(lambda: self._assignment or self._orphaned or self._stop)
@@ -77,12 +77,12 @@ class Liaison:
         if self._stop:
             raise TaskCancelledError("the run stopped before this host started", started=False)
 
-    def steer(self, run: RunContext) -> None:
+    def control(self, run: RunContext) -> None:
         """Pass on to `run` each order to stop, past or future."""
         self._run = run
-        self._obey()
+        self._apply_stop()
 
-    def post(self, event: Event) -> None:
+    def post(self, event: PickledEvent) -> None:
         """Holds a host back while the client is behind, as a slow hook would on one machine."""
         with self._changed:
             while self._is_full() and threading.current_thread() is not self._thread:
@@ -103,7 +103,7 @@ class Liaison:
         full = len(self._events) >= _MOST_EVENTS or self._bytes >= _MOST_BYTES
         return full and not self._orphaned
 
-    def _attend(self) -> None:
+    def _serve(self) -> None:
         try:
             self._exchange()
         except (Exception, TaskLostError) as error:
@@ -113,7 +113,7 @@ class Liaison:
                     self._send()
                 self._orphaned = True
                 self._changed.notify_all()
-            self._obey()
+            self._apply_stop()
 
     def _exchange(self) -> None:
         receiving = self._watched(self._orders.receive())
@@ -149,9 +149,9 @@ class Liaison:
                 self._handled = message.handled
             self._stop = message.stop
             self._changed.notify_all()
-        self._obey()
+        self._apply_stop()
 
-    def _obey(self) -> None:
+    def _apply_stop(self) -> None:
         if self._run is None:
             return
         if self._orphaned or self._stop == "cancel":
@@ -167,7 +167,7 @@ class Liaison:
                 return False
             self._sent += 1
             error = self._error if last else None
-            batch = Batch(self._ticket.shard, self._sent, self._events, last, error)
+            batch = EventBatch(self._ticket.shard, self._sent, self._events, last, error)
             self._events, self._bytes = [], 0
             self._changed.notify_all()
         self._sending = self._reports.send(batch)
@@ -183,6 +183,6 @@ class Liaison:
 def _pickled(error: BaseException) -> bytes:
     vars(error).pop("result", None)  # the shard's results, which have gone already
     try:
-        return SparingPickler().dumps(error)
+        return LenientPickler().dumps(error)
     except Exception:
         return pickle.dumps(RuntimeError(f"a shard ended with {type(error).__name__}"))

@@ -13,11 +13,20 @@ from typing import Any
 from uuid import uuid4
 
 from hostloom.fleet.dask.addresses import require_private
-from hostloom.fleet.dask.channel import Channel, on_loop
+from hostloom.fleet.dask.channel import QueueChannel, on_loop
 from hostloom.fleet.dask.inbound import read, replay
-from hostloom.fleet.dask.messages import VERSIONS, WINDOW, Batch, Gone, Hello, Order, Stop, Ticket
-from hostloom.fleet.dask.outbound import Dispatcher
-from hostloom.fleet.dask.pickling import NOTHING, Known
+from hostloom.fleet.dask.messages import (
+    VERSIONS,
+    WINDOW,
+    Control,
+    EventBatch,
+    ShardGone,
+    ShardTicket,
+    StopKind,
+    WorkRequest,
+)
+from hostloom.fleet.dask.outbound import AssignmentMaker
+from hostloom.fleet.dask.pickling import NOTHING, SharedObjects
 from hostloom.fleet.dask.shard import run_shard
 from hostloom.fleet.errors import TaskCancelledError, TaskLostError, TaskTimeoutError
 from hostloom.fleet.run.context import RunContext
@@ -38,8 +47,8 @@ class _Shard:
     hosts: Sequence[Host]
     ended: bool = False
     worker: str = ""
-    orders: Channel | None = None
-    known: Known = NOTHING
+    orders: QueueChannel | None = None
+    shared: SharedObjects = NOTHING
     unfinished: dict[str, Host] = field(default_factory=dict)
     handled: int = 0  # batches
 
@@ -54,24 +63,24 @@ class Coordinator:
         self,
         client: Any,
         run: RunContext,
-        dispatcher: Dispatcher,
+        maker: AssignmentMaker,
         shards: list[Sequence[Host]],
         lease: float,
     ) -> None:
         self._client = client
         self._run = run
-        self._dispatcher = dispatcher
+        self._maker = maker
         self._shards = [_Shard(hosts) for hosts in shards]
         self._active: set[_Shard] = set()
         self._lease = lease
-        self._reports = Channel(client, f"hostloom-{uuid4().hex}")
+        self._reports = QueueChannel(client, f"hostloom-{uuid4().hex}")
         self._futures: list[Any] = []
         self._woken = threading.Event()
         self._ordering = threading.Lock()  # so that no order is overtaken by an older one
-        self._stop: Stop | None = None
+        self._stop: StopKind | None = None
         self._closing: list[Future[None]] = []
 
-    def see_through(self) -> None:
+    def run_to_end(self) -> None:
         """Return when every host is recorded. The first Ctrl-C drains, and the second is raised."""
         done = threading.Event()
         threading.Thread(
@@ -90,7 +99,9 @@ class Coordinator:
             run.add_wake_callback(self._woken.set)
             run.add_drain_callback(self._pass_on_stop)
             run.add_cancel_callback(self._pass_on_stop)
-            tickets = [Ticket(self._reports.name, n, self._lease) for n in range(len(self._shards))]
+            tickets = [
+                ShardTicket(self._reports.name, n, self._lease) for n in range(len(self._shards))
+            ]
             keys = [f"{self._reports.name}-{ticket.shard}" for ticket in tickets]
             self._futures = self._client.map(run_shard, tickets, key=keys)
             watching = on_loop(self._client, self._watch())
@@ -102,7 +113,7 @@ class Coordinator:
         finally:
             if watching is not None:
                 watching.cancel()
-            self._let_go()
+            self._release()
             done.set()
 
     def _coordinate(self, watching: Future[None]) -> None:
@@ -111,17 +122,17 @@ class Coordinator:
         # A shard that has reported all its hosts may yet close connections, or report an error.
         while not run.finished or any(not shard.unfinished for shard in self._active):
             self._woken.clear()
-            heard = receiving.done()
+            received = receiving.done()
             if self._client.status != "running" or watching.done() or _has_failed(receiving):
                 return self._end_all(TaskLostError("the client lost its Dask scheduler"))
-            if heard:
+            if received:
                 message, receiving = receiving.result(), self._receive()
                 self._handle(message)
             else:
                 self._woken.wait(_TICK)
             if not run.finished and run.seconds_left() != 0 and run.seconds_to_next_deadline() != 0:
                 overdue_since = None
-            elif heard or overdue_since is None:
+            elif received or overdue_since is None:
                 overdue_since = monotonic()
             if overdue_since and (not self._active or monotonic() > overdue_since + _GRACE):
                 self._expire()
@@ -131,32 +142,32 @@ class Coordinator:
         receiving.add_done_callback(lambda _: self._woken.set())
         return receiving
 
-    def _handle(self, message: Hello | Batch | Gone) -> None:
+    def _handle(self, message: WorkRequest | EventBatch | ShardGone) -> None:
         shard = self._shards[message.shard]
-        if isinstance(message, Hello):
-            self._greet(shard, message)
+        if isinstance(message, WorkRequest):
+            self._assign(shard, message)
         elif shard.ended:
             return
-        elif isinstance(message, Gone):
+        elif isinstance(message, ShardGone):
             self._end(shard, message.error)
         elif message.number != shard.handled + 1:
             self._end(shard, TaskLostError(f"a report of the worker {shard.worker} went missing"))
         else:
             self._take(shard, message)
 
-    def _greet(self, shard: _Shard, hello: Hello) -> None:
-        orders = Channel(self._client, hello.orders)
+    def _assign(self, shard: _Shard, request: WorkRequest) -> None:
+        orders = QueueChannel(self._client, request.orders)
         if shard.ended or shard.orders is not None:  # Dask is trying it again
             self._dismiss(orders)
             return self._end(shard, _lost(shard))
-        shard.worker, shard.orders = hello.worker, orders
+        shard.worker, shard.orders = request.worker, orders
         try:
-            _check_worker(hello)
+            _check_worker(request)
             if not (hosts := self._run.hand_over(shard.hosts)):
                 return self._end(shard, _lost(shard))
             shard.unfinished = {host.name: host for host in hosts}
-            assignment, shard.known = self._dispatcher.assignment(hosts)
-            shard.unfinished = shard.known.hosts.copy()
+            assignment, shard.shared = self._maker.assignment(hosts)
+            shard.unfinished = shard.shared.hosts.copy()
         except Exception as error:
             return self._end(shard, error)
         with self._ordering:
@@ -164,9 +175,9 @@ class Coordinator:
             orders.send(assignment)
             self._active.add(shard)
 
-    def _take(self, shard: _Shard, batch: Batch) -> None:
+    def _take(self, shard: _Shard, batch: EventBatch) -> None:
         for event in batch.events:
-            replay(self._run, event, shard.known)
+            replay(self._run, event, shard.shared)
             name, phase, _ = event
             if phase == "finished":
                 del shard.unfinished[name]
@@ -180,7 +191,7 @@ class Coordinator:
             self._order([shard])
 
     def _end(self, shard: _Shard, error: BaseException) -> None:
-        """Record its unfinished hosts with `error`. Having heard of no start proves nothing."""
+        """Record its unfinished hosts with `error`. Having wanted of no start proves nothing."""
         if shard.ended:
             return
         shard.ended = True
@@ -196,7 +207,7 @@ class Coordinator:
             error = TaskCancelledError(f"{error} before this host started", started=False)
         for host in self._run.hand_over(shard.hosts):
             self._run.host_finished(host, error)
-        shard.known, shard.unfinished = NOTHING, {}
+        shard.shared, shard.unfinished = NOTHING, {}
 
     def _end_all(self, error: BaseException) -> None:
         for shard in self._shards:
@@ -208,9 +219,9 @@ class Coordinator:
         if self._run.finished or self._run.seconds_left() == 0:
             self._end_all(TaskTimeoutError("the run passed its timeout"))
 
-    def _dismiss(self, orders: Channel) -> None:
+    def _dismiss(self, orders: QueueChannel) -> None:
         orders.empty()  # a dead worker leaves its assignment there
-        orders.send(Order(0, "cancel"))
+        orders.send(Control(0, "cancel"))
         self._closing.append(orders.close())
 
     def _pass_on_stop(self) -> None:
@@ -224,7 +235,7 @@ class Coordinator:
         with self._ordering:
             for shard in self._active.intersection(shards):
                 assert shard.orders is not None
-                shard.orders.send(Order(shard.handled, self._stop))
+                shard.orders.send(Control(shard.handled, self._stop))
 
     async def _watch(self) -> None:
         """Renew the leases, and ask Dask who is gone. It ends if the scheduler does not answer."""
@@ -243,9 +254,9 @@ class Coordinator:
                     del watched[number]
                 elif future.done() or (shard in active and shard.worker not in workers):
                     del watched[number]
-                    self._reports.send(Gone(number, await _cause(shard, future)))
+                    self._reports.send(ShardGone(number, await _cause(shard, future)))
 
-    def _let_go(self) -> None:
+    def _release(self) -> None:
         for future in self._futures:
             future.release()
         self._reports.empty()
@@ -263,11 +274,13 @@ def _has_failed(future: Future[Any]) -> bool:
     return future.done() and (future.cancelled() or future.exception() is not None)
 
 
-def _check_worker(hello: Hello) -> None:
-    require_private(hello.scheduler, "scheduler")
-    require_private(hello.worker, "worker")
-    if hello.versions != VERSIONS:
-        raise ValueError(f"the worker {hello.worker} has {hello.versions}, and needs {VERSIONS}")
+def _check_worker(request: WorkRequest) -> None:
+    require_private(request.scheduler, "scheduler")
+    require_private(request.worker, "worker")
+    if request.versions != VERSIONS:
+        raise ValueError(
+            f"the worker {request.worker} has {request.versions}, and needs {VERSIONS}"
+        )
 
 
 def _lost(shard: _Shard) -> TaskLostError:

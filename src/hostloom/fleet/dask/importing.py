@@ -13,7 +13,7 @@ from importlib.util import decode_source
 from types import ModuleType
 from typing import Any
 
-from hostloom.fleet.dask.sources import Source
+from hostloom.fleet.dask.sources import ModuleSource
 from hostloom.inventory import (
     CapabilityConnectionPluginRegister,
     ConnectionPluginRegister,
@@ -35,13 +35,13 @@ class SentModules:
     """
 
     def __init__(self) -> None:
-        self._held: dict[str, tuple[str, Source]] = {}
+        self._held: dict[str, tuple[str, ModuleSource]] = {}
         self._users: Counter[str] = Counter()
         self._changed = threading.Condition()
 
     @contextmanager
     def using(
-        self, sources: Mapping[str, Source], origin: str, check: Callable[[], None]
+        self, sources: Mapping[str, ModuleSource], origin: str, check: Callable[[], None]
     ) -> Iterator[None]:
         """`check` is called while waiting, and raises to give up."""
         wanted = {name: (origin, source) for name, source in sources.items()}
@@ -67,7 +67,7 @@ class SentModules:
     def _idle(self) -> list[str]:
         return [name for name in self._held if not self._users[name]]
 
-    def _clashes(self, name: str, wanted: tuple[str, Source]) -> bool:
+    def _clashes(self, name: str, wanted: tuple[str, ModuleSource]) -> bool:
         return self._held[name] != wanted if name in self._held else name in sys.modules
 
     def _forget(self, names: set[str]) -> None:

@@ -4,20 +4,20 @@ from __future__ import annotations
 
 from typing import Any
 
-from hostloom.fleet.dask.messages import Event
-from hostloom.fleet.dask.pickling import Known, loads
-from hostloom.fleet.dask.reporter import Outcome
+from hostloom.fleet.dask.messages import PickledEvent
+from hostloom.fleet.dask.pickling import SharedObjects, loads
+from hostloom.fleet.dask.reporter import ShardOutcome
 from hostloom.fleet.run.context import RunContext
 from hostloom.fleet.run.failures import logger
 from hostloom.inventory import Host
 
 
-def replay(run: RunContext, event: Event, known: Known) -> None:
+def replay(run: RunContext, event: PickledEvent, shared: SharedObjects) -> None:
     name, phase, data = event
-    host = known.hosts[name]
+    host = shared.hosts[name]
     if phase == "started":
         run.host_started(host)
-    elif isinstance(news := read(data, known), Outcome):
+    elif isinstance(news := read(data, shared), ShardOutcome):
         _finish(run, host, news)
     elif phase == "finished":
         run.host_finished(host, news)
@@ -25,20 +25,20 @@ def replay(run: RunContext, event: Event, known: Known) -> None:
         run.relay(news)
 
 
-def read(data: bytes, known: Known) -> Any:
+def read(data: bytes, shared: SharedObjects) -> Any:
     """What was pickled, or an error that says why not."""
     try:
-        return loads(data, known)
+        return loads(data, shared)
     except Exception as error:
         return TypeError(f"what the worker sent back can't be unpickled here: {error}")
 
 
-def _finish(run: RunContext, host: Host, outcome: Outcome) -> None:
+def _finish(run: RunContext, host: Host, outcome: ShardOutcome) -> None:
     for name, value in outcome.edits.items():
         setattr(host, name, value)
     if outcome.packed is not None:
         run.task.task.unpack(host.name, outcome.packed)  # type: ignore[attr-defined]
     own = outcome.results[0]
-    if own._masked_error is not None:  # the task raised, which only the worker's log has seen
+    if own.masked_error is not None:  # the task raised, which only the worker's log has seen
         logger.error("Host %r: task %r failed:\n%s", host.name, own.name, own.result)
     run.host_finished(host, outcome.results)

@@ -1,14 +1,14 @@
 """What a client and its shards say to each other.
 
 Dask logs a task's arguments, shows them on its pages and keeps them, so a shard's only argument is
-a `Ticket`. Everything else goes through queues, as a `Message`, whose repr shows nothing:
+a `ShardTicket`. Everything else goes through queues, as a `QueueMessage`, whose repr shows nothing:
 
     shard                          client
-    Hello            ->
+    WorkRequest            ->
                      <-            Assignment     to the first attempt at a shard, and no other
-    Batch ...        ->
-                     <-            Order ...      each renews the lease
-    Batch(last)      ->
+    EventBatch ...        ->
+                     <-            Control ...      each renews the lease
+    EventBatch(last)      ->
 
 The assignment is the shard's one token. Dask runs a task again when its worker dies or retires,
 and that attempt has no hosts to start.
@@ -22,7 +22,7 @@ from importlib.metadata import version
 from typing import Literal
 from uuid import uuid4
 
-from hostloom.fleet.dask.sources import Source
+from hostloom.fleet.dask.sources import ModuleSource
 
 PROCESS = uuid4().hex
 # Functions may travel as bytecode, and objects by the names of their private fields.
@@ -30,25 +30,25 @@ VERSIONS = f"hostloom {version('hostloom')} on Python {sysconfig.get_python_vers
 
 WINDOW = 8  # the batches that a shard may send ahead of those that the client has handled
 
-Stop = Literal["drain", "cancel"]
+StopKind = Literal["drain", "cancel"]
 Phase = Literal["started", "running", "finished"]
 # With its host's name. Each is pickled alone, so that one that won't load spoils no other.
-Event = tuple[str, Phase, bytes]
+PickledEvent = tuple[str, Phase, bytes]
 
 
 @dataclass(frozen=True)
-class Ticket:
+class ShardTicket:
     reports: str  # the queue that the client reads
     shard: int
     lease: float
 
 
-class Message:
+class QueueMessage:
     """Subclasses say `repr=False`."""
 
 
 @dataclass(repr=False)
-class Hello(Message):
+class WorkRequest(QueueMessage):
     shard: int
     orders: str  # the queue that this attempt reads
     worker: str
@@ -57,31 +57,31 @@ class Hello(Message):
 
 
 @dataclass(repr=False)
-class Assignment(Message):
-    work: bytes  # a `Work` and the classes in it, whose loading may need the modules below
-    sources: dict[str, Source]
+class Assignment(QueueMessage):
+    work: bytes  # a `ShardWork` and the classes in it, whose loading may need the modules below
+    sources: dict[str, ModuleSource]
     origin: str  # the client's PROCESS
     seconds_left: float | None
-    stop: Stop | None = None  # asked for while this was being made
+    stop: StopKind | None = None  # asked for while this was being made
 
 
 @dataclass(repr=False)
-class Order(Message):
+class Control(QueueMessage):
     handled: int  # batches
-    stop: Stop | None
+    stop: StopKind | None
 
 
 @dataclass(repr=False)
-class Batch(Message):
+class EventBatch(QueueMessage):
     shard: int
     number: int
-    events: list[Event]
+    events: list[PickledEvent]
     last: bool = False
     error: bytes | None = None  # in the last: what ended the shard, or escaped from a host
 
 
 @dataclass(repr=False)
-class Gone(Message):
+class ShardGone(QueueMessage):
     """The client's note to itself that a shard will say no more. It queues behind what it said."""
 
     shard: int

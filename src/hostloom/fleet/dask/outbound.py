@@ -10,8 +10,8 @@ from typing import Any
 
 from hostloom.fleet.dask.importing import CONNECTION_REGISTERS
 from hostloom.fleet.dask.messages import PROCESS, Assignment
-from hostloom.fleet.dask.pickling import Known, NotingPickler, trouble_with
-from hostloom.fleet.dask.sources import Sources
+from hostloom.fleet.dask.pickling import OutboundPickler, SharedObjects, pickling_error
+from hostloom.fleet.dask.sources import ModuleFinder
 from hostloom.fleet.functions import TaskFunction
 from hostloom.fleet.nornir.config import Config
 from hostloom.fleet.processors import hooks_named
@@ -21,7 +21,7 @@ from hostloom.inventory import Host
 
 
 @dataclass(repr=False)
-class Work:
+class ShardWork:
     task: Task  # detached
     function: TaskFunction
     params: dict[str, Any]
@@ -31,7 +31,7 @@ class Work:
     plugins: list[dict[str, Any]]  # what each of CONNECTION_REGISTERS was given in code
     per_host_timeout: float | None
     allowances: dict[str, float]
-    heard: set[str]  # those of OPTIONAL_HOOKS whose events somebody wants
+    wanted: set[str]  # those of OPTIONAL_HOOKS whose events somebody wants
 
 
 OPTIONAL_HOOKS = (
@@ -41,11 +41,11 @@ OPTIONAL_HOOKS = (
 )
 
 
-class Dispatcher:
+class AssignmentMaker:
     """Sends the task's function whole, unless it keeps data by host, as a job's stage does.
 
     Such a one has `for_hosts(names)`, a copy for a shard, whose `parts()` name what is in it. On
-    the worker the copy's `pack(name)` gives what a host came to, `salvage(packed, trouble_with)`
+    the worker the copy's `pack(name)` gives what a host came to, `salvage(packed, pickling_error)`
     makes that pickle, and `close()` ends it. The original gets `unpack(name, packed)`.
     """
 
@@ -54,7 +54,7 @@ class Dispatcher:
         self._task = task
         self._runner = runner
         self._run = run
-        self._sources = Sources()
+        self._sources = ModuleFinder()
         work = self._work([])
         if trouble := _trouble(work):
             parts = {f"its argument {name!r}": value for name, value in work.params.items()}
@@ -64,16 +64,16 @@ class Dispatcher:
             what = next((name for name in parts if _trouble(parts[name])), "something that it uses")
             raise TypeError(f"{task.name} can't be sent to a worker, because of {what}: {trouble}")
 
-    def assignment(self, hosts: Sequence[Host]) -> tuple[Assignment, Known]:
+    def assignment(self, hosts: Sequence[Host]) -> tuple[Assignment, SharedObjects]:
         """Also gives what is in it. A host that can't travel is recorded as failed."""
-        pickler = NotingPickler()  # its `classes` are complete by the time that it comes to them
+        pickler = OutboundPickler()  # its `classes` are complete by the time that it comes to them
         try:
             work = pickler.dumps((self._work(hosts), pickler.classes))
         except Exception:
-            pickler, hosts = NotingPickler(), [host for host in hosts if self._travels(host)]
+            pickler, hosts = OutboundPickler(), [host for host in hosts if self._travels(host)]
             work = pickler.dumps((self._work(hosts), pickler.classes))
         sources = self._sources.reached_from(pickler.modules)
-        return Assignment(work, sources, PROCESS, self._run.seconds_left()), Known(
+        return Assignment(work, sources, PROCESS, self._run.seconds_left()), SharedObjects(
             hosts, pickler.classes
         )
 
@@ -83,7 +83,7 @@ class Dispatcher:
             self._run.host_finished(host, error)
         return not trouble
 
-    def _work(self, hosts: Sequence[Host]) -> Work:
+    def _work(self, hosts: Sequence[Host]) -> ShardWork:
         task, run = self._task, self._run
         function: Any = task.task
         if hasattr(function, "for_hosts"):
@@ -92,7 +92,7 @@ class Dispatcher:
         config, blank = copy.copy(task.fleet.config), Config()
         config.inventory, config.runner = blank.inventory, blank.runner
         allowances = {host.name: run.allowance(host) for host in hosts}
-        return Work(
+        return ShardWork(
             task.detached(),
             function,
             task.params,
@@ -107,4 +107,4 @@ class Dispatcher:
 
 
 def _trouble(value: object) -> str | None:
-    return trouble_with(value, NotingPickler())
+    return pickling_error(value, OutboundPickler())

@@ -17,7 +17,7 @@ from hostloom.fleet.task import Task
 from hostloom.inventory import Host
 
 
-class Known:
+class SharedObjects:
     """What a shard and its client both have, and so goes back by number.
 
     These are its hosts, and the classes that came as bytecode: loading such a class again would
@@ -30,15 +30,15 @@ class Known:
         self.numbers = {id(each): number for number, each in enumerate(self.objects)}
 
 
-NOTHING = Known()
+NOTHING = SharedObjects()
 
 
 class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
     """For one object."""
 
-    def __init__(self, known: Known = NOTHING) -> None:
+    def __init__(self, shared: SharedObjects = NOTHING) -> None:
         self._file = io.BytesIO()
-        self._known = known
+        self._shared = shared
         super().__init__(self._file)
 
     def dumps(self, value: object) -> bytes:
@@ -46,8 +46,8 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         return self._file.getvalue()
 
     def reducer_override(self, value: Any) -> Any:
-        if id(value) in self._known.numbers:
-            return _known_object, (self._known.numbers[id(value)],)
+        if id(value) in self._shared.numbers:
+            return _shared_object, (self._shared.numbers[id(value)],)
         if isinstance(value, BaseException):
             return self._reduce_error(value)
         if isinstance(value, Task) and value.task is not None:
@@ -65,7 +65,7 @@ class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
         return _rebuilt_error, (type(error), args), fields, None, None, _set_fields
 
 
-class NotingPickler(Pickler):
+class OutboundPickler(Pickler):
     """Also notes the modules that loading the pickle, or calling its functions, may import."""
 
     def __init__(self) -> None:
@@ -94,7 +94,7 @@ class NotingPickler(Pickler):
         return reduced
 
 
-class SparingPickler(Pickler):
+class LenientPickler(Pickler):
     """Leaves out the parts of an error that won't pickle, such as the socket that it came from."""
 
     def _reduce_error(self, error: BaseException) -> Any:
@@ -107,10 +107,10 @@ class SparingPickler(Pickler):
         return rebuild, (kind, (str(error),) if self._fails(args) else args), kept, *rest
 
     def _fails(self, value: object) -> bool:
-        return trouble_with(value, Pickler(self._known)) is not None
+        return pickling_error(value, Pickler(self._shared)) is not None
 
 
-def trouble_with(value: object, pickler: Pickler) -> str | None:
+def pickling_error(value: object, pickler: Pickler) -> str | None:
     """Why `value` won't pickle, if it won't."""
     try:
         pickler.dumps(value)
@@ -119,18 +119,18 @@ def trouble_with(value: object, pickler: Pickler) -> str | None:
     return None
 
 
-def loads(data: bytes, known: Known = NOTHING) -> Any:
-    return _Unpickler(data, known).load()
+def loads(data: bytes, shared: SharedObjects = NOTHING) -> Any:
+    return _Unpickler(data, shared).load()
 
 
 class _Unpickler(pickle.Unpickler):
-    def __init__(self, data: bytes, known: Known) -> None:
+    def __init__(self, data: bytes, shared: SharedObjects) -> None:
         super().__init__(io.BytesIO(data))
-        self._known = known
+        self._shared = shared
 
     def find_class(self, module: str, name: str) -> Any:
         found = super().find_class(module, name)
-        return partial(found, self._known) if found is _known_object else found
+        return partial(found, self._shared) if found is _shared_object else found
 
 
 def _named_in_annotations(function: FunctionType) -> dict[str, object]:
@@ -146,8 +146,8 @@ def _set_with_globals(function: FunctionType, parts: tuple[Any, Any, dict[str, o
     function.__globals__.update(named)
 
 
-def _known_object(known: Known, number: int) -> object:
-    return known.objects[number]
+def _shared_object(shared: SharedObjects, number: int) -> object:
+    return shared.objects[number]
 
 
 def _rebuilt_error(kind: type[BaseException], args: tuple[Any, ...]) -> BaseException:

@@ -8,9 +8,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from hostloom.fleet.dask.messages import Event
-from hostloom.fleet.dask.outbound import OPTIONAL_HOOKS, Work
-from hostloom.fleet.dask.pickling import Known, Pickler, SparingPickler, trouble_with
+from hostloom.fleet.dask.messages import PickledEvent
+from hostloom.fleet.dask.outbound import OPTIONAL_HOOKS, ShardWork
+from hostloom.fleet.dask.pickling import LenientPickler, Pickler, SharedObjects, pickling_error
 from hostloom.fleet.events import HostProgress, SubtaskCompleted, SubtaskStarted
 from hostloom.fleet.results import MultiResult, PartialResult, Result
 from hostloom.fleet.task import Task
@@ -19,23 +19,25 @@ from hostloom.inventory.settings import FIELDS
 
 
 @dataclass(repr=False)
-class Outcome:
+class ShardOutcome:
     """A host's last event."""
 
     results: MultiResult
-    packed: object  # see Dispatcher
+    packed: object  # see AssignmentMaker
     edits: dict[str, Any]  # the host's attributes that the task changed
 
 
-class Reporter:
+class ShardReporter:
     """Each event is pickled as it happens, since the task may go on to alter what is in it."""
 
-    def __init__(self, work: Work, known: Known, post: Callable[[Event], None]) -> None:
+    def __init__(
+        self, work: ShardWork, shared: SharedObjects, post: Callable[[PickledEvent], None]
+    ) -> None:
         self._function: Any = work.function
-        self._known = known
+        self._shared = shared
         self._post = post
         self._before = {host.name: (self._dumps(host.data), _fields(host)) for host in work.hosts}
-        for hook in set(OPTIONAL_HOOKS) - work.heard:
+        for hook in set(OPTIONAL_HOOKS) - work.wanted:
             setattr(self, hook, None)
 
     def task_instance_started(self, task: Task, host: Host) -> None:
@@ -48,7 +50,7 @@ class Reporter:
         try:
             data = self._dumps(SubtaskCompleted(host, task, result))
         except Exception:
-            data = self._spared(SubtaskCompleted(host, task, self._salvaged(result)))
+            data = self._dumps_leniently(SubtaskCompleted(host, task, self._salvaged(result)))
         self._post((host.name, "running", data))
 
     def task_instance_progress(self, task: Task, host: Host, partial: PartialResult) -> None:
@@ -60,11 +62,11 @@ class Reporter:
 
     def task_instance_completed(self, task: Task, host: Host, result: MultiResult) -> None:
         packed = self._function.pack(host.name) if hasattr(self._function, "pack") else None
-        outcome = Outcome(result, packed, self._edits(host))
+        outcome = ShardOutcome(result, packed, self._edits(host))
         try:
             data = self._dumps(outcome)
         except Exception:
-            data = self._spared(self._salvaged_outcome(outcome))
+            data = self._dumps_leniently(self._salvaged_outcome(outcome))
         self._post((host.name, "finished", data))
 
     def _edits(self, host: Host) -> dict[str, Any]:
@@ -77,7 +79,7 @@ class Reporter:
             pass  # then it has changed
         return edits | {"data": host.data}
 
-    def _salvaged_outcome(self, outcome: Outcome) -> Outcome:
+    def _salvaged_outcome(self, outcome: ShardOutcome) -> ShardOutcome:
         """What can be sent of it. If anything is left out, the host fails and says what."""
         results = outcome.results = self._salvaged(outcome.results)
         if trouble := self._trouble(outcome.edits):
@@ -102,13 +104,13 @@ class Reporter:
         return salvaged
 
     def _dumps(self, value: object) -> bytes:
-        return Pickler(self._known).dumps(value)
+        return Pickler(self._shared).dumps(value)
 
-    def _spared(self, value: object) -> bytes:
-        return SparingPickler(self._known).dumps(value)
+    def _dumps_leniently(self, value: object) -> bytes:
+        return LenientPickler(self._shared).dumps(value)
 
     def _trouble(self, value: object) -> str | None:
-        return trouble_with(value, SparingPickler(self._known))
+        return pickling_error(value, LenientPickler(self._shared))
 
 
 def _fields(host: Host) -> dict[str, Any]:

@@ -36,7 +36,7 @@ class DaskRunner:
     With both, the entry points are `run`, `submit` and `stream`. Its deadlines hold for the run.
 
     No host starts twice: when a worker is lost, its shard's unfinished hosts fail with
-    `TaskLostError`. A shard has at most `shard_size` hosts, and stops when it has not heard from
+    `TaskLostError`. A shard has at most `shard_size` hosts, and stops when it has not wanted from
     this process for `lease` seconds.
     """
 
@@ -82,20 +82,20 @@ class DaskRunner:
 
     def execute(self, task: Task, hosts: Sequence[Host], run: RunContext) -> None:
         from hostloom.fleet.dask.coordinator import Coordinator
-        from hostloom.fleet.dask.outbound import Dispatcher
+        from hostloom.fleet.dask.outbound import AssignmentMaker
 
         if run.finished:
             return
         with ExitStack() as stack:
             try:
-                dispatcher, client = Dispatcher(task, self.runner, run), self.client
+                maker, client = AssignmentMaker(task, self.runner, run), self.client
                 if isinstance(client, str):
                     client = stack.enter_context(connect(client))
                 shards = split(hosts, private_threads(client), self.shard_size)
             except Exception:
                 run.abandon()  # no host is to blame, so the next run must not skip them as failed
                 raise
-            Coordinator(client, run, dispatcher, shards, self.lease).see_through()
+            Coordinator(client, run, maker, shards, self.lease).run_to_end()
 
 
 def require_dask() -> None:

@@ -10,12 +10,12 @@ from time import monotonic
 
 from distributed.config import get_loop_factory
 
-from hostloom.fleet.dask.client_connection import Liaison
+from hostloom.fleet.dask.client_connection import ClientConnection
 from hostloom.fleet.dask.importing import CONNECTION_REGISTERS, SENT
-from hostloom.fleet.dask.messages import PROCESS, Ticket
-from hostloom.fleet.dask.outbound import Work
-from hostloom.fleet.dask.pickling import Known
-from hostloom.fleet.dask.reporter import Reporter
+from hostloom.fleet.dask.messages import PROCESS, ShardTicket
+from hostloom.fleet.dask.outbound import ShardWork
+from hostloom.fleet.dask.pickling import SharedObjects
+from hostloom.fleet.dask.reporter import ShardReporter
 from hostloom.fleet.fleet import Fleet
 from hostloom.fleet.options import RunOptions
 from hostloom.fleet.run import driving
@@ -24,27 +24,29 @@ from hostloom.fleet.state import GlobalState
 from hostloom.inventory import Groups, Hosts, Inventory
 
 
-def run_shard(ticket: Ticket) -> None:
+def run_shard(ticket: ShardTicket) -> None:
     """Raises no error of the user's: Dask would log it, with whatever is in its text."""
-    liaison = Liaison(ticket)
+    client = ClientConnection(ticket)
     try:
-        _serve(liaison)
+        _serve(client)
     except BaseException as error:
-        liaison.end(error)
+        client.end(error)
     else:
-        liaison.end(None)
+        client.end(None)
 
 
-def _serve(liaison: Liaison) -> None:
-    assignment = liaison.ask_for_work()
+def _serve(client: ClientConnection) -> None:
+    assignment = client.ask_for_work()
     left = assignment.seconds_left
     ends_at = inf if left is None else monotonic() + left
-    modules = SENT.using(assignment.sources, assignment.origin, liaison.check)
+    modules = SENT.using(assignment.sources, assignment.origin, client.check)
     with nullcontext() if assignment.origin == PROCESS else modules:  # a cluster of threads
         work, classes = pickle.loads(assignment.work)
         for register, plugins in zip(CONNECTION_REGISTERS, work.plugins, strict=True):
             register.available.update(plugins)
-        fleet = _fleet_of(work, Reporter(work, Known(work.hosts, classes), liaison.post))
+        fleet = _fleet_of(
+            work, ShardReporter(work, SharedObjects(work.hosts, classes), client.post)
+        )
         task = work.task
         task.task, task.params = work.function, work.params
         task.nornir, task.processors = fleet, fleet.processors
@@ -55,7 +57,7 @@ def _serve(liaison: Liaison) -> None:
             RunOptions(work.per_host_timeout, left),
             allowance=(lambda host: work.allowances[host.name]) if work.allowances else None,
         )
-        liaison.steer(run)
+        client.control(run)
         try:
             _drive(work, fleet, run)
         finally:
@@ -63,7 +65,7 @@ def _serve(liaison: Liaison) -> None:
                 work.function.close()
 
 
-def _fleet_of(work: Work, reporter: Reporter) -> Fleet:
+def _fleet_of(work: ShardWork, reporter: ShardReporter) -> Fleet:
     hosts = work.hosts
     inventory = Inventory(
         Hosts({host.name: host for host in hosts}),
@@ -74,7 +76,7 @@ def _fleet_of(work: Work, reporter: Reporter) -> Fleet:
     return Fleet(inventory, work.runner, [reporter], work.config, state)
 
 
-def _drive(work: Work, fleet: Fleet, run: RunContext) -> None:
+def _drive(work: ShardWork, fleet: Fleet, run: RunContext) -> None:
     """These hosts are copies that no later run will see, so their connections end here."""
 
     async def on_a_loop() -> None:

@@ -21,25 +21,25 @@ _NEVER_SENT = ("", "__main__", "hostloom", "dask", "distributed")
 _COMPILED = (*EXTENSION_SUFFIXES, *BYTECODE_SUFFIXES)
 
 
-class Source(NamedTuple):
+class ModuleSource(NamedTuple):
     text: bytes
     file: str | None  # None for a folder that has no __init__.py
     folders: list[str] | None  # a package's
 
 
 # A module's source as first sent, until it is reloaded: every stage of a job runs the same code.
-_loaded: dict[str, tuple[ModuleSpec, Source | None]] = {}
+_loaded: dict[str, tuple[ModuleSpec, ModuleSource | None]] = {}
 
 
-class Sources:
+class ModuleFinder:
     """Reads each module once."""
 
     def __init__(self) -> None:
-        self._found: dict[str, Source | None] = {}
+        self._found: dict[str, ModuleSource | None] = {}
 
-    def reached_from(self, modules: Iterable[str]) -> dict[str, Source]:
+    def reached_from(self, modules: Iterable[str]) -> dict[str, ModuleSource]:
         """The user's among these, their packages, and all that they import, even in a function."""
-        reached: dict[str, Source] = {}
+        reached: dict[str, ModuleSource] = {}
         waiting = list(modules)
         while waiting:
             name = waiting.pop()
@@ -50,12 +50,12 @@ class Sources:
                 waiting += (parent, *_imports_of_text(source.text, package))
         return reached
 
-    def _source(self, name: str) -> Source | None:
+    def _source(self, name: str) -> ModuleSource | None:
         if name not in self._found:
             self._found[name] = None if name in _NEVER_SENT else self._find(name)
         return self._found[name]
 
-    def _find(self, name: str) -> Source | None:
+    def _find(self, name: str) -> ModuleSource | None:
         parent, _, own = name.rpartition(".")
         package = self._source(parent)
         if parent and (package is None or package.folders is None):
@@ -93,16 +93,16 @@ def _imports_of_text(text: bytes, package: str) -> frozenset[str]:
         return frozenset()
 
 
-def _read(spec: ModuleSpec | None) -> Source | None:
+def _read(spec: ModuleSpec | None) -> ModuleSource | None:
     if spec is None:
         return None
     locations = spec.submodule_search_locations
     folders = None if locations is None else list(locations)
     if spec.origin is None:
         is_users = folders and all(map(is_users_file, folders))
-        return Source(b"", None, folders) if is_users else None
+        return ModuleSource(b"", None, folders) if is_users else None
     if not (spec.has_location and os.path.isfile(spec.origin)):  # built in, or in an archive
         return None
     if not is_users_file(spec.origin) or spec.origin.endswith(_COMPILED):
         return None
-    return Source(Path(spec.origin).read_bytes(), spec.origin, folders)
+    return ModuleSource(Path(spec.origin).read_bytes(), spec.origin, folders)

@@ -17,9 +17,9 @@ from hostloom.fleet.results import AggregatedResult, MultiResult, as_own
 from hostloom.fleet.run import hosting, overdue
 from hostloom.fleet.run.deadlines import Deadlines
 from hostloom.fleet.run.failures import logger, stopped_results
-from hostloom.fleet.run.notifier import Audience
-from hostloom.fleet.run.running_host import HostState
-from hostloom.fleet.run.wakeup import Bell
+from hostloom.fleet.run.notifier import Notifier
+from hostloom.fleet.run.running_host import RunningHost
+from hostloom.fleet.run.wakeup import Wakeup
 from hostloom.fleet.task import Task
 from hostloom.inventory import Host
 
@@ -70,7 +70,7 @@ class RunContext:
         self._results: dict[str, MultiResult | None] = dict.fromkeys(self._waiting)
         self._open = len(hosts)  # hosts whose last event has not gone out
         self._escaped: list[BaseException] = []
-        self._audience = Audience(task.processors or (), emit, self.escape)
+        self._notifier = Notifier(task.processors or (), emit, self.escape)
         self._allowance = allowance
         self._per_host = inf if options.per_host_timeout is None else options.per_host_timeout
         self._ends_at = inf if options.timeout is None else monotonic() + options.timeout
@@ -169,10 +169,10 @@ class RunContext:
 
     def wait(self) -> None:
         """Block until the run is finished."""
-        bell = Bell()
-        self.add_wake_callback(bell.ring)
+        wakeup = Wakeup()
+        self.add_wake_callback(wakeup.set)
         while not self.finished:
-            bell.wait()
+            wakeup.wait()
 
     # Deadlines
 
@@ -282,7 +282,7 @@ class RunContext:
 
     # The moves
 
-    def _admit(self, task: Task, host: Host, pool: dict[str, Host]) -> HostState | None:
+    def _admit(self, task: Task, host: Host, pool: dict[str, Host]) -> RunningHost | None:
         """Move `host` from `pool` to running, and announce it."""
         name = host.name
         deadline = None
@@ -293,8 +293,8 @@ class RunContext:
             deadline = now + (self._allowance(host) if self._allowance else self._per_host)
             if deadline > self._ends_at:
                 deadline = self._ends_at
-        state = HostState(self, deadline)
-        sooner, is_heard = False, self._audience.hears_starts
+        state = RunningHost(self, deadline)
+        sooner, is_heard = False, self._notifier.wants_starts
         if is_heard:
             state.turn.acquire()  # or a deadline could announce the host's end before its start
         try:
@@ -310,7 +310,7 @@ class RunContext:
                     if sooner := deadline < self._alarm:
                         self._alarm = deadline
             if is_heard:
-                state.refusal = self._audience.host_started(task)
+                state.refusal = self._notifier.host_started(task)
         finally:
             if is_heard:
                 state.turn.release()
@@ -322,7 +322,7 @@ class RunContext:
         """In its turn, move a running host to recorded and announce it. False if it was."""
         state = task._state
         assert state is not None
-        name, is_heard = task.host.name, self._audience.hears_ends
+        name, is_heard = task.host.name, self._notifier.wants_ends
         with self._lock:
             if state.recorded:
                 return False
@@ -335,7 +335,7 @@ class RunContext:
             if not is_heard:
                 self._open = still_open = self._open - 1
         if is_heard:
-            self._audience.host_completed(task, results)
+            self._notifier.host_completed(task, results)
             with self._lock:
                 self._open = still_open = self._open - 1
         if not still_open or self._on_change:
@@ -371,11 +371,11 @@ class RunContext:
                 for task in self._running.values():
                     assert task._state is not None
                     task._state.stop = why
-        self._audience.call(callbacks)
+        self._notifier.call(callbacks)
         if not unstarted:
             return
         try:
-            if self._audience.hears_starts or self._audience.hears_ends:
+            if self._notifier.wants_starts or self._notifier.wants_ends:
                 for host in unstarted:
                     self._announce_unstarted(host)
         finally:
@@ -387,11 +387,11 @@ class RunContext:
         task = self.task.copy()
         task.host = host
         task.results = self._results[host.name] or task.results
-        self._audience.host_started(task)
-        self._audience.host_completed(task, task.results)
+        self._notifier.host_started(task)
+        self._notifier.host_completed(task, task.results)
 
     def _notify(self, wake: bool) -> None:
-        self._audience.call(self._on_change + self._on_wake if wake else self._on_change)
+        self._notifier.call(self._on_change + self._on_wake if wake else self._on_change)
 
     def _timeout_error(self, deadline: float | None) -> TaskTimeoutError:
         if deadline == self._ends_at:

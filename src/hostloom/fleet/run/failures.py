@@ -35,7 +35,7 @@ def failed_result(task: Task, error: BaseException) -> Result:
         text = mask("".join(traceback.format_exception(error)))
     logger.error("Host %r: task %r failed:\n%s", task.host.name, task.name, text)
     result = Result(task.host, text, failed=True, exception=error)
-    result._masked_error = summary
+    result.masked_error = summary
     return result
 
 

@@ -109,7 +109,7 @@ class FleetRun:
     @contextmanager
     def _context(self, emit: Emit | None) -> Iterator[RunContext]:
         self.begin()
-        overdue.start_afresh(self._hosts)
+        overdue.discard_connections(self._hosts)
         run = RunContext(self._task, self._hosts, self._options, emit=emit)
         with self._lock:
             self._run = run

@@ -24,10 +24,10 @@ from hostloom.fleet.task import CURRENT, UNFINISHED, Task
 
 if TYPE_CHECKING:
     from hostloom.fleet.run.context import RunContext
-    from hostloom.fleet.run.running_host import HostState
+    from hostloom.fleet.run.running_host import RunningHost
 
 
-def perform(task: Task, state: HostState) -> None:
+def perform(task: Task, state: RunningHost) -> None:
     token = CURRENT.set(task)
     try:
         if state.stop or state.refusal or (state.deadline and monotonic() >= state.deadline):
@@ -40,7 +40,7 @@ def perform(task: Task, state: HostState) -> None:
     _finish(task, state, value)
 
 
-async def aperform(task: Task, state: HostState) -> None:
+async def aperform(task: Task, state: RunningHost) -> None:
     state.coroutine = coroutine = asyncio.current_task()
     assert coroutine is not None
     cancellations = coroutine.cancelling()
@@ -67,7 +67,7 @@ async def aperform(task: Task, state: HostState) -> None:
     _finish(task, state, value)
 
 
-def perform_in_steps(task: Task, state: HostState) -> Iterator[None]:
+def perform_in_steps(task: Task, state: RunningHost) -> Iterator[None]:
     yield
     # A context of its own, so that between steps the caller doesn't see the task as current.
     context = copy_context()
@@ -101,19 +101,19 @@ def relay(run: RunContext, event: Event) -> None:
         run.host_finished(event.host, event.result)
     elif (task := run._running.get(event.host.name)) and (state := task._state):
         if isinstance(event, HostProgress):
-            state.announce(run._audience.progress, task, event.partial)
+            state.announce(run._notifier.progress, task, event.partial)
             return
         subtask = event.task
         if subtask.nornir is None:  # it came detached, from another process
             subtask.nornir, subtask.processors = task.nornir, task.processors
         subtask.host = event.host
         if isinstance(event, SubtaskStarted):
-            state.announce(run._audience.subtask_started, subtask)
+            state.announce(run._notifier.subtask_started, subtask)
         else:
-            state.announce(run._audience.subtask_completed, subtask, event.result)
+            state.announce(run._notifier.subtask_completed, subtask, event.result)
 
 
-def cut_short(task: Task, state: HostState, error: TaskStoppedError) -> MultiResult:
+def cut_short(task: Task, state: RunningHost, error: TaskStoppedError) -> MultiResult:
     """The results of a host that is still at work: what has finished, and `error` for the rest."""
     unfinished: defaultdict[Task | None, list[Any]] = defaultdict(list)  # by parent
 
@@ -125,18 +125,18 @@ def cut_short(task: Task, state: HostState, error: TaskStoppedError) -> MultiRes
     for subtask in reversed([*(state.subtasks or ())]):
         results = so_far(subtask)
         unfinished[subtask.parent_task].append(results[0] if len(results) == 1 else results)
-        state.announce(state.run._audience.subtask_completed, subtask, results)
+        state.announce(state.run._notifier.subtask_completed, subtask, results)
     return so_far(task)
 
 
-def _refuse(state: HostState) -> None:
+def _refuse(state: RunningHost) -> None:
     """Raise if the host must not begin after all."""
     if state.refusal is not None:
         raise state.refusal
     state.check()
 
 
-def _failure(task: Task, state: HostState, error: BaseException) -> Result:
+def _failure(task: Task, state: RunningHost, error: BaseException) -> Result:
     if isinstance(error, KeyboardInterrupt):
         state.run.escape(error)
         error = TaskCancelledError("the run was interrupted")
@@ -147,7 +147,7 @@ def _failure(task: Task, state: HostState, error: BaseException) -> Result:
     return failed_result(task, error)
 
 
-def _finish(task: Task, state: HostState, value: Any) -> None:
+def _finish(task: Task, state: RunningHost, value: Any) -> None:
     # In one turn, so that a deadline can't record the host with its own result as a subtask's.
     with state.turn:
         task._conclude(value)

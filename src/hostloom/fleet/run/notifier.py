@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from hostloom.fleet.task import Task
 
 
-class Audience:
+class Notifier:
     """Each method calls one hook of every processor, then emits its event.
 
     A hook's error goes to `escape`, and keeps neither the other processors nor the stream from
@@ -40,10 +40,10 @@ class Audience:
         self._progress = hooks_named("task_instance_progress", processors)
         self._emit = emit
         self._escape = escape
-        self.hears_starts = bool(emit or self._started)
-        self.hears_ends = bool(emit or self._completed)
-        self.hears_subtasks = bool(emit or self._subtask_started or self._subtask_completed)
-        self.hears_progress = bool(emit or self._progress)
+        self.wants_starts = bool(emit or self._started)
+        self.wants_ends = bool(emit or self._completed)
+        self.wants_subtasks = bool(emit or self._subtask_started or self._subtask_completed)
+        self.wants_progress = bool(emit or self._progress)
 
     def call(self, hooks: Iterable[Callable[..., object]], *given: object) -> BaseException | None:
         first = None

@@ -8,7 +8,7 @@ from hostloom.inventory import Host
 hosts: WeakSet[Host] = WeakSet()  # across runs and fleets, as a host's connections are
 
 
-def start_afresh(selected: Iterable[Host]) -> None:
+def discard_connections(selected: Iterable[Host]) -> None:
     """Keep a new run off the connections that such a thread may be reading."""
     for host in selected if hosts else ():
         if host in hosts:

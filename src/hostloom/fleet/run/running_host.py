@@ -21,7 +21,7 @@ CLEANUP_SECONDS = 5.0
 _RECHECK_SECONDS = 0.05
 
 
-class HostState:
+class RunningHost:
     # Why the host must stop. Set once, under the run's lock; each checkpoint raises a copy.
     stop: TaskStoppedError | None = None
     # The task has been told to stop, so whatever it returns is not a finished piece of work.

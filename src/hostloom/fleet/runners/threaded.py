@@ -10,7 +10,7 @@ from hostloom.fleet.results import AggregatedResult
 from hostloom.fleet.run.context import RunContext
 from hostloom.fleet.run.driving import context_for
 from hostloom.fleet.run.failures import logger
-from hostloom.fleet.run.wakeup import Bell
+from hostloom.fleet.run.wakeup import Wakeup
 from hostloom.fleet.runners.pooled import PooledRunner
 from hostloom.fleet.task import Task
 from hostloom.inventory import Host
@@ -30,16 +30,16 @@ class ThreadedRunner(PooledRunner):
         return run.result()
 
     def execute(self, task: Task, hosts: Sequence[Host], run: RunContext) -> None:
-        bell = Bell()
-        run.add_wake_callback(bell.ring)
+        wakeup = Wakeup()
+        run.add_wake_callback(wakeup.set)
         workers: list[threading.Thread] = []
         try:
             self._start_workers(task, deque(hosts), run, workers)
-            _coordinate(run, bell)
+            _coordinate(run, wakeup)
         except KeyboardInterrupt as interrupt:
             run.escape(interrupt)
             logger.warning("Waiting for the running hosts. Press Ctrl-C again to leave them.")
-            _coordinate(run, bell)
+            _coordinate(run, wakeup)
         until = monotonic() + _JOIN_SECONDS
         for worker in workers:
             worker.join(max(0, until - monotonic()))
@@ -78,10 +78,10 @@ def _work(task: Task, queue: deque[Host], run: RunContext) -> None:
         run.give_up()
 
 
-def _coordinate(run: RunContext, bell: Bell) -> None:
+def _coordinate(run: RunContext, wakeup: Wakeup) -> None:
     while True:
         run.expire()
         if run.finished:
             return
         seconds = run.seconds_to_next_deadline()
-        bell.wait(_LONGEST_WAIT if seconds is None else min(seconds, _LONGEST_WAIT))
+        wakeup.wait(_LONGEST_WAIT if seconds is None else min(seconds, _LONGEST_WAIT))

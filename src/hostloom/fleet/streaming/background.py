@@ -12,7 +12,7 @@ from time import monotonic
 from typing import Any, Protocol, TypeVar
 
 from hostloom.fleet.events import Emit
-from hostloom.fleet.streaming.buffer import Feed
+from hostloom.fleet.streaming.buffer import EventBuffer
 
 R = TypeVar("R")
 R_co = TypeVar("R_co", covariant=True)
@@ -31,28 +31,28 @@ class Work(Protocol[R_co]):
     def perform_lazily(self, emit: Emit) -> Generator[None, None, R_co]: ...
 
 
-_on_threads: dict[Feed[Any], Work[Any]] = {}
+_on_threads: dict[EventBuffer[Any], Work[Any]] = {}
 _on_loops: set[asyncio.Task[Any]] = set()  # a loop keeps only weak references to its tasks
 
 
-def start_on_thread(work: Work[R], feed: Feed[R]) -> None:
+def start_on_thread(work: Work[R], buffer: EventBuffer[R]) -> None:
     def perform() -> None:
-        feed.settle(partial(work.perform, feed.put))
-        del _on_threads[feed]
+        buffer.settle(partial(work.perform, buffer.put))
+        del _on_threads[buffer]
 
     _watch_for_exit()
-    _on_threads[feed] = work
+    _on_threads[buffer] = work
     threading.Thread(
         target=copy_context().run, args=(perform,), name="hostloom-run", daemon=True
     ).start()
 
 
-def start_on_loop(work: Work[R], feed: Feed[R]) -> None:
+def start_on_loop(work: Work[R], buffer: EventBuffer[R]) -> None:
     def end(task: asyncio.Task[R]) -> None:
         _on_loops.discard(task)
-        feed.settle(task.result)
+        buffer.settle(task.result)
 
-    task = asyncio.get_running_loop().create_task(work.aperform(feed.put), name="hostloom-run")
+    task = asyncio.get_running_loop().create_task(work.aperform(buffer.put), name="hostloom-run")
     _on_loops.add(task)
     task.add_done_callback(end)
 
@@ -68,5 +68,5 @@ def _cancel_all() -> None:
     for work in live.values():
         work.cancel()
     until = monotonic() + _EXIT_SECONDS
-    for feed in live:
-        feed.wait(max(0, until - monotonic()))
+    for buffer in live:
+        buffer.wait(max(0, until - monotonic()))

@@ -11,12 +11,12 @@ from typing import Any, Generic, TypeVar
 
 from hostloom.fleet.events import HostProgress
 from hostloom.fleet.results import PartialResult
-from hostloom.fleet.run.wakeup import Bell
+from hostloom.fleet.run.wakeup import Wakeup
 
 R = TypeVar("R")
 
 
-class Feed(Generic[R]):
+class EventBuffer(Generic[R]):
     """Written from any thread, read from a thread or a loop.
 
     With `keep`, every reader gets every event. Without, there is one reader, and what it has taken
@@ -72,7 +72,7 @@ class Feed(Generic[R]):
         return batch
 
     def read(self) -> Iterator[Any]:
-        seen, bell = 0, Bell()
+        seen, wakeup = 0, Wakeup()
         while True:
             done = self.done
             if batch := self.take(seen):
@@ -80,8 +80,8 @@ class Feed(Generic[R]):
                 yield from batch
             elif done:
                 return
-            elif self._sleep(self._sleepers, bell.ring, seen):
-                bell.wait()
+            elif self._sleep(self._sleepers, wakeup.set, seen):
+                wakeup.wait()
 
     async def aread(self) -> AsyncIterator[Any]:
         seen = 0
@@ -99,11 +99,11 @@ class Feed(Generic[R]):
             await self._asleep(self._sleepers, seen)
 
     def wait(self, timeout: float | None = None) -> bool:
-        bell = Bell()
-        if self._sleep(self._until_done, bell.ring, None):
-            bell.wait(None if timeout is None else min(max(0, timeout), threading.TIMEOUT_MAX))
+        wakeup = Wakeup()
+        if self._sleep(self._until_done, wakeup.set, None):
+            wakeup.wait(None if timeout is None else min(max(0, timeout), threading.TIMEOUT_MAX))
         with self._lock, suppress(ValueError):
-            self._until_done.remove(bell.ring)
+            self._until_done.remove(wakeup.set)
         return self.done
 
     async def await_done(self) -> None:

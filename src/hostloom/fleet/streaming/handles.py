@@ -12,82 +12,82 @@ from hostloom.fleet.errors import NornirExecutionError
 from hostloom.fleet.events import HostCompleted
 from hostloom.fleet.results import MultiResult, PartialResult
 from hostloom.fleet.streaming.background import Work, start_on_loop, start_on_thread
-from hostloom.fleet.streaming.buffer import Feed
+from hostloom.fleet.streaming.buffer import EventBuffer
 
 __all__ = ["AsyncRunHandle", "AsyncRunStream", "RunHandle", "RunStream", "Work"]
 
 R = TypeVar("R")
 
 
-class _Follower(Generic[R]):
+class _Handle(Generic[R]):
     def __init__(self, work: Work[R], *, keep: bool) -> None:
         self._work = work
-        self._feed: Feed[R] = Feed(keep=keep)
+        self._buffer: EventBuffer[R] = EventBuffer(keep=keep)
 
     def cancel(self) -> None:
         """Start no more hosts, and tell the running ones to stop. Doesn't wait for them."""
-        if not self._feed.done:
+        if not self._buffer.done:
             self._work.cancel()
 
     def drain(self) -> None:
         """Start no more hosts, and let the running ones finish."""
-        if not self._feed.done:
+        if not self._buffer.done:
             self._work.drain()
 
     def done(self) -> bool:
-        return self._feed.done
+        return self._buffer.done
 
     def progress(self) -> dict[str, PartialResult]:
         """The latest progress of each host that has reported any, by name."""
-        return self._feed.latest.copy()
+        return self._buffer.latest.copy()
 
 
-class RunHandle(_Follower[R]):
+class RunHandle(_Handle[R]):
     """A run on a background thread. It keeps its events, so each reader gets them all."""
 
     def __init__(self, work: Work[R]) -> None:
         super().__init__(work, keep=True)
-        start_on_thread(work, self._feed)
+        start_on_thread(work, self._buffer)
 
     def events(self) -> Iterator[Any]:
         """Every event from the run's start, as it happens."""
-        return self._feed.read()
+        return self._buffer.read()
 
     def results(self) -> Iterator[MultiResult]:
         """Each host's final result, in the order the hosts complete."""
-        return (event.result for event in self._feed.read() if type(event) is HostCompleted)
+        return (event.result for event in self._buffer.read() if type(event) is HostCompleted)
 
     def result(self, timeout: float | None = None) -> R:
         """Wait for the run's result, or its error. After `timeout` seconds the run goes on."""
-        if not self._feed.wait(timeout):
+        if not self._buffer.wait(timeout):
             raise TimeoutError(f"the run has not finished after {timeout} s")
-        return self._feed.outcome()
+        return self._buffer.outcome()
 
 
-class AsyncRunHandle(_Follower[R]):
+class AsyncRunHandle(_Handle[R]):
     """A run on the event loop. It keeps its events, so each reader gets them all."""
 
     def __init__(self, work: Work[R]) -> None:
         super().__init__(work, keep=True)
-        start_on_loop(work, self._feed)
+        start_on_loop(work, self._buffer)
 
     def events(self) -> AsyncIterator[Any]:
         """Every event from the run's start, as it happens."""
-        return self._feed.aread()
+        return self._buffer.aread()
 
     async def results(self) -> AsyncIterator[MultiResult]:
         """Each host's final result, in the order the hosts complete."""
-        async for event in self._feed.aread():
+        async for event in self._buffer.aread():
             if type(event) is HostCompleted:
                 yield event.result
 
     async def result(self) -> R:
         """Wait for the run's result, or its error. Cancelling the wait leaves the run going."""
-        await self._feed.await_done()
-        return self._feed.outcome()
+        await self._buffer.await_done()
+        return self._buffer.outcome()
 
 
-class _Stream(_Follower[R]):
+class _Stream(_Handle[R]):
     def __init__(self, work: Work[R]) -> None:
         super().__init__(work, keep=False)
         self._raised = False
@@ -97,11 +97,11 @@ class _Stream(_Follower[R]):
 
     def _outcome(self) -> R:
         self._raised = True
-        return self._feed.outcome()
+        return self._buffer.outcome()
 
     def _raise_unseen(self, left_early: bool) -> None:
         """Raise the run's error once. Hosts that failed by the reader's leaving are not one."""
-        error = self._feed.error
+        error = self._buffer.error
         if error is None or self._raised:
             return
         if not (left_early and isinstance(error, NornirExecutionError)):
@@ -115,10 +115,10 @@ class RunStream(_Stream[R]):
         super().__init__(work)
         self._on_caller = on_caller
         if on_caller:
-            self._events = _advance(work, self._feed)
+            self._events = _advance(work, self._buffer)
         else:
-            self._events = self._feed.read()
-            start_on_thread(work, self._feed)
+            self._events = self._buffer.read()
+            start_on_thread(work, self._buffer)
 
     def __iter__(self) -> Iterator[Any]:
         reader = threading.get_ident()
@@ -163,20 +163,20 @@ class RunStream(_Stream[R]):
     def _wait(self) -> None:
         deque(self._events, maxlen=0)
         if not self._on_caller:
-            self._feed.wait()  # Ctrl-C may have ended the events early
+            self._buffer.wait()  # Ctrl-C may have ended the events early
 
 
-def _advance(work: Work[R], feed: Feed[R]) -> Iterator[Any]:
+def _advance(work: Work[R], buffer: EventBuffer[R]) -> Iterator[Any]:
     """The events of work that goes on only while the next one is asked for."""
-    steps = work.perform_lazily(feed.put)
-    while not feed.done:
+    steps = work.perform_lazily(buffer.put)
+    while not buffer.done:
         try:
             next(steps)
         except StopIteration as end:
-            feed.end(end.value)
+            buffer.end(end.value)
         except BaseException as error:
-            feed.end(error=error)
-        yield from feed.take()
+            buffer.end(error=error)
+        yield from buffer.take()
 
 
 class AsyncRunStream(_Stream[R]):
@@ -200,7 +200,7 @@ class AsyncRunStream(_Stream[R]):
     async def __anext__(self) -> Any:
         if not self._batch:
             self._start()
-            self._batch.extend(await self._feed.anext_batch())
+            self._batch.extend(await self._buffer.anext_batch())
             if not self._batch:
                 self._raise_unseen(left_early=False)
                 raise StopAsyncIteration
@@ -228,12 +228,12 @@ class AsyncRunStream(_Stream[R]):
     async def _wait(self) -> None:
         self._start()
         self._batch.clear()
-        while await self._feed.anext_batch():
+        while await self._buffer.anext_batch():
             pass
 
     def _start(self) -> None:
         if not self._started:
-            start_on_loop(self._work, self._feed)
+            start_on_loop(self._work, self._buffer)
             self._started = True
 
 

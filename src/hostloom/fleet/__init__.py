@@ -5,8 +5,6 @@ from typing import TYPE_CHECKING
 from hostloom.fleet.errors import (
     AsyncTaskOnSyncRunError,
     ConflictingConfigurationWarning,
-    NornirExecutionError,
-    NornirSubTaskError,
     RunnerCapabilityError,
     SyncTaskOnAsyncRunError,
     TaskCancelledError,
@@ -26,7 +24,13 @@ from hostloom.fleet.initialize import InitNornir
 from hostloom.fleet.nornir.config import Config
 from hostloom.fleet.options import RunOptions
 from hostloom.fleet.processors import Processor, Processors
-from hostloom.fleet.results import AggregatedResult, MultiResult, PartialResult, Result
+from hostloom.fleet.results import (
+    AggregatedResult,
+    MultiResult,
+    NornirExecutionError,
+    PartialResult,
+    Result,
+)
 from hostloom.fleet.run.context import RunContext
 from hostloom.fleet.runners.on_asyncio import AsyncioRunner
 from hostloom.fleet.runners.protocols import (
@@ -40,7 +44,7 @@ from hostloom.fleet.runners.serial import SerialRunner
 from hostloom.fleet.runners.threaded import ThreadedRunner
 from hostloom.fleet.state import GlobalState
 from hostloom.fleet.streaming.handles import AsyncRunHandle, AsyncRunStream, RunHandle, RunStream
-from hostloom.fleet.task import Task, current_task
+from hostloom.fleet.task import NornirSubTaskError, Task, current_task
 
 __all__ = [
     "AggregatedResult",

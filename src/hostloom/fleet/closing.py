@@ -1,11 +1,11 @@
-"""Closing a fleet's connections, many at a time, unseen by its processors and its books."""
+"""Closes hosts' connections, many at a time. It is no run: processors are not told."""
 
 from __future__ import annotations
 
 import warnings
-from typing import TYPE_CHECKING
 
 from hostloom.fleet.functions import TaskFunction
+from hostloom.fleet.nornir.config import Config
 from hostloom.fleet.processors import Processors
 from hostloom.fleet.results import AggregatedResult
 from hostloom.fleet.run.driving import runs_on_caller
@@ -13,48 +13,41 @@ from hostloom.fleet.runners.on_asyncio import AsyncioRunner
 from hostloom.fleet.runners.serial import SerialRunner
 from hostloom.fleet.runners.threaded import ThreadedRunner
 from hostloom.fleet.task import Task
-
-if TYPE_CHECKING:
-    from hostloom.fleet.fleet import Fleet
-    from hostloom.inventory import Host
+from hostloom.inventory import Host
 
 # The connection of a host that hung may hang again as it closes.
 _SECONDS_PER_HOST = 30
 
 
-def close(fleet: Fleet, on_good: bool, on_failed: bool) -> None:
+def close(hosts: list[Host], runner: object, config: Config) -> None:
+    """With as many hosts at once as `runner` has."""
+
     def close_connections(task: Task) -> None:
         task.host.close_connections()
 
-    runner = (
-        SerialRunner()
-        if runs_on_caller(fleet.runner)
-        else ThreadedRunner(_workers(fleet), _SECONDS_PER_HOST)
-    )
-    _judge(fleet, runner.run(*_work(fleet, close_connections, on_good, on_failed)))
+    threads = ThreadedRunner(_workers(runner), _SECONDS_PER_HOST)
+    closer = SerialRunner() if runs_on_caller(runner) else threads
+    _report(closer.run(*_work(close_connections, hosts)), config)
 
 
-async def aclose(fleet: Fleet, on_good: bool, on_failed: bool) -> None:
+async def aclose(hosts: list[Host], runner: object, config: Config) -> None:
     async def close_connections(task: Task) -> None:
         await task.host.aclose_connections()
 
-    runner = AsyncioRunner(_workers(fleet), _SECONDS_PER_HOST)
-    _judge(fleet, await runner.arun(*_work(fleet, close_connections, on_good, on_failed)))
+    closer = AsyncioRunner(_workers(runner), _SECONDS_PER_HOST)
+    _report(await closer.arun(*_work(close_connections, hosts)), config)
 
 
-def _workers(fleet: Fleet) -> int:
-    return getattr(fleet.runner, "num_workers", None) or 20
+def _workers(runner: object) -> int:
+    return getattr(runner, "num_workers", None) or 20
 
 
-def _work(
-    fleet: Fleet, function: TaskFunction, on_good: bool, on_failed: bool
-) -> tuple[Task, list[Host]]:
-    hosts = [host for host in fleet._selected(on_good, on_failed) if host.connections]
-    return Task(function, fleet, False, Processors()), hosts
+def _work(function: TaskFunction, hosts: list[Host]) -> tuple[Task, list[Host]]:
+    return Task(function, None, False, Processors()), [host for host in hosts if host.connections]
 
 
-def _judge(fleet: Fleet, result: AggregatedResult) -> None:
-    if fleet.config.core.raise_on_error:
+def _report(result: AggregatedResult, config: Config) -> None:
+    if config.core.raise_on_error:
         result.raise_on_error()
     if still_open := [name for name in result.failed_hosts if result[name].host.connections]:
         warnings.warn(

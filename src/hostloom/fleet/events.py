@@ -1,15 +1,12 @@
 """What a stream yields. Each event mirrors the processor hook that ran just before it."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-if TYPE_CHECKING:
-    from hostloom.fleet.results import MultiResult, PartialResult
-    from hostloom.fleet.task import Task
-    from hostloom.inventory import Host
+from hostloom.fleet.results import MultiResult, PartialResult
+from hostloom.fleet.task import Task
+from hostloom.inventory import Host
 
 # Not frozen: a frozen dataclass takes three times as long to make, and every host makes two.
 

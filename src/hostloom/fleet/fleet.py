@@ -20,6 +20,7 @@ from hostloom.fleet.runners.register import make_runner
 from hostloom.fleet.runners.threaded import ThreadedRunner
 from hostloom.fleet.state import GlobalState
 from hostloom.fleet.streaming.handles import AsyncRunHandle, AsyncRunStream, RunHandle, RunStream
+from hostloom.fleet.task import Task
 from hostloom.inventory import Host, Inventory, adopt
 from hostloom.nornir_bases import nornir_base
 
@@ -103,7 +104,7 @@ class Fleet(_Nornir):
         `on_good` and `on_failed` select hosts by whether they have failed before. With
         `raise_on_error`, any failure raises `NornirExecutionError` once all hosts have finished.
         """
-        work = FleetRun(self, "run", task, raise_on_error, on_good, on_failed, name, None, kwargs)
+        work = self._new_run("run", task, raise_on_error, on_good, on_failed, name, None, kwargs)
         return work.perform(None)
 
     async def arun(
@@ -116,7 +117,7 @@ class Fleet(_Nornir):
         **kwargs: Any,
     ) -> AggregatedResult:
         """`run`, for an `async def` task, on the caller's event loop."""
-        work = FleetRun(self, "arun", task, raise_on_error, on_good, on_failed, name, None, kwargs)
+        work = self._new_run("arun", task, raise_on_error, on_good, on_failed, name, None, kwargs)
         return await work.aperform(None)
 
     def submit(self, task: TaskFunction, **kwargs: Any) -> RunHandle[AggregatedResult]:
@@ -149,8 +150,26 @@ class Fleet(_Nornir):
         run_options: RunOptions | None = None,
         **kwargs: Any,
     ) -> FleetRun:
+        return self._new_run(
+            entry_point, task, raise_on_error, on_good, on_failed, name, run_options, kwargs
+        )
+
+    def _new_run(
+        self,
+        entry_point: str,
+        function: TaskFunction,
+        raise_on_error: bool | None,
+        on_good: bool,
+        on_failed: bool,
+        name: str | None,
+        run_options: RunOptions | None,
+        kwargs: builtins.dict[str, Any],
+    ) -> FleetRun:
+        task = Task(function, self, self.data.dry_run, Processors(self.processors), name, **kwargs)
+        hosts, skipped = self._selected(on_good, on_failed), self._selected(False, not on_failed)
+        raises = self.config.core.raise_on_error if raise_on_error is None else raise_on_error
         return FleetRun(
-            self, entry_point, task, raise_on_error, on_good, on_failed, name, run_options, kwargs
+            entry_point, task, self.runner, hosts, skipped, run_options, self.data, raises
         )
 
     def _selected(self, on_good: bool, on_failed: bool) -> list[Host]:
@@ -161,11 +180,11 @@ class Fleet(_Nornir):
 
     def close_connections(self, on_good: bool = True, on_failed: bool = True) -> None:
         """Close the hosts' connections. One that won't close doesn't keep the others open."""
-        closing.close(self, on_good, on_failed)
+        closing.close(self._selected(on_good, on_failed), self.runner, self.config)
 
     async def aclose_connections(self, on_good: bool = True, on_failed: bool = True) -> None:
         """`close_connections`, also for connections opened on the event loop."""
-        await closing.aclose(self, on_good, on_failed)
+        await closing.aclose(self._selected(on_good, on_failed), self.runner, self.config)
 
     def __enter__(self) -> Self:
         return self

@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from hostloom.fleet.fleet import Fleet
-from hostloom.fleet.nornir.config import Config, InventoryConfig, check_options
+from hostloom.fleet.nornir.config import Config, InventoryConfig
+from hostloom.fleet.nornir.section import check_options
 from hostloom.fleet.runners.register import make_runner
 from hostloom.fleet.state import GlobalState
 from hostloom.inventory import Inventory, InventoryPluginRegister, TransformFunctionRegister, adopt

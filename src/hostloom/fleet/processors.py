@@ -1,17 +1,13 @@
 """Processors: objects that are told what happens in a run."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from hostloom.fleet.functions import is_async
+from hostloom.fleet.results import AggregatedResult, MultiResult, PartialResult
+from hostloom.fleet.task import Task
+from hostloom.inventory import Host
 from hostloom.suggest import did_you_mean
-
-if TYPE_CHECKING:
-    from hostloom.fleet.results import AggregatedResult, MultiResult, PartialResult
-    from hostloom.fleet.task import Task
-    from hostloom.inventory import Host
 
 
 class Processor:

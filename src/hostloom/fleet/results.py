@@ -3,23 +3,25 @@
 from __future__ import annotations
 
 import logging
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
-from hostloom.fleet.errors import NornirExecutionError
+from hostloom.inventory import Host, Masker
 from hostloom.nornir_bases import nornir_base
 
 if TYPE_CHECKING:
-    from hostloom.inventory import Host
-
+    _ExecutionError = Exception
     ResultBase = object
     _List = list["Result"]
     _Dict = dict[str, "MultiResult"]
 else:
+    _ExecutionError = nornir_base("nornir.core.exceptions", "NornirExecutionError", Exception)
     ResultBase = nornir_base("nornir.core.task", "Result", object)
     _List = nornir_base("nornir.core.task", "MultiResult", list)
     _Dict = nornir_base("nornir.core.task", "AggregatedResult", dict)
 
 DEFAULT_SEVERITY_LEVEL = logging.INFO
+_HOSTS_SHOWN = 20
 
 
 class Result(ResultBase):
@@ -97,6 +99,16 @@ class MultiResult(_List):
         """Whether the task or any subtask changed something."""
         return any(result.changed for result in self)
 
+    def put_first(self, host: Host, value: Any, name: str, severity_level: int) -> None:
+        """Put a task's own result, made from what it returned, before its subtasks'."""
+        result = value if isinstance(value, ANY_RESULT) else Result(host, value)
+        if type(result) is ResultBase:  # a plugin's, so that `isinstance(r, Result)` holds
+            result.__class__ = Result
+        result.name = name
+        if result.severity_level == DEFAULT_SEVERITY_LEVEL:
+            result.severity_level = logging.ERROR if result.failed else severity_level
+        self.insert(0, result)
+
     def first_cause(self) -> Result:
         """The innermost result of the earliest failure."""
         cause: Any = next((result for result in self[1:] if result.failed), self[0])
@@ -144,6 +156,33 @@ class AggregatedResult(_Dict):
     def raise_on_error(self) -> None:
         if self.failed:
             raise NornirExecutionError(self)
+
+
+class NornirExecutionError(_ExecutionError):
+    """Hosts failed under `raise_on_error`. `result` has every host, failed or not."""
+
+    def __init__(self, result: AggregatedResult) -> None:
+        self.result = result
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.result,)
+
+    @property
+    def failed_hosts(self) -> dict[str, MultiResult]:
+        return self.result.failed_hosts
+
+    def __str__(self) -> str:
+        failed = self.failed_hosts
+        lines = [f"task {self.result.name!r} failed on {len(failed)} of {len(self.result)} hosts"]
+        for name, results in islice(failed.items(), _HOSTS_SHOWN):
+            cause = results.first_cause()
+            kind = f"{type(cause.exception).__name__}: " if cause.exception is not None else ""
+            # A result that the task made itself has not been masked yet.
+            mask = Masker(cause.host.secret_values() if isinstance(cause.host, Host) else ())
+            lines.append(f"  {name}, in {cause.name}: {kind}{mask(str(cause))}")
+        if len(failed) > _HOSTS_SHOWN:
+            lines.append(f"  and {len(failed) - _HOSTS_SHOWN} more, in .failed_hosts")
+        return "\n".join(lines)
 
 
 class PartialResult:

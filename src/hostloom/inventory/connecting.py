@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from concurrent.futures import Future
 
 
-# The task that this code runs for, if any. All that is asked of it here is `_stop_if_given_up`.
+# The task that this code runs for, if any. All that is asked of it here is `stop_if_overdue`.
 CALLER: ContextVar[Any] = ContextVar("hostloom_task", default=None)
 
 
@@ -147,7 +147,7 @@ class Connecting:
         plugin.open(**parameters, configuration=config)
         if (caller := CALLER.get()) is not None:
             try:
-                caller._stop_if_given_up()
+                caller.stop_if_overdue()
             except BaseException:
                 with suppress(Exception):
                     plugin.close()

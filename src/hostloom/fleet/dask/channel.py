@@ -11,8 +11,8 @@ from concurrent.futures import Future
 from typing import Any, TypeVar
 
 from distributed import Queue
-from distributed.protocol.serialize import to_serialize
 
+from hostloom.fleet.dask import internals
 from hostloom.fleet.dask.messages import QueueMessage
 
 T = TypeVar("T")
@@ -21,7 +21,7 @@ T = TypeVar("T")
 def on_loop(client: Any, work: Coroutine[Any, Any, T]) -> Future[T]:
     """Run `work` on the client's event loop, where its methods return awaitables."""
     try:
-        return asyncio.run_coroutine_threadsafe(work, client.loop.asyncio_loop)
+        return asyncio.run_coroutine_threadsafe(work, internals.event_loop(client))
     except RuntimeError as error:  # the client has closed, and its loop with it
         work.close()
         failed: Future[T] = Future()
@@ -36,7 +36,7 @@ class QueueChannel:
         self.name = name
         self._client = client
         self._opening: asyncio.Task[Any] | None = None
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
         self._receiving: Future[Any] | None = None
 
     def open(self) -> Future[Any]:
@@ -45,7 +45,7 @@ class QueueChannel:
 
     def send(self, message: QueueMessage) -> Future[None]:
         """Done once the scheduler has the message."""
-        return on_loop(self._client, self._put(to_serialize(message)))  # type: ignore[no-untyped-call]
+        return on_loop(self._client, self._put(internals.opaque(message)))
 
     def receive(self) -> Future[Any]:
         self._receiving = on_loop(self._client, self._get())
@@ -65,18 +65,18 @@ class QueueChannel:
         return await self._opening
 
     async def _put(self, item: object) -> None:
-        async with self._turn:
+        async with self._lock:
             await (await self._open()).put(item)
 
     async def _get(self) -> Any:
         return await (await self._open()).get()
 
     async def _empty(self) -> None:
-        async with self._turn:
+        async with self._lock:
             await (await self._open()).get(batch=True)
 
     async def _close(self) -> None:
-        async with self._turn:
+        async with self._lock:
             queue = await self._open()
             if self._receiving is not None and not self._receiving.done():
                 await queue.put(None)  # or the scheduler would wait with it for ever

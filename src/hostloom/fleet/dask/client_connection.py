@@ -1,4 +1,4 @@
-"""A shard's line to its client: events out, orders in, and noticing that nobody is there."""
+"""A shard's connection to its client: sends events, takes orders, and notices if it has gone."""
 
 from __future__ import annotations
 
@@ -9,8 +9,9 @@ from time import monotonic
 from typing import Any
 from uuid import uuid4
 
-from distributed import Status, get_client, get_worker
+from distributed import get_client, get_worker
 
+from hostloom.fleet.dask import internals
 from hostloom.fleet.dask.channel import QueueChannel
 from hostloom.fleet.dask.messages import (
     VERSIONS,
@@ -31,7 +32,6 @@ _TICK = 0.05  # events gather for this long, since a message costs as much as do
 _LONGEST_TICK = 0.5
 _MOST_EVENTS = 2000
 _MOST_BYTES = 8 << 20
-_CLOSING = (Status.closing, Status.closing_gracefully, Status.closed)
 
 
 class ClientConnection:
@@ -50,7 +50,7 @@ class ClientConnection:
         self._assignment: Assignment | None = None
         self._run: RunContext | None = None
         self._stop: StopKind | None = None
-        self._orphaned = False  # nobody will hear of anything more
+        self._orphaned = False  # the client has gone, so no event is sent
         self._events: list[PickledEvent] = []
         self._bytes = 0
         self._sent = self._handled = 0  # batches
@@ -117,8 +117,8 @@ class ClientConnection:
 
     def _exchange(self) -> None:
         receiving = self._watched(self._orders.receive())
-        silence, then, said_all = 0.0, monotonic(), False
-        while not (said_all and self._sending.done()):
+        silence, then, sent_last = 0.0, monotonic(), False
+        while not (sent_last and self._sending.done()):
             self._woken.wait(_TICK)
             self._woken.clear()
             silence, then = silence + min(monotonic() - then, _LONGEST_TICK), monotonic()
@@ -126,19 +126,18 @@ class ClientConnection:
                 self._take(receiving.result())
                 silence, receiving = 0.0, self._watched(self._orders.receive())
             self._check_wanted(silence)
-            if self._sending.done() and not said_all:
+            if self._sending.done() and not sent_last:
                 self._sending.result()
-                said_all = self._send()
+                sent_last = self._send()
         self._sending.result()
 
     def _check_wanted(self, silence: float) -> None:
-        # Dask doesn't stop a task whose client has gone, but marks it long before the lease ends.
-        if getattr(self._worker.state.tasks.get(self._key), "state", None) == "cancelled":
+        if internals.is_cancelled(self._worker, self._key):  # long before the lease would end
             raise CancelledError
         address, lease = self._worker.address, self._ticket.lease
         if silence > lease and self._assignment:  # until then, the client may just be busy
             raise TaskLostError(f"the worker {address} had no word from its client for {lease:g} s")
-        if self._worker.status in _CLOSING:
+        if internals.is_closing(self._worker):
             raise TaskLostError(f"the worker {address} was closed")
 
     def _take(self, message: Any) -> None:

@@ -191,7 +191,7 @@ class Coordinator:
             self._order([shard])
 
     def _end(self, shard: _Shard, error: BaseException) -> None:
-        """Record its unfinished hosts with `error`. Having wanted of no start proves nothing."""
+        """Record its unfinished hosts with `error`. Any of them may have started."""
         if shard.ended:
             return
         shard.ended = True
@@ -214,7 +214,7 @@ class Coordinator:
             self._end(shard, error)
 
     def _expire(self) -> None:
-        """Do without the workers that are late with a deadline, or with their last word."""
+        """Stop waiting for workers that are late with a deadline, or with their last batch."""
         self._run.expire()
         if self._run.finished or self._run.seconds_left() == 0:
             self._end_all(TaskTimeoutError("the run passed its timeout"))

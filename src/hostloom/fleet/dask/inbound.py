@@ -1,4 +1,4 @@
-"""Playing a shard's events into the client's run."""
+"""Unpickles a shard's events and records them in the client's run."""
 
 from __future__ import annotations
 
@@ -17,12 +17,12 @@ def replay(run: RunContext, event: PickledEvent, shared: SharedObjects) -> None:
     host = shared.hosts[name]
     if phase == "started":
         run.host_started(host)
-    elif isinstance(news := read(data, shared), ShardOutcome):
-        _finish(run, host, news)
+    elif isinstance(loaded := read(data, shared), ShardOutcome):
+        _finish(run, host, loaded)
     elif phase == "finished":
-        run.host_finished(host, news)
-    elif not isinstance(news, Exception):
-        run.relay(news)
+        run.host_finished(host, loaded)
+    elif not isinstance(loaded, Exception):
+        run.relay(loaded)
 
 
 def read(data: bytes, shared: SharedObjects) -> Any:

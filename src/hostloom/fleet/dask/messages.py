@@ -3,14 +3,14 @@
 Dask logs a task's arguments, shows them on its pages and keeps them, so a shard's only argument is
 a `ShardTicket`. Everything else goes through queues, as a `QueueMessage`, whose repr shows nothing:
 
-    shard                          client
-    WorkRequest            ->
-                     <-            Assignment     to the first attempt at a shard, and no other
-    EventBatch ...        ->
-                     <-            Control ...      each renews the lease
-    EventBatch(last)      ->
+    shard                  client
+    WorkRequest        ->
+                       <-  Assignment      to the first attempt at a shard, and no other
+    EventBatch ...     ->
+                       <-  Control ...     each renews the lease
+    EventBatch(last)   ->
 
-The assignment is the shard's one token. Dask runs a task again when its worker dies or retires,
+The assignment is sent only once. Dask runs a task again when its worker dies or retires,
 and that attempt has no hosts to start.
 """
 
@@ -82,7 +82,7 @@ class EventBatch(QueueMessage):
 
 @dataclass(repr=False)
 class ShardGone(QueueMessage):
-    """The client's note to itself that a shard will say no more. It queues behind what it said."""
+    """The client's note to itself that a shard has ended. It queues behind the shard's batches."""
 
     shard: int
     error: BaseException

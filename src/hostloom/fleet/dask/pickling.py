@@ -1,4 +1,4 @@
-"""Pickling for the way to a shard and for the way back."""
+"""Pickles what goes to a shard, and what comes back."""
 
 from __future__ import annotations
 

@@ -36,7 +36,7 @@ class DaskRunner:
     With both, the entry points are `run`, `submit` and `stream`. Its deadlines hold for the run.
 
     No host starts twice: when a worker is lost, its shard's unfinished hosts fail with
-    `TaskLostError`. A shard has at most `shard_size` hosts, and stops when it has not wanted from
+    `TaskLostError`. A shard has at most `shard_size` hosts, and stops when it has not heard from
     this process for `lease` seconds.
     """
 

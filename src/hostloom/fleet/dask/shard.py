@@ -8,8 +8,7 @@ from contextlib import nullcontext, suppress
 from math import inf
 from time import monotonic
 
-from distributed.config import get_loop_factory
-
+from hostloom.fleet.dask import internals
 from hostloom.fleet.dask.client_connection import ClientConnection
 from hostloom.fleet.dask.importing import CONNECTION_REGISTERS, SENT
 from hostloom.fleet.dask.messages import PROCESS, ShardTicket
@@ -87,7 +86,7 @@ def _drive(work: ShardWork, fleet: Fleet, run: RunContext) -> None:
                 await fleet.aclose_connections()
 
     if not driving.supports(work.runner, "stream"):
-        with asyncio.Runner(loop_factory=get_loop_factory()) as runner:
+        with asyncio.Runner(loop_factory=internals.loop_factory()) as runner:
             return runner.run(on_a_loop())
     try:
         driving.drive(work.runner, run.task, work.hosts, run)

@@ -1,20 +1,41 @@
-"""Applying the `logging` section of a configuration."""
+"""The `logging` section of a configuration, and applying it."""
 
 from __future__ import annotations
 
 import logging
 import sys
 import warnings
-from logging.handlers import RotatingFileHandler
-from typing import TYPE_CHECKING
+from typing import Any
 
 from hostloom.fleet.errors import ConflictingConfigurationWarning
-
-if TYPE_CHECKING:
-    from hostloom.fleet.nornir.config import LoggingConfig
+from hostloom.fleet.nornir.section import ConfigSection
 
 
-def set_up_logging(config: LoggingConfig) -> None:
+class LoggingConfig(ConfigSection):
+    """Off until one of these is set. With `to_console` there is a file only if one is named."""
+
+    title = "logging"
+    enabled: bool = False
+    level: str = "INFO"
+    log_file: str = "nornir.log"
+    format: str = "%(asctime)s - %(name)12s - %(levelname)8s - %(funcName)10s() - %(message)s"
+    to_console: bool = False
+    loggers: list[str] = ["nornir"]  # noqa: RUF012  # each section copies it
+
+    def __init__(self, *values: Any, **settings: Any) -> None:
+        super().__init__(*values, **settings)
+        if "enabled" not in self.configured:
+            self.enabled = self.to_console or bool(self.configured - {"to_console"})
+        if self.to_console and "log_file" not in self.configured:
+            self.log_file = ""
+
+    def configure(self) -> None:
+        """Set up Python's logging as these settings say, if they are enabled."""
+        if self.enabled:
+            _set_up(self)
+
+
+def _set_up(config: LoggingConfig) -> None:
     level = logging.getLevelNamesMapping().get(config.level.upper())
     if level is None:
         raise ValueError(f"logging.level is DEBUG, INFO, WARNING or ERROR, not {config.level!r}")
@@ -41,6 +62,8 @@ def set_up_logging(config: LoggingConfig) -> None:
 def _handlers(config: LoggingConfig) -> list[logging.Handler]:
     handlers: list[logging.Handler] = []
     if config.log_file:
+        from logging.handlers import RotatingFileHandler
+
         handlers.append(
             RotatingFileHandler(
                 config.log_file, maxBytes=10 << 20, backupCount=20, encoding="utf-8"

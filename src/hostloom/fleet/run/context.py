@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import threading
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -10,11 +11,10 @@ from math import inf
 from time import monotonic
 from typing import Any
 
-from hostloom.fleet.errors import TaskCancelledError, TaskStoppedError, TaskTimeoutError
-from hostloom.fleet.events import Emit
+from hostloom.fleet.errors import TaskCancelledError, TaskStoppedError
+from hostloom.fleet.events import Emit, HostCompleted, HostStarted
 from hostloom.fleet.options import RunOptions
 from hostloom.fleet.results import AggregatedResult, MultiResult, as_own
-from hostloom.fleet.run import hosting, overdue
 from hostloom.fleet.run.deadlines import Deadlines
 from hostloom.fleet.run.failures import logger, stopped_results
 from hostloom.fleet.run.notifier import Notifier
@@ -28,7 +28,6 @@ Callback = Callable[[], object]
 _CANCELLED = TaskCancelledError("the run was cancelled")
 _DRAINED = TaskCancelledError("the run was drained")
 _ENDED = TaskCancelledError("the host already has its result")
-_RUN_TIMED_OUT = TaskTimeoutError("the run passed its timeout")
 
 
 class RunContext:
@@ -53,7 +52,7 @@ class RunContext:
         emit: Emit | None = None,
         allowance: Callable[[Host], float] | None = None,
     ) -> None:
-        task._run = self
+        task.context = self
         self.task = task
         self.options = options
         self.emit = emit
@@ -66,16 +65,12 @@ class RunContext:
             [(twin, count)] = Counter(host.name for host in hosts).most_common(1)
             raise ValueError(f"{count} hosts are named {twin!r}")
         self._elsewhere: dict[str, Host] = {}
-        self._running: dict[str, Task] = {}
+        self._running: dict[str, tuple[Task, RunningHost]] = {}
         self._results: dict[str, MultiResult | None] = dict.fromkeys(self._waiting)
         self._open = len(hosts)  # hosts whose last event has not gone out
         self._escaped: list[BaseException] = []
         self._notifier = Notifier(task.processors or (), emit, self.escape)
-        self._allowance = allowance
-        self._per_host = inf if options.per_host_timeout is None else options.per_host_timeout
-        self._ends_at = inf if options.timeout is None else monotonic() + options.timeout
-        self._timed = options.has_deadlines or allowance is not None
-        self._deadlines = Deadlines()
+        self._deadlines = Deadlines(options, allowance)
         self._alarm = inf  # when the coordinator means to wake, as far as it was told
         self._caller_is_cancelled: Callable[[], bool] = bool
         self._on_cancel: list[Callback] = []
@@ -87,18 +82,45 @@ class RunContext:
 
     def start_host(self, task: Task, host: Host) -> None:
         """Run `task`, a copy, on `host` and record it. Does nothing if the host isn't waiting."""
-        if state := self._admit(task, host, self._waiting):
-            hosting.perform(task, state)
+        if running := self._admit(task, host, self._waiting):
+            self._finish(task, running, running.call(task))
 
     async def astart_host(self, task: Task, host: Host) -> None:
         """`start_host`, for an `async def` task. A deadline interrupts it where it awaits."""
-        if state := self._admit(task, host, self._waiting):
-            await hosting.aperform(task, state)
+        if running := self._admit(task, host, self._waiting):
+            value = await running.acall(task)
+            if running.cancelled_from_outside:  # by the caller, the runner or the task itself
+                if self._abandoned or self._caller_is_cancelled():
+                    self.abandon()
+                    raise asyncio.CancelledError
+                if coroutine := asyncio.current_task():
+                    coroutine.uncancel()
+            self._finish(task, running, value)
 
     def step_host(self, task: Task, host: Host) -> Iterator[None]:
         """`start_host` in steps: pauses once the host has started, and at each of its yields."""
-        state = self._admit(task, host, self._waiting)
-        return hosting.perform_in_steps(task, state) if state else iter(())
+        if running := self._admit(task, host, self._waiting):
+            yield
+            self._finish(task, running, (yield from running.call_in_steps(task)))
+
+    def start_task(self, task: Task, host: Host) -> MultiResult:
+        """`Task.start`: as `start_host`, but it gives the results, and may try a host again."""
+        (run := self._run_for(task, host)).start_host(task, host)
+        return run._results_of(task, host)
+
+    async def astart_task(self, task: Task, host: Host) -> MultiResult:
+        """`start_task`, for an `async def` task."""
+        await (run := self._run_for(task, host)).astart_host(task, host)
+        return run._results_of(task, host)
+
+    def _run_for(self, task: Task, host: Host) -> RunContext:
+        is_repeat = self.accepting and host.name not in self._waiting
+        return RunContext(task.copy(), [host], self.options) if is_repeat else self
+
+    def _results_of(self, task: Task, host: Host) -> MultiResult:
+        if task.context is not self:  # a run of this host alone, whose errors nobody else raises
+            self.raise_escaped()
+        return self._results[host.name] or task.results
 
     # Hosts that run elsewhere
 
@@ -123,14 +145,32 @@ class RunContext:
         if isinstance(outcome, BaseException):
             outcome = stopped_results(self.task.name, host, outcome)
         self.host_started(host)
-        if (task := self._running.get(host.name)) and task._state:
-            with task._state.turn:
+        if entry := self._running.get(host.name):
+            task, running = entry
+            with running.lock:
                 task.results = outcome
-                self._record(task, outcome)
+                self._record(task, running, outcome)
 
     def relay(self, event: Any) -> None:
         """Pass any event of a host that runs elsewhere to the processors and the stream."""
-        hosting.relay(self, event)
+        if isinstance(event, HostStarted):
+            self.host_started(event.host)
+        elif isinstance(event, HostCompleted):
+            self.host_finished(event.host, event.result)
+        elif entry := self._running.get(event.host.name):
+            entry[1].relay(entry[0], event)
+
+    def delegate(self, task: Task, hosts: Sequence[Host], defaults: RunOptions) -> RunContext:
+        """An inner runner's run of `hosts`. This run still announces them, and can stop them."""
+        self.hand_over(hosts)
+        task = task.copy()
+        task.processors = type(task.processors)()
+        limits = RunOptions(self.options.per_host_timeout, self.seconds_left())
+        options, allowance = defaults.overridden_by(limits), self._deadlines.allowance
+        inner = RunContext(task, hosts, options, emit=self.relay, allowance=allowance)
+        self.add_cancel_callback(inner.cancel)
+        self.add_drain_callback(inner.drain)
+        return inner
 
     # What a runner watches
 
@@ -141,7 +181,7 @@ class RunContext:
 
     def running_hosts(self) -> list[Host]:
         with self._lock:
-            return [task.host for task in self._running.values()]
+            return [task.host for task, _ in self._running.values()]
 
     def add_cancel_callback(self, callback: Callback) -> None:
         """Call `callback` when the run is cancelled; at once if it has been."""
@@ -178,17 +218,23 @@ class RunContext:
 
     def allowance(self, host: Host) -> float:
         """The seconds that `host` may run; `math.inf` without a limit."""
-        return self._per_host if self._allowance is None else self._allowance(host)
+        return (
+            self._deadlines.allowance(host)
+            if self._deadlines.allowance
+            else self._deadlines.per_host
+        )
 
     def seconds_left(self) -> float | None:
         """The seconds until `timeout`; None without one."""
-        return _seconds_until(self._ends_at)
+        return _seconds_until(self._deadlines.run_ends)
 
     def seconds_to_next_deadline(self) -> float | None:
         """How long until `expire` has something to do; None while no deadline is pending."""
         with self._lock:
             soonest = self._deadlines.soonest(self._running)
-            self._alarm = soonest = min(soonest, self._ends_at if self.accepting else inf)
+            self._alarm = soonest = min(
+                soonest, self._deadlines.run_ends if self.accepting else inf
+            )
         return _seconds_until(soonest)
 
     def expire(self) -> list[Host]:
@@ -197,13 +243,12 @@ class RunContext:
         with self._lock:
             due = [self._running[name] for name in self._deadlines.pop_due(now, self._running)]
         expired = []
-        for task in due:
-            assert task._state is not None
-            if self._stop(task, self._timeout_error(task._state.deadline)):
+        for task, running in due:
+            if self._stop(task, running, self._deadlines.error(running.deadline)):
                 logger.error("Host %r: task %r timed out", task.host.name, task.name)
                 expired.append(task.host)
-        if now >= self._ends_at:
-            self._close(_RUN_TIMED_OUT)
+        if now >= self._deadlines.run_ends:
+            self._close(self._deadlines.error(self._deadlines.run_ends))
         return expired
 
     # Stopping
@@ -218,19 +263,25 @@ class RunContext:
 
     def interrupt(self, host: Host) -> None:
         """Cancel what a host started with `astart_host` awaits. For a cancel callback."""
-        if (task := self._running.get(host.name)) and task._state:
-            task._state.interrupt()
+        if entry := self._running.get(host.name):
+            entry[1].interrupt()
 
     def give_up(self, reason: str = "the run was cancelled") -> None:
         """Cancel, and record every host now, without waiting for any."""
         self._close(TaskCancelledError(reason), cancel=True)
         with self._lock:
             elsewhere = list(self._elsewhere.values())
-            running = list(self._running.values())
-        for task in running:
-            self._stop(task, TaskCancelledError(reason))
+            started = list(self._running.values())
+        for task, running in started:
+            self._stop(task, running, TaskCancelledError(reason))
         for host in elsewhere:
             self.host_finished(host, TaskCancelledError(reason))
+
+    def watch_caller(self) -> None:
+        """From the calling coroutine: tell its cancellation from one that concerns one host."""
+        if caller := asyncio.current_task():
+            before = caller.cancelling()
+            self._caller_is_cancelled = lambda: caller.cancelling() > before
 
     def abandon(self) -> None:
         """Cancel, and record nothing more: the caller has gone."""
@@ -238,9 +289,8 @@ class RunContext:
             self._abandoned = True
             self._waiting.clear()
             self._elsewhere.clear()
-            for task in self._running.values():
-                assert task._state is not None
-                task._state.recorded = True
+            for _, running in self._running.values():
+                running.recorded = running.abandoned = True
         self.cancel()
 
     # The outcome
@@ -273,68 +323,76 @@ class RunContext:
         return result
 
     def adopt(self, returned: AggregatedResult) -> None:
-        """Take the word of a runner's own `run`, which may retry hosts or answer for them."""
+        """Record the results of a runner's own `run`, which may retry hosts or answer for them."""
         for name, results in returned.items():
             own = as_own(results)
             if (host := self._waiting.get(name)) is not None:
                 self.host_finished(host, own)
             self._results[name] = own
 
-    # The moves
+    # Moving a host on
 
     def _admit(self, task: Task, host: Host, pool: dict[str, Host]) -> RunningHost | None:
         """Move `host` from `pool` to running, and announce it."""
         name = host.name
         deadline = None
-        if self._timed and name in pool:
+        if self._deadlines.are_set and name in pool:
             now = monotonic()
-            if now >= self._ends_at:
-                self._close(_RUN_TIMED_OUT)
-            deadline = now + (self._allowance(host) if self._allowance else self._per_host)
-            if deadline > self._ends_at:
-                deadline = self._ends_at
-        state = RunningHost(self, deadline)
-        sooner, is_heard = False, self._notifier.wants_starts
-        if is_heard:
-            state.turn.acquire()  # or a deadline could announce the host's end before its start
+            if now >= self._deadlines.run_ends:
+                self._close(self._deadlines.error(self._deadlines.run_ends))
+            deadline = min(now + self.allowance(host), self._deadlines.run_ends)
+        running = RunningHost(deadline, self._deadlines, self._notifier)
+        sooner, is_wanted = False, self._notifier.wants_starts
+        if is_wanted:
+            running.lock.acquire()  # or a deadline could announce the host's end before its start
         try:
             with self._lock:
                 if name not in pool:
                     return None
                 del pool[name]
                 task.host = host
-                task._state = state
-                self._running[name] = task
+                task.control = running
+                self._running[name] = (task, running)
                 if deadline is not None:
                     self._deadlines.fresh[name] = deadline
                     if sooner := deadline < self._alarm:
                         self._alarm = deadline
-            if is_heard:
-                state.refusal = self._notifier.host_started(task)
+            if is_wanted:
+                running.refusal = self._notifier.host_started(task)
         finally:
-            if is_heard:
-                state.turn.release()
+            if is_wanted:
+                running.lock.release()
         if sooner or self._on_change:
             self._notify(wake=sooner)
-        return state
+        return running
 
-    def _record(self, task: Task, results: MultiResult, stop: TaskStoppedError = _ENDED) -> bool:
-        """In its turn, move a running host to recorded and announce it. False if it was."""
-        state = task._state
-        assert state is not None
-        name, is_heard = task.host.name, self._notifier.wants_ends
+    def _finish(self, task: Task, running: RunningHost, value: Any) -> None:
+        # Under one lock, so that a deadline can't record the host's own result as a subtask's.
+        with running.lock:
+            running.conclude(task, value)
+            self._record(task, running, task.results)
+
+    def _record(
+        self,
+        task: Task,
+        running: RunningHost,
+        results: MultiResult,
+        stop: TaskStoppedError = _ENDED,
+    ) -> bool:
+        """Under its lock, move a running host to recorded and announce it. False if it was."""
+        name, is_wanted = task.host.name, self._notifier.wants_ends
         with self._lock:
-            if state.recorded:
+            if running.recorded:
                 return False
-            state.recorded = True
-            state.stop = stop
+            running.recorded = True
+            running.stop = stop
             del self._running[name]
             self._results[name] = results
             if name in self._deadlines.fresh:
                 del self._deadlines.fresh[name]
-            if not is_heard:
+            if not is_wanted:
                 self._open = still_open = self._open - 1
-        if is_heard:
+        if is_wanted:
             self._notifier.host_completed(task, results)
             with self._lock:
                 self._open = still_open = self._open - 1
@@ -342,17 +400,12 @@ class RunContext:
             self._notify(wake=not still_open)
         return True
 
-    def _stop(self, task: Task, error: TaskStoppedError) -> bool:
+    def _stop(self, task: Task, running: RunningHost, error: TaskStoppedError) -> bool:
         """Record a host whose task is still at work, with the subtasks it has finished."""
-        state = task._state
-        assert state is not None
-        with state.turn:
-            if not state.recorded and state.coroutine is None:
-                state.overdue = True
-                overdue.hosts.add(task.host)
-            recorded = self._record(task, hosting.cut_short(task, state, error), error)
+        with running.lock:
+            recorded = self._record(task, running, running.cut_short(task, error), error)
         if recorded:
-            state.interrupt()
+            running.interrupt()
         return recorded
 
     def _close(self, why: TaskStoppedError, cancel: bool = False) -> None:
@@ -368,9 +421,8 @@ class RunContext:
             if cancel and not self.cancelled:
                 self.cancelled = True
                 callbacks += self._on_cancel if self._open else ()
-                for task in self._running.values():
-                    assert task._state is not None
-                    task._state.stop = why
+                for _, running in self._running.values():
+                    running.stop = why
         self._notifier.call(callbacks)
         if not unstarted:
             return
@@ -393,15 +445,8 @@ class RunContext:
     def _notify(self, wake: bool) -> None:
         self._notifier.call(self._on_change + self._on_wake if wake else self._on_change)
 
-    def _timeout_error(self, deadline: float | None) -> TaskTimeoutError:
-        if deadline == self._ends_at:
-            return TaskTimeoutError(*_RUN_TIMED_OUT.args)
-        seconds = f" of {self._per_host:g} s" if self._per_host < inf else ""
-        return TaskTimeoutError(f"the host passed its per_host_timeout{seconds}")
 
-    def _may_repeat(self, host: Host) -> bool:
-        """Whether starting `host` now would be a runner's own second try at it."""
-        return self.accepting and host.name not in self._waiting
+Task.new_context = RunContext
 
 
 def _seconds_until(moment: float) -> float | None:

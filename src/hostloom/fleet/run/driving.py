@@ -65,7 +65,7 @@ def drive(runner: Any, task: Task, hosts: Sequence[Host], run: RunContext) -> No
 async def adrive(runner: Any, task: Task, hosts: Sequence[Host], run: RunContext) -> None:
     """`drive`, awaited. If the caller is cancelled, nothing more is recorded."""
     with _to_the_end(run):
-        watch_caller(run)
+        run.watch_caller()
         if _prefers(runner, "arun", "aexecute", run):
             run.adopt(await runner.arun(task, list(hosts)))
         else:
@@ -80,30 +80,13 @@ def drive_lazily(
         yield from runner.execute_in_steps(task, hosts, run)
 
 
-def watch_caller(run: RunContext) -> None:
-    """Let the run tell its caller's cancellation from one that concerns a single host."""
-    if caller := asyncio.current_task():
-        before = caller.cancelling()
-        run._caller_is_cancelled = lambda: caller.cancelling() > before
-
-
 @contextmanager
 def context_for(runner: object, task: Task, hosts: Sequence[Host]) -> Iterator[RunContext]:
     """The context for a direct call of a runner's `run` or `arun`, driven inside the block."""
-    outer = task._run
-    if outer is None:
-        with _to_the_end(run := RunContext(task.copy(), hosts, options_of(runner))):
-            yield run
-        return
-    # A runner that wraps this one is passing on hosts of its own run, which goes on announcing
-    # them and can still stop them.
-    outer.hand_over(hosts)
-    unheard = task.copy()
-    unheard.processors = type(task.processors)()
-    options = options_of(runner, RunOptions(outer.options.per_host_timeout, outer.seconds_left()))
-    run = RunContext(unheard, hosts, options, emit=outer.relay, allowance=outer._allowance)
-    outer.add_cancel_callback(run.cancel)
-    outer.add_drain_callback(run.drain)
+    if isinstance(task.context, RunContext):  # a runner that wraps this one is passing hosts on
+        run = task.context.delegate(task, hosts, options_of(runner))
+    else:
+        run = RunContext(task.copy(), hosts, options_of(runner))
     with _to_the_end(run):
         yield run
 

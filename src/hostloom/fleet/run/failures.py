@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
+import asyncio
+import copy
 import logging
 import traceback
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
 
-from hostloom.fleet.errors import NornirSubTaskError, TaskStoppedError
+from hostloom.fleet.errors import TaskStoppedError
 from hostloom.fleet.results import MultiResult, Result
 from hostloom.fleet.run.tracebacks import drop_own_frames, release_frames
+from hostloom.fleet.task import NornirSubTaskError, Task
 from hostloom.inventory import Host, Masker
 from hostloom.secrets import secrets_under
-
-if TYPE_CHECKING:
-    from hostloom.fleet.task import Task
 
 logger = logging.getLogger("hostloom.fleet")
 logger.addHandler(logging.NullHandler())
@@ -46,6 +45,19 @@ def stopped_results(name: str, host: Host, error: BaseException) -> MultiResult:
     results = MultiResult(name)
     results.append(result)
     return results
+
+
+def with_stop(result: Result, stop: TaskStoppedError) -> Result:
+    """`result`, failed with `stop`. What it says was changed stays."""
+    if isinstance(result.exception, TaskStoppedError):
+        return result
+    result = copy.copy(result)  # it may be a subtask's, or one that other hosts return too
+    stop.__cause__ = result.exception
+    if result.result is None or isinstance(result.exception, asyncio.CancelledError):
+        result.result = str(stop)
+    result.failed, result.exception, result.severity_level = True, stop, logging.ERROR
+    result.masked_error = None
+    return result
 
 
 def _secrets(task: Task) -> Iterator[str]:

@@ -1,24 +1,23 @@
-"""One task on a fleet, from the checks before any host to the fleet's books after the last."""
+"""One call of a fleet's entry point: checks it, runs the task, and notes which hosts failed."""
 
 from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from hostloom.fleet.events import Emit
-from hostloom.fleet.functions import TaskFunction, check_arguments, require_async, require_sync
+from hostloom.fleet.functions import check_arguments, require_async, require_sync
 from hostloom.fleet.options import RunOptions
-from hostloom.fleet.processors import Processors, check_processor
+from hostloom.fleet.processors import check_processor
 from hostloom.fleet.results import AggregatedResult
 from hostloom.fleet.run import driving, overdue
 from hostloom.fleet.run.context import RunContext
 from hostloom.fleet.run.failures import logger
+from hostloom.fleet.state import GlobalState
 from hostloom.fleet.task import Task
-
-if TYPE_CHECKING:
-    from hostloom.fleet.fleet import Fleet
+from hostloom.inventory import Host
 
 
 class FleetRun:
@@ -26,27 +25,23 @@ class FleetRun:
 
     def __init__(
         self,
-        fleet: Fleet,
         entry_point: str,
-        function: TaskFunction,
-        raise_on_error: bool | None,
-        on_good: bool,
-        on_failed: bool,
-        name: str | None,
+        task: Task,
+        runner: Any,
+        hosts: list[Host],
+        skipped: list[Host],
         run_options: RunOptions | None,
-        kwargs: dict[str, Any],
+        data: GlobalState,
+        raise_on_error: bool,
     ) -> None:
-        self._data = fleet.data
-        self._runner = fleet.runner
-        self._processors = Processors(fleet.processors)
-        self._task = Task(function, fleet, fleet.data.dry_run, self._processors, name, **kwargs)
+        self._task = task
+        self._runner = runner
+        self._hosts = hosts
+        self._skipped = [host.name for host in skipped]
+        self._data = data
+        self._raises = raise_on_error
         self._check(entry_point)
-        self._options = driving.options_of(self._runner, run_options)
-        self._raises = (
-            fleet.config.core.raise_on_error if raise_on_error is None else raise_on_error
-        )
-        self._hosts = fleet._selected(on_good, on_failed)
-        self._skipped = [host.name for host in fleet._selected(False, not on_failed)]
+        self._options = driving.options_of(runner, run_options)
         self._begun = False
         self._lock = threading.RLock()
         self._run: RunContext | None = None
@@ -64,7 +59,7 @@ class FleetRun:
         else:
             require_sync(function, entry_point, f"a{entry_point}() on AsyncioRunner")
         driving.require(self._runner, entry_point)
-        for processor in self._processors:
+        for processor in self._task.processors:
             check_processor(processor)
 
     def begin(self) -> FleetRun:
@@ -75,7 +70,7 @@ class FleetRun:
                 logger.info("Running task %r on %d hosts", self._task.name, len(self._hosts))
             else:
                 logger.warning("Task %r has no host to run on", self._task.name)
-            self._processors.task_started(self._task)
+            self._task.processors.task_started(self._task)
         return self
 
     def cancel(self) -> None:
@@ -131,7 +126,7 @@ class FleetRun:
         else:
             self._data.failed_hosts.update(result.failed_hosts)
         try:
-            self._processors.task_completed(self._task, result)
+            self._task.processors.task_completed(self._task, result)
         except Exception as error:
             run.escape(error)
         run.raise_escaped()

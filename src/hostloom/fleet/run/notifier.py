@@ -1,9 +1,6 @@
-"""Who hears of a run's events: its processors first, then its stream."""
-
-from __future__ import annotations
+"""Passes a run's events to its processors first, then to its stream."""
 
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING
 
 from hostloom.fleet.events import (
     Emit,
@@ -14,17 +11,15 @@ from hostloom.fleet.events import (
     SubtaskStarted,
 )
 from hostloom.fleet.processors import hooks_named
-
-if TYPE_CHECKING:
-    from hostloom.fleet.results import MultiResult, PartialResult
-    from hostloom.fleet.task import Task
+from hostloom.fleet.results import MultiResult, PartialResult
+from hostloom.fleet.task import Task
 
 
 class Notifier:
     """Each method calls one hook of every processor, then emits its event.
 
-    A hook's error goes to `escape`, and keeps neither the other processors nor the stream from
-    hearing. The `*_started` methods also return it: what a hook refused must not run.
+    A hook's error goes to `escape`, and the other processors and the stream are
+    still told. The `*_started` methods also return it: what a hook refused must not run.
     """
 
     def __init__(
@@ -39,7 +34,7 @@ class Notifier:
         self._subtask_completed = hooks_named("subtask_instance_completed", processors)
         self._progress = hooks_named("task_instance_progress", processors)
         self._emit = emit
-        self._escape = escape
+        self.escape = escape
         self.wants_starts = bool(emit or self._started)
         self.wants_ends = bool(emit or self._completed)
         self.wants_subtasks = bool(emit or self._subtask_started or self._subtask_completed)
@@ -51,7 +46,7 @@ class Notifier:
             try:
                 hook(*given)
             except BaseException as error:
-                self._escape(error)
+                self.escape(error)
                 first = first or error
         return first
 

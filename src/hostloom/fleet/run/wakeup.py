@@ -15,6 +15,6 @@ class Wakeup:
             self._signals.put(None)
 
     def wait(self, timeout: float | None = None) -> None:
-        """Until it rings, or at once if it has rung since the last wait."""
+        """Block until `set` is called, or not at all if it was since the last wait."""
         with suppress(Empty):
             self._signals.get(timeout=timeout)

@@ -8,7 +8,7 @@ from itertools import islice
 
 from hostloom.fleet.results import AggregatedResult
 from hostloom.fleet.run.context import RunContext
-from hostloom.fleet.run.driving import context_for, watch_caller
+from hostloom.fleet.run.driving import context_for
 from hostloom.fleet.runners.pooled import PooledRunner
 from hostloom.fleet.task import Task
 from hostloom.inventory import Host
@@ -19,7 +19,7 @@ class AsyncioRunner(PooledRunner):
 
     async def arun(self, task: Task, hosts: list[Host]) -> AggregatedResult:
         with context_for(self, task, hosts) as run:
-            watch_caller(run)
+            run.watch_caller()
             await self.aexecute(run.task, hosts, run)
         return run.result()
 

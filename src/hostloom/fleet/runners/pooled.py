@@ -1,4 +1,4 @@
-"""What the runners that work on several hosts at once are made with."""
+"""The options of the runners that work on several hosts at once."""
 
 from hostloom.fleet.options import RunOptions
 

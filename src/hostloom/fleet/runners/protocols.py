@@ -1,16 +1,13 @@
 """What a runner implements. Each protocol is optional, and brings its entry points."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Protocol, runtime_checkable
+from typing import Protocol, runtime_checkable
 
-if TYPE_CHECKING:
-    from hostloom.fleet.options import RunOptions
-    from hostloom.fleet.results import AggregatedResult
-    from hostloom.fleet.run.context import RunContext
-    from hostloom.fleet.task import Task
-    from hostloom.inventory import Host
+from hostloom.fleet.options import RunOptions
+from hostloom.fleet.results import AggregatedResult
+from hostloom.fleet.run.context import RunContext
+from hostloom.fleet.task import Task
+from hostloom.inventory import Host
 
 
 @runtime_checkable

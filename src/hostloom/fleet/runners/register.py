@@ -3,7 +3,8 @@
 from contextlib import suppress
 from typing import Any
 
-from hostloom.fleet.nornir.config import RunnerConfig, check_options
+from hostloom.fleet.nornir.config import RunnerConfig
+from hostloom.fleet.nornir.section import check_options
 from hostloom.inventory import PluginRegister
 
 RunnersPluginRegister: PluginRegister[Any] = PluginRegister(

@@ -1,4 +1,4 @@
-"""Starting work that nobody awaits or joins, and keeping it alive until it ends."""
+"""Starts a run on a background thread or asyncio task, and keeps it alive until it ends."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""The events and the outcome of some work, on their way from its threads to its readers."""
+"""Holds a run's events and its outcome until they are read."""
 
 from __future__ import annotations
 

@@ -8,13 +8,10 @@ from collections import deque
 from collections.abc import AsyncIterator, Iterator
 from typing import Any, Generic, Self, TypeVar
 
-from hostloom.fleet.errors import NornirExecutionError
 from hostloom.fleet.events import HostCompleted
-from hostloom.fleet.results import MultiResult, PartialResult
+from hostloom.fleet.results import MultiResult, NornirExecutionError, PartialResult
 from hostloom.fleet.streaming.background import Work, start_on_loop, start_on_thread
 from hostloom.fleet.streaming.buffer import EventBuffer
-
-__all__ = ["AsyncRunHandle", "AsyncRunStream", "RunHandle", "RunStream", "Work"]
 
 R = TypeVar("R")
 

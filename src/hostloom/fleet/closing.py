@@ -1,7 +1,5 @@
 """Closes hosts' connections, many at a time. It is no run: processors are not told."""
 
-from __future__ import annotations
-
 import warnings
 
 from hostloom.fleet.functions import TaskFunction

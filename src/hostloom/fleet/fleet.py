@@ -29,6 +29,8 @@ if TYPE_CHECKING:
 else:
     _Nornir = nornir_base("nornir.core", "Nornir", object)
 
+_RUN_KEYWORDS = ("raise_on_error", "on_good", "on_failed", "name", "run_options")
+
 
 class Fleet(_Nornir):
     """Runs tasks on the hosts of `inventory`. Leaving its `with` block closes their connections.
@@ -104,7 +106,7 @@ class Fleet(_Nornir):
         `on_good` and `on_failed` select hosts by whether they have failed before. With
         `raise_on_error`, any failure raises `NornirExecutionError` once all hosts have finished.
         """
-        work = self._new_run("run", task, raise_on_error, on_good, on_failed, name, None, kwargs)
+        work = self._new_run("run", task, kwargs, raise_on_error, on_good, on_failed, name)
         return work.perform(None)
 
     async def arun(
@@ -117,53 +119,42 @@ class Fleet(_Nornir):
         **kwargs: Any,
     ) -> AggregatedResult:
         """`run`, for an `async def` task, on the caller's event loop."""
-        work = self._new_run("arun", task, raise_on_error, on_good, on_failed, name, None, kwargs)
+        work = self._new_run("arun", task, kwargs, raise_on_error, on_good, on_failed, name)
         return await work.aperform(None)
 
     def submit(self, task: TaskFunction, **kwargs: Any) -> RunHandle[AggregatedResult]:
         """Start `run` in the background. Takes its keywords, and `run_options`."""
-        return RunHandle(self._work("submit", task, **kwargs).begin())
+        return RunHandle(self._work("submit", task, kwargs).begin())
 
     async def asubmit(self, task: TaskFunction, **kwargs: Any) -> AsyncRunHandle[AggregatedResult]:
         """Start `arun` in the background. Takes its keywords, and `run_options`."""
-        return AsyncRunHandle(self._work("asubmit", task, **kwargs).begin())
+        return AsyncRunHandle(self._work("asubmit", task, kwargs).begin())
 
     def stream(self, task: TaskFunction, **kwargs: Any) -> RunStream[AggregatedResult]:
         """The events of a `run`, as they happen. Takes its keywords, and `run_options`."""
-        work = self._work("stream", task, **kwargs).begin()
+        work = self._work("stream", task, kwargs).begin()
         return RunStream(work, on_caller=runs_on_caller(self.runner))
 
     def astream(self, task: TaskFunction, **kwargs: Any) -> AsyncRunStream[AggregatedResult]:
         """The events of an `arun`, as they happen. Takes its keywords, and `run_options`."""
-        return AsyncRunStream(self._work("astream", task, **kwargs))
+        return AsyncRunStream(self._work("astream", task, kwargs))
 
     def _work(
-        self,
-        entry_point: str,
-        task: TaskFunction,
-        /,
-        *,
-        raise_on_error: bool | None = None,
-        on_good: bool = True,
-        on_failed: bool = False,
-        name: str | None = None,
-        run_options: RunOptions | None = None,
-        **kwargs: Any,
+        self, entry_point: str, task: TaskFunction, kwargs: builtins.dict[str, Any]
     ) -> FleetRun:
-        return self._new_run(
-            entry_point, task, raise_on_error, on_good, on_failed, name, run_options, kwargs
-        )
+        own = {keyword: kwargs.pop(keyword) for keyword in _RUN_KEYWORDS if keyword in kwargs}
+        return self._new_run(entry_point, task, kwargs, **own)
 
     def _new_run(
         self,
         entry_point: str,
         function: TaskFunction,
-        raise_on_error: bool | None,
-        on_good: bool,
-        on_failed: bool,
-        name: str | None,
-        run_options: RunOptions | None,
         kwargs: builtins.dict[str, Any],
+        raise_on_error: bool | None = None,
+        on_good: bool = True,
+        on_failed: bool = False,
+        name: str | None = None,
+        run_options: RunOptions | None = None,
     ) -> FleetRun:
         task = Task(function, self, self.data.dry_run, Processors(self.processors), name, **kwargs)
         hosts, skipped = self._selected(on_good, on_failed), self._selected(False, not on_failed)

@@ -3,8 +3,6 @@
 Not `log_event`: the scheduler keeps those messages, and shows them to every client.
 """
 
-from __future__ import annotations
-
 import asyncio
 from collections.abc import Coroutine
 from concurrent.futures import Future

@@ -1,7 +1,5 @@
 """A shard's connection to its client: sends events, takes orders, and notices if it has gone."""
 
-from __future__ import annotations
-
 import pickle
 import threading
 from concurrent.futures import CancelledError, Future, wait

@@ -1,7 +1,5 @@
 """The client's side of a run: it hands each shard its hosts, once, and accounts for them all."""
 
-from __future__ import annotations
-
 import asyncio
 import threading
 from collections.abc import Sequence

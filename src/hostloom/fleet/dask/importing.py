@@ -1,7 +1,5 @@
 """Making the modules that came with a shard importable on its worker, and never an older copy."""
 
-from __future__ import annotations
-
 import linecache
 import sys
 import threading

@@ -1,7 +1,5 @@
 """Unpickles a shard's events and records them in the client's run."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from hostloom.fleet.dask.messages import PickledEvent

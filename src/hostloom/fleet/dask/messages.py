@@ -14,8 +14,6 @@ The assignment is sent only once. Dask runs a task again when its worker dies or
 and that attempt has no hosts to start.
 """
 
-from __future__ import annotations
-
 import sysconfig
 from dataclasses import dataclass
 from importlib.metadata import version

@@ -1,7 +1,5 @@
 """Making a shard's assignment: the task, its own hosts, and the user's code that they need."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Sequence
 from dataclasses import dataclass

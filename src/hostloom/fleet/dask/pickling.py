@@ -1,7 +1,5 @@
 """Pickles what goes to a shard, and what comes back."""
 
-from __future__ import annotations
-
 import io
 import pickle
 import re

@@ -1,7 +1,5 @@
 """A shard's one processor, which turns what its hosts do into events for the client."""
 
-from __future__ import annotations
-
 import copy
 import logging
 from collections.abc import Callable

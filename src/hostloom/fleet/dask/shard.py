@@ -1,7 +1,5 @@
 """The Dask task: ask for hosts, run them with the user's runner, and report."""
 
-from __future__ import annotations
-
 import asyncio
 import pickle
 from contextlib import nullcontext, suppress

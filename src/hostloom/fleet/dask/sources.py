@@ -1,7 +1,5 @@
 """Finding the user's own modules that some code needs, so that their source can go with it."""
 
-from __future__ import annotations
-
 import dis
 import os
 import sys

@@ -1,7 +1,5 @@
 """The `logging` section of a configuration, and applying it."""
 
-from __future__ import annotations
-
 import logging
 import sys
 import warnings

@@ -1,7 +1,5 @@
 """A section of the configuration: its settings, their variables and their checks."""
 
-from __future__ import annotations
-
 import ast
 import builtins
 import copy

@@ -1,7 +1,5 @@
 """Running a RunContext to its end on any runner."""
 
-from __future__ import annotations
-
 import asyncio
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager

@@ -1,7 +1,5 @@
 """Turning an error into a failed result, and a log line, that show no credential."""
 
-from __future__ import annotations
-
 import asyncio
 import copy
 import logging

@@ -1,7 +1,5 @@
 """Starts a run on a background thread or asyncio task, and keeps it alive until it ends."""
 
-from __future__ import annotations
-
 import asyncio
 import atexit
 import threading

@@ -1,7 +1,5 @@
 """Holds a run's events and its outcome until they are read."""
 
-from __future__ import annotations
-
 import asyncio
 import threading
 from collections.abc import AsyncIterator, Callable, Iterator

@@ -1,7 +1,5 @@
 """Following and stopping work that goes on in the background: handles and streams."""
 
-from __future__ import annotations
-
 import sys
 import threading
 from collections import deque

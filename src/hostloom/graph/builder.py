@@ -16,7 +16,7 @@ from hostloom.graph.hooks import EVENTS, Hook, listeners
 from hostloom.graph.run.request import as_mapping
 
 if TYPE_CHECKING:
-    from hostloom.graph.caching.store import Store
+    from hostloom.graph.store import Store
 
 R = TypeVar("R", covariant=True)
 T = TypeVar("T")

@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from hostloom.graph.types.values import ValueCheck
 
 if TYPE_CHECKING:
-    from hostloom.graph.caching.store import Store
     from hostloom.graph.decorators.bindings import SourceBinding, ValueBinding
     from hostloom.graph.hooks import Hook
     from hostloom.graph.node import NodeView
+    from hostloom.graph.store import Store
 
 Wrapper = Callable[["NodeView", Callable[[], Any], Mapping[str, Any]], Any]
 

@@ -11,7 +11,7 @@ import threading
 import time
 from contextlib import suppress
 
-from hostloom.graph.caching.store import check_bound
+from hostloom.graph.store import check_bound
 
 SUFFIX = ".hostloom-cache"  # of every file of ours; no other file is ever read or removed
 _PARTIAL = ".partial" + SUFFIX

@@ -10,7 +10,7 @@ import pickle
 from contextlib import suppress
 from typing import NamedTuple
 
-from hostloom.graph.caching.store import Store
+from hostloom.graph.store import Store
 
 _FORMAT = 2
 _LARGE = 16_384

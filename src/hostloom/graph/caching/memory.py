@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from collections import OrderedDict
 
-from hostloom.graph.caching.store import check_bound
+from hostloom.graph.store import check_bound
 
 
 class MemoryCache:

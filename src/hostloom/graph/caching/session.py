@@ -15,9 +15,9 @@ from hostloom.graph.caching.entries import Entry, Summary
 from hostloom.graph.caching.files import UncacheableError, files_digest
 from hostloom.graph.caching.fingerprint import Fingerprint, Reader
 from hostloom.graph.caching.settings import settings
-from hostloom.graph.caching.store import Store
 from hostloom.graph.caching.subject import Subject
 from hostloom.graph.node import Node
+from hostloom.graph.store import Store
 
 UNLOADED: Any = object()
 

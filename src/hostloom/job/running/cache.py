@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from hostloom.graph.caching.store import Store
+from hostloom.graph.store import Store
 from hostloom.job.running.host_run import current_host_run
 
 

@@ -10,7 +10,7 @@ import pytest
 
 from hostloom import MemoryCache, cache
 from hostloom.graph.caching import libraries
-from hostloom.graph.caching.fingerprint import Reader
+from hostloom.graph.caching.fingerprint import Fingerprinter
 
 from .rig import Calls, cached, statuses
 
@@ -28,9 +28,9 @@ def install(tmp_path, monkeypatch):
 
 
 def effect(function):
-    findings = Reader().fingerprint(function, in_code=True).findings
-    assert not findings.refusal
-    return findings.effect
+    traits = Fingerprinter().fingerprint(function, in_code=True).traits
+    assert not traits.refusal
+    return traits.effect
 
 
 CLIENT = """

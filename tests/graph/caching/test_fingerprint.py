@@ -22,17 +22,17 @@ from pathlib import Path, PurePosixPath
 
 import pytest
 
-from hostloom.graph.caching.fingerprint import Reader
+from hostloom.graph.caching.fingerprint import Fingerprinter
 
 
 def digest(value):
-    found = Reader().fingerprint(value)
-    assert not found.findings.refusal
+    found = Fingerprinter().fingerprint(value)
+    assert not found.traits.refusal
     return found.digest
 
 
 def refusal(value):
-    return Reader().fingerprint(value).findings.refusal
+    return Fingerprinter().fingerprint(value).traits.refusal
 
 
 def assert_distinct_and_stable(values):
@@ -235,7 +235,7 @@ def test_a_set_that_is_held_in_many_places_is_read_once():
         value = frozenset([leaf])
         for _ in range(60):
             value = frozenset([(value, 1), (value, 2)])
-        return Reader().fingerprint(value)
+        return Fingerprinter().fingerprint(value)
 
-    assert not nested(1).findings.refusal
+    assert not nested(1).traits.refusal
     assert nested(1).digest == nested(1).digest != nested(2).digest

@@ -5,14 +5,14 @@ import sys
 import pytest
 
 from hostloom.graph.caching import packages
-from hostloom.graph.caching.fingerprint import Reader
+from hostloom.graph.caching.fingerprint import Fingerprinter
 
 HEAD = "import abc, contextlib, dataclasses, enum, functools, logging, re, threading, typing\n"
 
 
 def version(function):
-    found = Reader().fingerprint(function, in_code=True)
-    assert not found.findings.refusal
+    found = Fingerprinter().fingerprint(function, in_code=True)
+    assert not found.traits.refusal
     return found
 
 
@@ -62,7 +62,7 @@ def test_an_edit_changes_the_version_and_a_comment_does_not(write, source):
         return version(write("edited", HEAD + above + text).f)
 
     first = edited("1")
-    assert first.findings.effect == ""
+    assert first.traits.effect == ""
     assert edited("1", above="# moved\n\ndef unused(): return 5\n").digest == first.digest
     assert edited("2").digest != first.digest
 
@@ -110,7 +110,7 @@ def test_a_helper_in_another_module_is_followed_but_not_its_neighbours(write, so
         return version(write("kit.nodes", source).f)
 
     first = edited(1, 1)
-    assert first.findings.effect == ""
+    assert first.traits.effect == ""
     assert edited(1, 2).digest == first.digest != edited(2, 1).digest
 
 
@@ -177,7 +177,7 @@ def test_an_installed_package_counts_by_its_release_and_is_not_imported(tmp_path
 def test_what_a_helper_reaches_is_seen(write, imports, expression, effect, inside):
     top, local = ("", imports) if inside else (imports, "")
     source = f"{top}\ndef g(x):\n {local}\n return {expression}\ndef f(x): return g(x)"
-    assert version(write("reaching", source).f).findings.effect.partition(" (")[0] == effect
+    assert version(write("reaching", source).f).traits.effect.partition(" (")[0] == effect
 
 
 def test_pandas_readers_and_numpy_generators_are_seen(write):
@@ -195,7 +195,7 @@ def test_pandas_readers_and_numpy_generators_are_seen(write):
         def e(): return pd.DataFrame({"a": np.arange(3)}).sum()
         """,
     )
-    seen = [version(getattr(module, name)).findings.effect.partition(" (")[0] for name in "abcde"]
+    seen = [version(getattr(module, name)).traits.effect.partition(" (")[0] for name in "abcde"]
     assert seen == ["files", "files", "randomness", "the clock", ""]
 
 
@@ -206,7 +206,7 @@ def test_a_value_that_is_only_written_is_no_part_of_the_version(write, statement
     before = version(function)
     function("b")
     assert version(function).digest == before.digest
-    assert before.findings.writes
+    assert before.traits.writes
 
 
 def test_a_module_value_that_cannot_be_fingerprinted_is_named(write):
@@ -216,5 +216,5 @@ def test_a_module_value_that_cannot_be_fingerprinted_is_named(write):
         def g(): return next(TICKETS)
         def f(): return g()
     """
-    found = Reader().fingerprint(write("tickets", source).f, in_code=True)
-    assert found.findings.refusal == "a value of type itertools.count ('TICKETS' in g)"
+    found = Fingerprinter().fingerprint(write("tickets", source).f, in_code=True)
+    assert found.traits.refusal == "a value of type itertools.count ('TICKETS' in g)"

@@ -30,7 +30,7 @@ from hostloom import (
     step,
     value,
 )
-from hostloom.graph.caching.fingerprint import Reader
+from hostloom.graph.caching.fingerprint import Fingerprinter
 
 from .rig import Calls, Shelf, cached, statuses
 
@@ -382,13 +382,13 @@ def test_a_result_is_not_read_again_for_each_of_its_fields(monkeypatch):
     def speeds() -> dict:
         return dict.fromkeys(names, 10)
 
-    read, fingerprint = [], Reader.fingerprint
+    read, fingerprint = [], Fingerprinter.fingerprint
 
     def noting(reader, value, **options):
         read.append(type(value))
         return fingerprint(reader, value, **options)
 
-    monkeypatch.setattr(Reader, "fingerprint", noting)
+    monkeypatch.setattr(Fingerprinter, "fingerprint", noting)
     assert cached(speeds).build().execute(names) == speeds()
     assert read.count(dict) == 1
 

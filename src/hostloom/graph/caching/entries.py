@@ -25,7 +25,7 @@ class Summary(NamedTuple):
     mutable: bool
 
 
-class Entry(NamedTuple):
+class CacheEntry(NamedTuple):
     key: str
     summary: Summary
     files: bytes  # the digest of what its paths named when it was stored
@@ -33,7 +33,7 @@ class Entry(NamedTuple):
     argument: int | None = None  # the place of the argument that the node returned as it was
 
 
-def find(store: Store, key: str) -> Entry | str | None:
+def find(store: Store, key: str) -> CacheEntry | str | None:
     """The entry under `key`, or the reason that its result could not be stored, or None."""
     data = _get(store, key)
     if not data:
@@ -44,7 +44,7 @@ def find(store: Store, key: str) -> Entry | str | None:
             return None
         if refusal:
             return str(refusal)
-        entry = Entry(key, Summary(*summary), *rest)
+        entry = CacheEntry(key, Summary(*summary), *rest)
     except Exception:  # unpickling what is torn or foreign can raise anything
         return None
     is_apart = not entry.pickled and entry.argument is None
@@ -53,12 +53,12 @@ def find(store: Store, key: str) -> Entry | str | None:
     return entry
 
 
-def load(store: Store, entry: Entry) -> object:
+def load(store: Store, entry: CacheEntry) -> object:
     """A new copy of the result. It raises whatever unpickling does if that is gone or damaged."""
     return pickle.loads(entry.pickled or _get(store, _apart(entry.key, entry.summary)))
 
 
-def save(store: Store, entry: Entry) -> None:
+def save(store: Store, entry: CacheEntry) -> None:
     key, summary, files, pickled, argument = entry
     if len(pickled) > _LARGE:
         _set(store, _apart(key, summary), pickled)

@@ -13,22 +13,22 @@ from typing import Any, NamedTuple
 from hostloom.graph.caching.effects import effect_of_literal, effect_of_name
 from hostloom.graph.caching.files import FEW_TEXTS, UncacheableError, paths_among
 from hostloom.graph.caching.libraries import effect_of_installed
-from hostloom.graph.caching.reach import Findings, Installed, Reach, lone_code
+from hostloom.graph.caching.reach import Installed, Reach, Traits, lone_code
 from hostloom.graph.caching.tables import ATOMS
 from hostloom.graph.caching.values import attributes_of, texts_of_tree, value_parts
 
 _TAGS: dict[type, bytes] = {tuple: b"T", list: b"L", dict: b"D", set: b"S", frozenset: b"F"}
 _LOCKS = ("_thread.lock", "_thread.RLock")
 _MOST_STEPS_SHOWN = 8
-_NOTHING_FOUND = Findings()
+_NOTHING_FOUND = Traits()
 
 
 class Fingerprint(NamedTuple):
-    digest: bytes  # of no use if the findings hold a refusal
-    findings: Findings  # shared, and never altered
+    digest: bytes  # of no use if the traits hold a refusal
+    traits: Traits  # shared, and never altered
 
 
-class Reader:
+class Fingerprinter:
     """Takes fingerprints. It reads each function and class once, so it must not outlive a change
     to anything that they reach: a run makes its own."""
 
@@ -51,14 +51,14 @@ class Reader:
                 walk.settle()
             except Exception as error:
                 digest = b""
-                walk.findings.refuse(_cause(error))
+                walk.traits.refuse(_cause(error))
         if not walk.units:
-            return Fingerprint(sha256(digest).digest(), walk.findings)
-        reached, findings = self._reached(walk.units), Findings(has_code=True)
-        findings.absorb(walk.findings)
-        findings.absorb(reached.findings)
-        findings.private = walk.findings.private
-        return Fingerprint(sha256(digest + reached.digest).digest(), findings)
+            return Fingerprint(sha256(digest).digest(), walk.traits)
+        reached, traits = self._reached(walk.units), Traits(has_code=True)
+        traits.absorb(walk.traits)
+        traits.absorb(reached.traits)
+        traits.private = walk.traits.private
+        return Fingerprint(sha256(digest + reached.digest).digest(), traits)
 
     def _reached(self, units: list[object]) -> Fingerprint:
         """These functions and classes, with all that they reach in turn."""
@@ -72,8 +72,8 @@ class Reader:
             for unit in walk.units:
                 digest, inner = self._unit(unit)
                 hasher.update(b"%b%a" % (digest, [walk.position(each) for each in inner.units]))
-                walk.findings.absorb(inner.findings)
-            self._closures[key] = Fingerprint(hasher.digest(), walk.findings)
+                walk.traits.absorb(inner.traits)
+            self._closures[key] = Fingerprint(hasher.digest(), walk.traits)
         return self._closures[key]
 
     def installed_class(self, kind: type) -> Installed | None:
@@ -85,9 +85,9 @@ class Reader:
         known = self._units.get(id(unit))
         if known is None:
             walk, hasher = _Walk(self, in_code=True), sha256()
-            findings, owner = walk.findings, getattr(unit, "__qualname__", unit.__name__)
+            traits, owner = walk.traits, getattr(unit, "__qualname__", unit.__name__)
             try:
-                for name, part in self.reach.parts(unit, findings):
+                for name, part in self.reach.parts(unit, traits):
                     texts = len(walk.texts)
                     try:
                         hasher.update(b"%a%b" % (name, walk.digest(part)))
@@ -95,12 +95,12 @@ class Reader:
                             # The names of fields are no paths.
                             walk.texts[texts:] = filterfalse(str.isidentifier, walk.texts[texts:])
                     except Exception as error:  # go on: what else it reads matters to other nodes
-                        findings.refuse(f"{_cause(error)} ({name!r} in {owner})")
+                        traits.refuse(f"{_cause(error)} ({name!r} in {owner})")
                 walk.settle()
             except Exception as error:
-                findings.refuse(f"{_cause(error)} (in {owner})")
+                traits.refuse(f"{_cause(error)} (in {owner})")
             if unit.__name__ == "__hash__":
-                findings.effect = ""  # hash() varies by process, but only orders sets here
+                traits.effect = ""  # hash() varies by process, but only orders sets here
             known = self._units[id(unit)] = unit, hasher.digest(), walk
         return known[1:]
 
@@ -109,20 +109,20 @@ class _Walk:
     """One pass through a value, of any depth, down to the functions and classes in it."""
 
     __slots__ = (
+        "_fingerprinter",
         "_in_code",
         "_positions",
-        "_reader",
         "_seen",
         "_sets",
-        "findings",
         "texts",
+        "traits",
         "units",
     )
 
-    def __init__(self, reader: Reader, in_code: bool) -> None:
-        self.findings = Findings()
+    def __init__(self, fingerprinter: Fingerprinter, in_code: bool) -> None:
+        self.traits = Traits()
         self.units: list[object] = []
-        self._reader = reader
+        self._fingerprinter = fingerprinter
         self._in_code = in_code
         self._positions: dict[int, int] = {}
         self.texts: list[str] = []
@@ -140,10 +140,10 @@ class _Walk:
 
     def settle(self) -> None:
         if self.texts:
-            self.findings.paths.update(paths_among(self.texts))
+            self.traits.paths.update(paths_among(self.texts))
         if len(self.texts) <= FEW_TEXTS:  # many are data, not settings
             for text in self.texts:
-                self.findings.reach(effect_of_literal(text))
+                self.traits.reach(effect_of_literal(text))
 
     def digest(self, root: object) -> bytes:
         """Bytes that stand for `root`, and that no other value's bytes start with."""
@@ -190,26 +190,26 @@ class _Walk:
         """A value's content, as bytes or as further values. None if it isn't known."""
         if kind in _TAGS:
             return self._container(value, kind)
-        reader, findings = self._reader, self.findings
+        fingerprinter, traits = self._fingerprinter, self.traits
         if kind is Installed:
             name = value
         elif isinstance(value, type):
-            name = reader.installed_class(value)
+            name = fingerprinter.installed_class(value)
         elif callable(value) or isinstance(value, ModuleType):
-            name = reader.reach.installed(value)
+            name = fingerprinter.reach.installed(value)
         else:
             name = None
         if name:
-            findings.reach(effect_of_installed(name.name))
+            traits.reach(effect_of_installed(name.name))
             return b"I%a" % (tuple(name),)
         if isinstance(value, FunctionType | type | ModuleType):
             return b"U%d" % self.position(value)
 
-        findings.mutable = True
-        findings.private |= getattr(kind, "__cache_store__", True) is False
-        installed = reader.installed_class(kind)
+        traits.mutable = True
+        traits.private |= getattr(kind, "__cache_store__", True) is False
+        installed = fingerprinter.installed_class(kind)
         if isinstance(value, PurePath):
-            findings.paths.add(str(value))
+            traits.paths.add(str(value))
         parts = value_parts(value, installed is not None, self._in_code)
         if parts is None and installed and self._in_code:
             # A session or a random generator is what it reaches, whatever state it is in.
@@ -218,18 +218,18 @@ class _Walk:
         if parts is None:
             return None
         if installed and not hasattr(kind, "__cache_key__"):
-            findings.reach(effect_of_installed(installed.name))  # through its methods
+            traits.reach(effect_of_installed(installed.name))  # through its methods
         return chain((b"%a" % (tuple(installed),) if installed else kind,), parts)
 
     def _container(self, value: Any, kind: type) -> bytes | Iterable[object]:
         if kind is not tuple and kind is not frozenset:
-            self.findings.mutable = True
+            self.traits.mutable = True
         items = list(chain.from_iterable(value.items())) if kind is dict else value
         kinds = set(map(type, items))
         is_set = kind is set or kind is frozenset
         if not kinds <= ATOMS:
             if not is_set and (texts := texts_of_tree(items)) is not None:
-                self.findings.mutable = True
+                self.traits.mutable = True
                 self.texts += texts
                 return b"A%b%b" % (_TAGS[kind], marshal.dumps(items, 2))
             return _TAGS[kind] + self._members(value) if is_set else items
@@ -244,8 +244,8 @@ class _Walk:
         if id(members) not in self._sets:
             read: list[tuple[bytes, list[Any]]] = []
             for member in members:
-                walk = _Walk(self._reader, self._in_code)
-                walk.findings, walk.texts, walk._sets = self.findings, self.texts, self._sets
+                walk = _Walk(self._fingerprinter, self._in_code)
+                walk.traits, walk.texts, walk._sets = self.traits, self.texts, self._sets
                 read.append((walk.digest(member), walk.units))
             read.sort(key=lambda each: (each[0], [unit.__name__ for unit in each[1]]))
             self._sets[id(members)] = members, read

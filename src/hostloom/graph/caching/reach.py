@@ -44,7 +44,7 @@ class Installed(NamedTuple):
 
 
 @dataclass(slots=True)
-class Findings:
+class Traits:
     """What was met on the way through a value, beside its content."""
 
     refusal: str = ""  # the first part that can't be fingerprinted
@@ -64,7 +64,7 @@ class Findings:
     def reach(self, effect: str) -> None:
         self.effect = self.effect or effect
 
-    def absorb(self, other: Findings) -> None:
+    def absorb(self, other: Traits) -> None:
         self.refuse(other.refusal)
         self.reach(other.effect)
         self.mutable |= other.mutable
@@ -102,18 +102,18 @@ class Reach:
             return Installed(f"{module}.{name}", release)
         return None
 
-    def parts(self, unit: Any, findings: Findings) -> Iterator[tuple[str, object]]:
+    def parts(self, unit: Any, traits: Traits) -> Iterator[tuple[str, object]]:
         """The named values that make up a function, class or module."""
         if isinstance(unit, FunctionType):
-            return self._function(unit, findings)
-        findings.mutable = True
+            return self._function(unit, traits)
+        traits.mutable = True
         if isinstance(unit, ModuleType):
             names = vars(unit).copy()
-            findings.reads.update((id(vars(unit)), name) for name in names)
+            traits.reads.update((id(vars(unit)), name) for name in names)
             return ((name, names[name]) for name in sorted(names.keys() - _IMPORT_BOOKKEEPING))
         return _class(unit)
 
-    def _function(self, function: FunctionType, findings: Findings) -> Iterator[tuple[str, object]]:
+    def _function(self, function: FunctionType, traits: Traits) -> Iterator[tuple[str, object]]:
         code, names = function.__code__, function.__globals__
         scanned = scan(code)
         yield "code", scanned.digest
@@ -123,24 +123,24 @@ class Reach:
         if (cells or scanned.uses) and (release := self.release(names.get("__name__"), names)):
             # A library's decorator made this: the user's part is in its closure.
             yield "release", release.encode()
-            findings.reach(effect_of_installed(f"{names['__name__']}.{code.co_qualname}"))
+            traits.reach(effect_of_installed(f"{names['__name__']}.{code.co_qualname}"))
             if names["__name__"] == "functools" and hasattr(function, "registry"):
                 yield "registry", function.registry  # a singledispatch closure holds its memo
             else:
                 yield from ((name, _content(cell)) for name, cell in cells.items())
             return
-        findings.reach(scanned.effect)
-        findings.paths.update(scanned.paths)
+        traits.reach(scanned.effect)
+        traits.paths.update(scanned.paths)
         if scanned.connects:
-            findings.refuse(f"a call that opens a connection (in {function.__qualname__})")
+            traits.refuse(f"a call that opens a connection (in {function.__qualname__})")
         for use in scanned.uses:
-            yield use.name, self._follow(use, names, cells, findings)
+            yield use.name, self._follow(use, names, cells, traits)
         for name, value in function.__dict__.items():
             if not name.startswith(_BOOKKEEPING):
                 yield name, value
 
     def _follow(
-        self, use: Use, names: dict[str, Any], cells: dict[str, CellType], findings: Findings
+        self, use: Use, names: dict[str, Any], cells: dict[str, CellType], traits: Traits
     ) -> object:
         """What `use` names now. Only the used attribute of a module counts, not all of it."""
         attributes = list(use.attributes)
@@ -166,16 +166,16 @@ class Reach:
             value = getattr(value, name, _ABSENT)
 
         if use.action == "assign" and (type(value) not in _CONTAINERS):
-            findings.writes[variable] = use.name
+            traits.writes[variable] = use.name
             return None
         if type(value) in _CONTAINERS and (
             attributes[0] in _BLIND_WRITES if attributes else use.action != "read"
         ):
-            findings.writes[id(value)] = findings.writes[variable] = use.name
+            traits.writes[id(value)] = traits.writes[variable] = use.name
             return None
-        findings.reads.update((variable, id(value)))
+        traits.reads.update((variable, id(value)))
         for name in attributes:
-            findings.reach(effect_of_attribute(name))
+            traits.reach(effect_of_attribute(name))
         return value
 
 

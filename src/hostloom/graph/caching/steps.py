@@ -1,26 +1,23 @@
 """Steps that go through the cache.
 
-Between two of them a value is a `Held`, so a hit is loaded only for an output, a hook, or a node
-that has to run. The logic is a script, a generator that yields the calls it needs: `_play` makes
-them, and `_aplay` awaits them.
+Between two of them a value is a `RunValue`, so a hit is loaded only for an output, a hook, or a
+node that has to run.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from hostloom.graph.build.recipe import Recipe
-from hostloom.graph.caching.session import UNLOADED, Held, Session, sessions
-from hostloom.graph.caching.subject import Subject, subject_of
+from hostloom.graph.caching.session import UNLOADED, CacheSession, RunValue, sessions
+from hostloom.graph.caching.subject import CachedNode, subject_of
 from hostloom.graph.hooks import Hook, Run
+from hostloom.graph.run.procedures import Procedure, Wait, aperform, perform, resume
 from hostloom.graph.run.request import Request
-from hostloom.graph.run.steps import RUN, Call, Step, observed
-
-Need = tuple[Callable[[], Any], bool]  # a call, and whether it is to be awaited
-Script = Generator[Need, Any, object]
+from hostloom.graph.run.steps import RUN, Step, observed
 
 
 def cached_steps(steps: Sequence[Step], request: Request, threaded: bool) -> list[Step]:
@@ -29,7 +26,7 @@ def cached_steps(steps: Sequence[Step], request: Request, threaded: bool) -> lis
     open_session = sessions(recipe, request.graph.nodes.values())
     # Any step may have to compute an earlier one's lost result, so if one awaits, all do.
     awaits = any(step.is_async for step in steps)
-    play = _player(awaits, threaded)
+    drive = _performer(awaits, threaded)
 
     def cached(step: Step) -> Step:
         subject = subject_of(step, recipe, alone=not awaits)
@@ -38,7 +35,7 @@ def cached_steps(steps: Sequence[Step], request: Request, threaded: bool) -> lis
 
         def call(run: Run, *args: object) -> Any:
             session = run.cache = run.cache or open_session()
-            return play(_script(session, subject, hooks, is_output, run, args))
+            return drive(_through_cache(session, subject, hooks, is_output, run, args))
 
         return replace(step, call=call, reads=(RUN, *step.reads), is_async=awaits)
 
@@ -47,34 +44,34 @@ def cached_steps(steps: Sequence[Step], request: Request, threaded: bool) -> lis
 
 def lone_step(step: Step, recipe: Recipe) -> Step:
     """The same for one step among uncached ones, as in a job. It takes and gives bare values."""
-    subject, play = subject_of(step, recipe), _player(step.is_async, threaded=True)
+    subject, drive = subject_of(step, recipe), _performer(step.is_async, threaded=True)
     open_session = sessions(recipe, [step.node])
     watched = observed(step, recipe.hooks)
     hooks = () if watched is step else recipe.hooks
 
     def call(run: Run | None, *args: object) -> Any:
-        return play(_script(open_session(), subject, hooks, True, run, args))
+        return drive(_through_cache(open_session(), subject, hooks, True, run, args))
 
     return replace(watched, call=call if hooks else partial(call, None))
 
 
-def _script(
-    session: Session,
-    subject: Subject,
+def _through_cache(
+    session: CacheSession,
+    subject: CachedNode,
     hooks: Sequence[Hook],
     is_output: bool,
     run: Run | None,
     given: Sequence[object],
-) -> Script:
+) -> Procedure[object]:
     step = subject.step
     args = list(map(session.hold, step.reads, given))
     look = session.look(subject, args)
     found = session.find(look, args) if look.key else None
-    if isinstance(found, Held) and not is_output and not hooks:
+    if isinstance(found, RunValue) and not is_output and not hooks:
         if found not in args:
             found.redo = subject, args, look
         return found
-    if isinstance(found, Held) and session.load(found):
+    if isinstance(found, RunValue) and session.load(found):
         held = found
         if hooks:
             hit = replace(step, call=lambda *_: held.value, is_async=False)
@@ -90,7 +87,7 @@ def _script(
     return session.publish(step.node.name, held) if is_output else held
 
 
-def _restore(session: Session, args: Sequence[Held]) -> Script:
+def _restore(session: CacheSession, args: Sequence[RunValue]) -> Procedure[object]:
     """Give each its value. A hit that has since gone from the store, or is damaged, is computed."""
     waiting = list(args)
     while waiting:
@@ -109,41 +106,15 @@ def _restore(session: Session, args: Sequence[Held]) -> Script:
     return None
 
 
-def _need(step: Step, args: Sequence[Held], *first: object) -> Need:
-    return partial(step.call, *first, *[arg.value for arg in args]), step.is_async
+def _need(step: Step, args: Sequence[RunValue], *first: object) -> object:
+    call = partial(step.call, *first, *[arg.value for arg in args])
+    return Wait(call, call) if step.is_async else call
 
 
-def _player(awaits: bool, threaded: bool) -> Callable[[Script], Any]:
+def _performer(awaits: bool, threaded: bool) -> Callable[[Procedure[object]], Any]:
     """If it is `threaded`, an async step keeps hashing and the store off the event loop."""
     if not awaits:
-        return _play
+        return perform
     from hostloom.graph.run.scheduler import in_thread
 
-    return partial(_aplay, in_thread(_advance) if threaded else _advance_inline)
-
-
-def _play(script: Script) -> object:
-    need, result = _advance(script, None)
-    while need is not None:
-        need, result = _advance(script, need[0]())
-    return result
-
-
-async def _aplay(advance: Call, script: Script) -> object:
-    need, result = await advance(script, None)
-    while need is not None:
-        call, is_async = need
-        need, result = await advance(script, await call() if is_async else call())
-    return result
-
-
-def _advance(script: Script, answer: object) -> tuple[Need | None, object]:
-    """The script's next need, or else its result."""
-    try:
-        return script.send(answer), None
-    except StopIteration as end:
-        return None, end.value
-
-
-async def _advance_inline(script: Script, answer: object) -> tuple[Need | None, object]:
-    return _advance(script, answer)
+    return partial(aperform, resume_on=in_thread(resume) if threaded else None)

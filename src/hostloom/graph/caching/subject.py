@@ -15,7 +15,7 @@ from hostloom.graph.run.steps import Step, checks_type
 _PYTHON = sys.implementation.name, tuple(sys.version_info)
 
 
-class Subject(NamedTuple):
+class CachedNode(NamedTuple):
     step: Step  # without hooks
     code: object  # all that decides its result, or fails it, beside the arguments
     salt: bytes  # the part of its key that never changes
@@ -24,7 +24,7 @@ class Subject(NamedTuple):
     inert: bool  # no code of the user's runs while it does, so nothing can change
 
 
-def subject_of(step: Step, recipe: Recipe, *, alone: bool = False) -> Subject:
+def subject_of(step: Step, recipe: Recipe, *, alone: bool = False) -> CachedNode:
     """A step is `alone` if no other runs at the same time."""
     node = step.node
     policy: Policy | None = node.marks.get("cache")
@@ -43,4 +43,4 @@ def subject_of(step: Step, recipe: Recipe, *, alone: bool = False) -> Subject:
         code = code, node.checks
     salt = ascii((_PYTHON, node.name, step.names, sorted(ignored), behavior, version, typed))
     inert = alone and not node.runs_user_code and not node.checks
-    return Subject(step, code, salt.encode(), behavior, ignored, inert)
+    return CachedNode(step, code, salt.encode(), behavior, ignored, inert)

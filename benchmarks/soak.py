@@ -52,7 +52,8 @@ RUNNERS = {
 def held():
     gc.collect()
     connections = (each for each in gc.get_objects() if type(each) is asyncssh.SSHClientConnection)
-    threads = {each for each in threading.enumerate() if each.name != "hostloom-ssh"}
+    # The loop that carries connections, and its small pool, last as long as the process.
+    threads = {each for each in threading.enumerate() if not each.name.startswith("hostloom-ssh")}
     return {
         "sockets": len(psutil.Process().net_connections("tcp")),
         "descriptors": psutil.Process().num_fds(),

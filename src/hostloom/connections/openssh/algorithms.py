@@ -52,7 +52,7 @@ _SIGNATURES = _Names(
     "".join(f"{name.partition('@')[0]}-cert-v01@openssh.com " for name in _KEY_TYPES.split())
     + _KEY_TYPES,
     "ssh-rsa ssh-dss",
-    "ssh-rsa-cert-v01@openssh.com ssh-dss-cert-v01@openssh.com",
+    "ssh-rsa-cert-v01@openssh.com",
 )
 _BY_KEYWORD = {
     "kexalgorithms": _KEY_EXCHANGES,

@@ -108,7 +108,7 @@ async def _attempt(
             if jump is None:
                 await descriptors.take(connection)
                 connection.held.callback(descriptors.give_back, connection)
-            options = connect_options(target) | {
+            options: dict[str, Any] = connect_options(target) | {
                 "client_factory": lambda: client,
                 "server_host_key_algs": check.algorithms(offered(target, "hostkeyalgorithms")),
                 "known_hosts": ([], [], check.revoked()),

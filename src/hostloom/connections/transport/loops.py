@@ -4,6 +4,7 @@ import asyncio
 import os
 import threading
 from collections.abc import Callable, Coroutine
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from contextvars import Context
 from typing import Any, Generic, TypeVar
@@ -25,6 +26,7 @@ def background_loop() -> asyncio.AbstractEventLoop:
     with _starting:
         if (loop := _loops.get(os.getpid())) is None:
             loop = _loops[os.getpid()] = asyncio.new_event_loop()
+            loop.set_default_executor(ThreadPoolExecutor(thread_name_prefix="hostloom-ssh"))
             running = threading.Event()
             loop.call_soon(running.set)
             threading.Thread(target=loop.run_forever, name="hostloom-ssh", daemon=True).start()
@@ -48,10 +50,10 @@ def checkpoint() -> None:
 
 
 class _BlockingCall(Generic[T]):
-    """A coroutine on a loop, for a thread that sleeps until it is over.
+    """Runs a coroutine on a loop for a thread that waits for its result.
 
-    The loop passes the thread's checkpoints for it. If a thousand threads woke to do so, their
-    queue for the interpreter would starve the loop.
+    The loop checks whether the thread's host was cancelled. If a thousand threads woke to do so,
+    their queue for the interpreter would starve the loop.
     """
 
     task: asyncio.Task[T] | None = None

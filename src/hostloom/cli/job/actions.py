@@ -1,6 +1,7 @@
 """The commands that take a job's file: `run`, `validate` and `graph`."""
 
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ from hostloom.cli.hosts.selection import select_fleet
 from hostloom.cli.job.assignments import check_settings, settings_of, values_of
 from hostloom.cli.job.flags import JobFlags
 from hostloom.cli.job.loading import load_module
-from hostloom.cli.job.plain import is_plain, run_plain
+from hostloom.cli.job.plain import run_plain
 from hostloom.cli.rollout.applying import changes_of, keep_lab_resumable, say_how_to_resume
 from hostloom.cli.rollout.flags import ChangeFlags
 from hostloom.cli.rollout.journals import refuse_to_repeat
@@ -21,10 +22,15 @@ from hostloom.cli.running.runners import prepare_fleet, set_runner, spread
 from hostloom.cli.statuses import OK, Refusal, refusing, say
 from hostloom.fleet import RunnerCapabilityError
 from hostloom.graph import Builder, DiskCache
-from hostloom.job import DryRun, Job
+from hostloom.job import DryRun, Job, JobRefusedError
 from hostloom.job.job import JobRequest, Outputs
 from hostloom.job.run import JobRun
 from hostloom.report.text import count
+
+_ADVICE = {
+    "needs_hosts": f"If the job runs on hosts, give {SOURCES}.",
+    "needs_mode": "Pass --dry-run to see it, or --apply to make it.",
+}
 
 
 def run_job(
@@ -51,7 +57,7 @@ def run_job(
             request["changes"] = DryRun()
         if changing.apply and hosts.lab and job.fleet is not None:
             keep_lab_resumable(job.fleet.inventory)
-        if is_plain(job):
+        if job.is_plain:
             record, status = run_plain(job, builder, outputs, request, running)
             published = publish(record, running, flags.file.name, report.print_table)
             return status or published
@@ -82,15 +88,8 @@ def draw_job(flags: JobFlags, hosts: HostFlags, format: str) -> int:
 
 
 def _start(job: Job, outputs: Outputs, request: JobRequest) -> JobRun:
-    try:
+    with _advising():
         run = job.start(outputs, **request)
-    except (ValueError, RunnerCapabilityError) as error:
-        how = "pass --dry-run to see it, or --apply to make it"
-        raise Refusal(
-            str(error).replace(
-                "pass changes=DryRun() to see the changes, or Apply() to make them", how
-            )
-        ) from None
     if run.journal is not None:
         say(f"Journal: {run.journal}")
     return run
@@ -119,24 +118,32 @@ def _load(
 
 
 def _validate(job: Job, outputs: Outputs, request: JobRequest) -> None:
-    problems = "\n".join(job.validate(outputs, **request))
-    if job.fleet is None and ("missing input" in problems or "hosts" in problems):
-        problems += f"\nIf the job runs on hosts, give {SOURCES}."
-    if problems:
-        raise Refusal(problems)
+    with _advising():
+        job.check(outputs, **request)
+
+
+@contextmanager
+def _advising() -> Iterator[None]:
+    """Turns the library's refusal into the command line's, with advice in terms of flags."""
+    with refusing(RunnerCapabilityError):
+        try:
+            yield
+        except JobRefusedError as error:
+            advice = [text for kind, text in _ADVICE.items() if kind in error.kinds]
+            raise Refusal("\n".join([*error.problems, *advice])) from None
 
 
 def _targets_of_changes(job: Job, outputs: Outputs, request: JobRequest) -> list[str | None]:
     """The hosts that the request may change, and None if it has a shared change."""
     with refusing():
-        changes = [box for box in job.drawing(outputs, **request).boxes if box.kind == "change"]
-    if not changes:
+        plan = job.plan(outputs, **request)
+    if not plan.changes:
         _validate(job, outputs, request)
         raise Refusal(
             "no node of this request is marked @changes, so all would run at once, even in a dry "
             "run.\nMark each node that alters something, or drop --apply or --dry-run."
         )
-    shared = [None] if any(not box.per_host for box in changes) else []
+    shared = [] if plan.shared.isdisjoint(plan.changes) else [None]
     return [*shared, *_host_names(job)]
 
 

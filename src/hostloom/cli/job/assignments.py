@@ -26,8 +26,7 @@ def settings_of(texts: Sequence[str]) -> dict[str, object]:
 def check_settings(job: Job, recipe: Recipe) -> None:
     """Refuse a `--set` that would do nothing."""
     known = {key for condition in conditions(recipe) for key in condition.keys}
-    if recipe.config.keys() - known:
-        known.update(box.name for box in job.drawing().boxes)
+    known |= job.names
     for key in recipe.config:
         if key not in known:
             hint = did_you_mean(key, known)

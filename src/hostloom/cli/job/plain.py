@@ -16,19 +16,11 @@ from hostloom.graph import Builder, Hook, NodeEnd, NodeStart
 from hostloom.job import Failure, Job
 from hostloom.job.frames import error_text, user_traceback, users_locals
 from hostloom.job.job import JobRequest, Outputs
+from hostloom.job.planning.picture import draw
 from hostloom.job.result import Status
 from hostloom.report.record import RecordedFailure, RunRecord, record_failure
 from hostloom.report.values import plain
 from hostloom.secrets import Masker, given_secrets, secrets_in
-
-
-def is_plain(job: Job) -> bool:
-    """Whether a driver can run it: only a job knows hosts, gathers, verdicts and changes."""
-    if job.fleet is not None:
-        return False
-    drawing = job.drawing()
-    gathers = any(arrow.gathers for arrow in drawing.arrows)
-    return not gathers and all(box.kind in ("node", "input") for box in drawing.boxes)
 
 
 class _NodeTracker(Hook):
@@ -62,8 +54,8 @@ def run_plain(
     job: Job, builder: Builder[Any], outputs: Outputs, request: JobRequest, flags: RunFlags
 ) -> tuple[RunRecord, int]:
     """Gives the run's record and the exit status."""
-    drawing = job.drawing(outputs, **request)
-    names = outputs or sorted(box.name for box in drawing.boxes if box.output)
+    plan = job.plan(outputs, **request)
+    names = outputs or sorted(plan.outputs)
     given = {"inputs": request.get("inputs"), "overrides": request.get("overrides")}
     mask = Masker(given_secrets({**given, "config": dict(builder.recipe.config)}))
     tracker, values, failure, status = _NodeTracker(), {}, None, OK
@@ -82,7 +74,9 @@ def run_plain(
     mask.update(secrets_in(values))
     shown = {name: plain(value, mask) for name, value in values.items()}
     seconds = monotonic() - began
-    return RunRecord(started, seconds, lambda: drawing, mask, shown, shared_failure=failure), status
+    return RunRecord(
+        started, seconds, lambda: draw(plan), mask, shown, shared_failure=failure
+    ), status
 
 
 def _recorded(

@@ -27,7 +27,7 @@ _PLAIN_INTERVAL = 5.0
 _MOST_NODES, _MOST_HOSTS = 4, 6
 
 
-class Progress:
+class JobProgress:
     """A context manager that follows a job's events. It shows names and counts, never a value.
 
     Under the live view, standard error goes through `console`, so give one with `markup=False`.
@@ -136,6 +136,9 @@ class Progress:
         # thread could leave part of the view behind.
         blanks = [Text()] * (min(self._total, _MOST_HOSTS) - len(slowest))
         return Group(head, _text(self._nodes("running ")), hosts, *blanks)
+
+
+Progress = JobProgress  # its public name, as `report.Progress`
 
 
 def _text(pieces: list[Piece]) -> Text:

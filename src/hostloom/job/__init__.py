@@ -1,6 +1,6 @@
 """A graph on a fleet: scopes, the pre-flight, stages, rollouts and the journal."""
 
-from hostloom.job.changes.rollout import Apply, DryRun
+from hostloom.job.changes.options import Apply, DryRun
 from hostloom.job.declarations import ByHost, Connection, changes, verdict
 from hostloom.job.errors import (
     EarlierRunError,

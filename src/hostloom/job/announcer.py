@@ -8,12 +8,12 @@ from typing import Any
 from hostloom.fleet import HostCompleted, HostProgress, HostStarted, MultiResult, PartialResult
 from hostloom.fleet.events import Emit
 from hostloom.inventory import Host
-from hostloom.job.ledger import Ledger
 from hostloom.job.planning.stage_plan import StagePlan
+from hostloom.job.record import JobRecord
 
 
 class Announcer:
-    def __init__(self, emit: Emit, ledger: Ledger, route_of: Callable[[str], StagePlan]) -> None:
+    def __init__(self, emit: Emit, ledger: JobRecord, route_of: Callable[[str], StagePlan]) -> None:
         self._emit = emit
         self._ledger = ledger
         self._route_of = route_of

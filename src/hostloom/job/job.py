@@ -18,7 +18,7 @@ from hostloom.graph.draw.drawing import Drawing
 from hostloom.inventory import Host, Hosts, Inventory
 from hostloom.inventory.host import secret_values_of
 from hostloom.job.changes.checks import check_changes
-from hostloom.job.changes.rollout import Apply, DryRun
+from hostloom.job.changes.options import Apply, DryRun
 from hostloom.job.errors import JobRefusedError
 from hostloom.job.planning.picture import draw
 from hostloom.job.planning.plan import JobPlan

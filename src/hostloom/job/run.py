@@ -28,18 +28,18 @@ from hostloom.graph.run.steps import RUN
 from hostloom.inventory import Host
 from hostloom.job.announcer import Announcer
 from hostloom.job.changes.applying import Applier
-from hostloom.job.changes.rollout import Apply, DryRun
+from hostloom.job.changes.options import Apply, DryRun
 from hostloom.job.changes.waves import Waves
 from hostloom.job.events import WaveEnded, WaveStarted
 from hostloom.job.journal.recorder import Recorder
-from hostloom.job.ledger import Ledger
 from hostloom.job.planning.plan import JobPlan
 from hostloom.job.planning.roles import awaits, gathered_name
 from hostloom.job.planning.stage_plan import StagePlan, host_plans, shared_plans
+from hostloom.job.record import JobRecord
 from hostloom.job.result import JobResult, Wave
-from hostloom.job.running.stage_run import StageRun
 from hostloom.job.running.stage_task import AsyncStageTask, StageTask
 from hostloom.job.running.threads import Threads
+from hostloom.job.stage_run import StageRun
 from hostloom.secrets import Masker
 
 _TIMED_OUT = "the job passed its timeout"
@@ -77,11 +77,11 @@ class JobRun:
         self._has_begun = False
         self._applier = self._waves = None
         if not isinstance(changes, Apply):
-            self._ledger = Ledger(plan, mask, None)
+            self._ledger = JobRecord(plan, mask, None)
             return
         budget, recorder = changes.budget(len(plan.hosts)), Recorder(plan, changes, mask)
         self._applier = Applier(budget, recorder, self._stop)
-        self._ledger = Ledger(plan, mask, self._applier)
+        self._ledger = JobRecord(plan, mask, self._applier)
         self._waves = Waves(changes, self._hosts, self._ledger, self._applier)
 
     def release_if_unbegun(self) -> None:

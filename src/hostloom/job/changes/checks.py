@@ -5,7 +5,7 @@ from functools import cache, partial
 
 from hostloom.fleet import Fleet
 from hostloom.fleet.run import driving
-from hostloom.job.changes.rollout import Apply, DryRun
+from hostloom.job.changes.options import Apply, DryRun
 from hostloom.job.planning.plan import JobPlan
 from hostloom.job.planning.problems import Problems
 from hostloom.job.planning.stages import check_canaries

@@ -6,14 +6,14 @@ from collections.abc import Iterator, Mapping
 
 from hostloom.inventory import Host
 from hostloom.job.changes.applying import Applier
-from hostloom.job.changes.rollout import Apply, WaitingHosts
-from hostloom.job.ledger import Ledger
+from hostloom.job.changes.options import Apply, WaitingHosts
 from hostloom.job.planning.stage_plan import StagePlan
+from hostloom.job.record import JobRecord
 
 
 class Waves:
     def __init__(
-        self, apply: Apply, hosts: Mapping[str, Host], ledger: Ledger, applier: Applier
+        self, apply: Apply, hosts: Mapping[str, Host], ledger: JobRecord, applier: Applier
     ) -> None:
         self._sizes = apply.sizes(len(hosts))
         self._key = apply.one_per

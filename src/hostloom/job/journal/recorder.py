@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from hostloom.graph.node import Node
-from hostloom.job.changes.rollout import Apply
+from hostloom.job.changes.options import Apply
 from hostloom.job.errors import JobRefusedError, JournalError
 from hostloom.job.frames import error_text, users_locals
 from hostloom.job.journal.commit import Commit, Entry

@@ -10,7 +10,7 @@ from hostloom.fleet import Fleet, MultiResult, RunContext, RunOptions, Task
 from hostloom.fleet.events import Emit
 from hostloom.fleet.processors import Processors
 from hostloom.inventory import Host
-from hostloom.job.ledger import Ledger
+from hostloom.job.record import JobRecord
 from hostloom.job.result import Span
 from hostloom.job.running.stage_task import StageTask
 
@@ -26,7 +26,7 @@ class StageRun:
         stage: StageTask,
         number: int,
         hosts: Sequence[Host],
-        ledger: Ledger,
+        ledger: JobRecord,
         options: RunOptions,
         emit: Emit | None,
     ) -> None:

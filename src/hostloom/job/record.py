@@ -24,7 +24,7 @@ from hostloom.job.running.steps import reason_of
 from hostloom.secrets import Masker
 
 
-class Ledger:
+class JobRecord:
     """Hosts are settled from many threads at once, but each host by one thread at a time."""
 
     def __init__(self, plan: JobPlan, mask: Masker, applier: Applier | None) -> None:

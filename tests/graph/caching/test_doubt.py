@@ -9,7 +9,6 @@ import time
 import pytest
 
 from hostloom import MemoryCache, cache
-from hostloom.graph.caching import libraries
 from hostloom.graph.caching.fingerprint import Fingerprinter
 
 from .rig import Calls, cached, statuses
@@ -21,8 +20,6 @@ def install(tmp_path, monkeypatch):
     package = tmp_path / "site-packages" / "ledger_kit"
     package.mkdir(parents=True)
     monkeypatch.syspath_prepend(package.parent)
-    libraries.effect_of_installed.cache_clear()
-    libraries._only_computes.cache_clear()
     yield lambda source, name="__init__.py": (package / name).write_text(source)
     sys.modules.pop("ledger_kit", None)
 
@@ -70,33 +67,8 @@ def test_a_client_that_no_list_names_is_asked_on_every_run(tmp_path, install, wr
     assert "ledger_kit" in driver.explain_cache(["rows"], inputs=inputs)["rows"].reason
 
 
-@pytest.mark.parametrize(
-    ("source", "in_doubt"),
-    [
-        ("from __future__ import annotations\nimport math\n__all__ = ['g']\nK = 1, 2", False),
-        ("from os.path import join\nfrom . import inner\nimport ledger_kit.inner", False),
-        ("import socket", True),
-        ("import xml.sax", True),
-        ("import another_kit", True),
-        ("import io\ndef g(): return io.FileIO('a')", True),
-        ("def g(path): return open(path)", True),
-        ("def g(path): return path.read_text()", True),
-        ("ROWS = {}", True),
-        ("class Store:\n rows: list = []", True),
-        ("def g():\n global n\n n = 1", True),
-        ("def broken(", True),
-    ],
-)
-def test_a_small_package_is_trusted_only_if_it_plainly_computes(install, write, source, in_doubt):
-    install("")
-    install(source, "inner.py")
-    module = write("user", "def f():\n import ledger_kit\n return ledger_kit.g()")
-    assert bool(effect(module.f)) is in_doubt
-
-
-def test_a_package_with_compiled_code_is_in_doubt_until_the_node_is_marked(install, write):
+def test_an_unknown_package_is_in_doubt_until_the_node_is_marked(install, write):
     install("def g(): return 1")
-    install("", "_native.so")
     module = write("user", "import ledger_kit\ndef f() -> int: return ledger_kit.g()")
     assert statuses(cached(module).build(), ["f"]) == {"f": "uncacheable"}
     assert statuses(cached(cache(module.f)).build(), ["f"]) == {"f": "miss"}

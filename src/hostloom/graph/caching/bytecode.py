@@ -1,7 +1,5 @@
 """What a code object does and names. Source is never read: it may differ from what was loaded."""
 
-from __future__ import annotations
-
 import dis
 import hashlib
 import marshal

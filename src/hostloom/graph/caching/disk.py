@@ -4,8 +4,6 @@ A file is `_MAGIC`, the value's length (8 bytes), the CRC-32 of the key and the 
 both big-endian, and then the value. Its modification time is when it was last used.
 """
 
-from __future__ import annotations
-
 import os
 import threading
 import time

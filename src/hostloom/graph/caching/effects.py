@@ -1,7 +1,5 @@
 """The names by which code is seen to reach something outside its arguments."""
 
-from __future__ import annotations
-
 import re
 from functools import lru_cache
 
@@ -136,9 +134,11 @@ def effect_of_name(dotted: str) -> str:
 
 
 @lru_cache(maxsize=4096)
-def is_known(dotted: str) -> bool:
-    """Whether `effect_of_name` tells all that this name reaches."""
-    return any(prefix in _COMPUTES or prefix in _PREFIXES for prefix in _prefixes(dotted))
+def effect_of_installed(dotted: str) -> str:
+    """`effect_of_name`, where code that no table here knows may reach anything."""
+    if any(prefix in _COMPUTES or prefix in _PREFIXES for prefix in _prefixes(dotted)):
+        return effect_of_name(dotted)
+    return f"a package whose effects aren't known ({dotted})"
 
 
 def _prefixes(dotted: str) -> list[str]:

@@ -4,8 +4,6 @@ An entry holds all that a run needs to key the node's readers. A small result is
 A large one stands under a key of its own, and is fetched only if something needs it.
 """
 
-from __future__ import annotations
-
 import pickle
 from contextlib import suppress
 from typing import NamedTuple

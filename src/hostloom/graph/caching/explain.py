@@ -1,7 +1,5 @@
 """What the cache would do with each node of a request."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
 

@@ -1,7 +1,5 @@
 """The files that a value names, and what they hold now."""
 
-from __future__ import annotations
-
 import hashlib
 import os
 import stat

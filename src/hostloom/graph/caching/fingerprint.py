@@ -10,17 +10,15 @@ from pathlib import PurePath
 from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
-from hostloom.graph.caching.effects import effect_of_literal, effect_of_name
+from hostloom.graph.caching.effects import effect_of_installed, effect_of_literal, effect_of_name
 from hostloom.graph.caching.files import FEW_TEXTS, UncacheableError, paths_among
-from hostloom.graph.caching.libraries import effect_of_installed
-from hostloom.graph.caching.reach import Installed, Reach, Traits, lone_code
+from hostloom.graph.caching.reach import Installed, Reach, Traits
 from hostloom.graph.caching.tables import ATOMS
 from hostloom.graph.caching.values import attributes_of, texts_of_tree, value_parts
 
 _TAGS: dict[type, bytes] = {tuple: b"T", list: b"L", dict: b"D", set: b"S", frozenset: b"F"}
 _LOCKS = ("_thread.lock", "_thread.RLock")
 _MOST_STEPS_SHOWN = 8
-_NOTHING_FOUND = Traits()
 
 
 class Fingerprint(NamedTuple):
@@ -41,8 +39,6 @@ class Fingerprinter:
     def fingerprint(self, value: Any, *, in_code: bool = False) -> Fingerprint:
         """A value is `in_code` if it is a node's function, rather than an argument or a result."""
         if in_code and type(value) is FunctionType and not self.reach.installed(value):
-            if digest := lone_code(value):
-                return Fingerprint(digest, _NOTHING_FOUND)
             digest, walk = self._unit(value)
         else:
             walk = _Walk(self, in_code)

@@ -1,7 +1,5 @@
 """Telling the user's code, which is read, from installed code, which counts by its version."""
 
-from __future__ import annotations
-
 import hashlib
 import importlib.machinery
 import importlib.util

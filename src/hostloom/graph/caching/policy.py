@@ -1,7 +1,5 @@
 """`@cache`: what a function says about the caching of its nodes."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 from typing import Any, Literal, NamedTuple, TypeVar, overload
 

@@ -14,8 +14,7 @@ from types import CellType, FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 from hostloom.graph.caching.bytecode import Use, scan
-from hostloom.graph.caching.effects import effect_of_attribute
-from hostloom.graph.caching.libraries import effect_of_installed
+from hostloom.graph.caching.effects import effect_of_attribute, effect_of_installed
 from hostloom.graph.caching.packages import release_of
 from hostloom.graph.caching.values import native_base
 
@@ -177,17 +176,6 @@ class Reach:
         for name in attributes:
             traits.reach(effect_of_attribute(name))
         return value
-
-
-def lone_code(function: FunctionType) -> bytes | None:
-    """The digest of a function that is only its code, as many small nodes are."""
-    scanned = scan(function.__code__)
-    if scanned.uses or scanned.effect or scanned.paths or scanned.connects:
-        return None
-    if function.__defaults__ or function.__kwdefaults__ or function.__closure__:
-        return None
-    has_attributes = vars(function) and not all(n.startswith(_BOOKKEEPING) for n in vars(function))
-    return None if has_attributes else scanned.digest
 
 
 def _class(kind: type) -> Iterator[tuple[str, object]]:

@@ -1,7 +1,5 @@
 """One run's dealings with the cache: the keys of its nodes, and what it finds and stores."""
 
-from __future__ import annotations
-
 import pickle
 import threading
 from collections.abc import Callable, Collection, Sequence

@@ -1,7 +1,5 @@
 """Settings of the whole process, which shape a result though no node names them."""
 
-from __future__ import annotations
-
 import locale
 import sys
 import time

@@ -4,8 +4,6 @@ Between two of them a value is a `RunValue`, so a hit is loaded only for an outp
 node that has to run.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial

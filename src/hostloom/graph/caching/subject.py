@@ -1,7 +1,5 @@
 """What the cache knows of a node before any run."""
 
-from __future__ import annotations
-
 import sys
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """The content of numpy, pandas and polars values. A library is used only once it is loaded."""
 
-from __future__ import annotations
-
 import hashlib
 import io
 import marshal

@@ -1,7 +1,5 @@
 """What a value consists of, beside its class."""
 
-from __future__ import annotations
-
 import enum
 import functools
 import logging

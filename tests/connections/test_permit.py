@@ -11,23 +11,22 @@ from tests.connections.conftest import lab_login
 
 @contextmanager
 def under(**attributes):
-    gate = WritePermit()
-    vars(gate).update(attributes)
-    token = current_permit.set(gate)
+    permit = type("Permit", (WritePermit,), attributes)()
+    token = current_permit.set(permit)
     try:
-        yield gate
+        yield permit
     finally:
         current_permit.reset(token)
 
 
 def test_a_call_counts_until_it_is_awaited(connect, lab):
     ssh = connect(lab_login(lab))
-    with under(open=True) as gate:
+    with under(granted=True) as permit:
         calls = [ssh.arun("true"), ssh.aput(b"", "/tmp/file"), ssh.aget("/tmp/file")]
     for left, call in zip((3, 2, 1), calls, strict=True):
-        assert sum(map(is_unbegun, gate.calls)) == left
+        assert sum(map(is_unbegun, permit.calls)) == left
         asyncio.run(call)
-    assert not any(map(is_unbegun, gate.calls))
+    assert not any(map(is_unbegun, permit.calls))
 
 
 def test_a_mock_of_ssh_has_async_methods():
@@ -38,9 +37,9 @@ def test_a_mock_of_ssh_has_async_methods():
 
 def test_one_hosts_file_is_not_fetched_over_anothers(connect, lab, tmp_path):
     fetched, path = {}, tmp_path / "backup"
-    with under(name="host0001", fetched=fetched):
+    with under(host="host0001", fetched=fetched):
         for _ in range(2):
             connect(lab_login(lab)).get("/etc/hostname", path)
-    with under(name="host0002", fetched=fetched), pytest.raises(FileExistsError, match="name"):
+    with under(host="host0002", fetched=fetched), pytest.raises(FileExistsError, match="name"):
         connect(lab_login(lab, "host0002")).get("/etc/hostname", f"{tmp_path}/./backup")
     assert path.read_text() == "host0001\n"

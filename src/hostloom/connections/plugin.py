@@ -5,7 +5,6 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from hostloom.connections.errors import CommandError, ConnectError
 from hostloom.connections.options import Login, read_options
-from hostloom.connections.permit import WritePermit, current_permit
 from hostloom.connections.result import CommandResult
 
 if TYPE_CHECKING:
@@ -22,7 +21,7 @@ class SshPlugin:
 
     def __init__(self) -> None:
         self._opened: Reconnecting | None = None
-        self._gate: WritePermit | None = None
+        self._host_name: str | None = None
 
     @property
     def connection(self) -> Self:
@@ -51,13 +50,14 @@ class SshPlugin:
         login: Login,
         extras: Mapping[str, Any] | None,
         configuration: object,
+        name: str,
     ) -> "Reconnecting":
         from hostloom.connections.transport.reconnecting import Reconnecting
 
         if not login.hostname:
             raise ValueError("the host has no hostname")
         self.close()
-        self._gate = current_permit.get()
+        self._host_name = name
         self._opened = Reconnecting(
             login, read_options(self.plugin_name, extras, configuration), loop
         )

@@ -1,7 +1,8 @@
 """A graph on a fleet: scopes, the pre-flight, stages, rollouts and the journal."""
 
+from hostloom.job.change import changes
 from hostloom.job.changes.options import Apply, DryRun
-from hostloom.job.declarations import ByHost, Connection, changes, verdict
+from hostloom.job.declarations import ByHost, Connection, verdict
 from hostloom.job.errors import (
     EarlierRunError,
     JobRefusedError,

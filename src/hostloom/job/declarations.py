@@ -1,26 +1,17 @@
-"""What a job's module says of its nodes: `@verdict`, `@changes`, `ByHost` and `Connection`."""
+"""What a job's module says of its nodes: `@verdict`, `ByHost` and `Connection`."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from types import FunctionType, MappingProxyType
+from types import MappingProxyType
 from typing import Any, TypeVar, overload
 
-from hostloom.graph import exclude
-from hostloom.graph.marks import mark, marks_of
+from hostloom.graph.marks import mark
 from hostloom.job.result import Failure
 
 T = TypeVar("T", covariant=True)
 F = TypeVar("F", bound=Callable[..., Any])
-
-
-@dataclass(frozen=True, slots=True)
-class Change:
-    """What `@changes` records."""
-
-    once: bool
-    undo: Callable[..., object] | None
 
 
 @overload
@@ -30,33 +21,6 @@ def verdict() -> Callable[[F], F]: ...
 def verdict(function: F | None = None, /) -> F | Callable[[F], F]:
     """Mark a check. It returns True to pass, and False or a reason to report a finding."""
     return verdict if function is None else mark(function, "verdict", True)
-
-
-@overload
-def changes(function: F, /) -> F: ...
-@overload
-def changes(
-    *, once: bool = False, undo: Callable[..., object] | None = None
-) -> Callable[[F], F]: ...
-def changes(
-    function: F | None = None, /, *, once: bool = False, undo: Callable[..., object] | None = None
-) -> F | Callable[[F], F]:
-    """Mark a node that alters something: on each host, or with `once=True` once for the job.
-
-    It runs only under `Apply`. `undo` is called if it raises, or if a later node or verdict of its
-    stage fails on that host. `undo` is no node itself; its parameters are read as a node's are.
-    """
-    if undo is not None:
-        if not isinstance(undo, FunctionType):
-            raise TypeError(f"undo must be a function, not a {type(undo).__name__}")
-        if "changes" in marks_of(undo):  # as an undo it would silently stop being a node
-            raise TypeError(f"{undo.__name__} is a change: for an undo, call it from a function")
-        exclude(undo)
-
-    def record(function: F) -> F:
-        return mark(function, "changes", Change(once, undo))
-
-    return record if function is None else record(function)
 
 
 @dataclass(frozen=True, slots=True)

@@ -104,15 +104,14 @@ def test_a_connection_lost_in_a_transfer_is_said(either, lab, host):
 
 
 def test_in_a_job_only_a_change_may_put(either, lab, host):
-    gate = WritePermit()
-    token = current_permit.set(gate)
+    ssh, permit = either(lab_login(lab)), WritePermit()
+    token = current_permit.set(permit)
     try:
-        ssh = either(lab_login(lab))
-    finally:
-        current_permit.reset(token)  # as in a thread that a node starts
-    with pytest.raises(OutsideChangeError, match="@changes"):
+        with pytest.raises(OutsideChangeError, match="@changes"):
+            ssh.put(b"new", "/tmp/file")
+        assert host.commands == []
+        permit.granted = True
         ssh.put(b"new", "/tmp/file")
-    assert host.commands == []
-    gate.open = True
-    ssh.put(b"new", "/tmp/file")
+    finally:
+        current_permit.reset(token)
     assert host.files["/tmp/file"] == b"new"

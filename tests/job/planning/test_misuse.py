@@ -3,10 +3,23 @@
 import asyncio
 import functools
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from hostloom import Apply, AsyncioRunner, Fleet, Lab, Ssh, changes, config, verdict
+from hostloom import (
+    Apply,
+    AsyncioRunner,
+    DryRun,
+    Fleet,
+    Host,
+    Lab,
+    OutsideChangeError,
+    Ssh,
+    changes,
+    config,
+    verdict,
+)
 from tests.job.rig import fleet_of, job_of
 
 
@@ -18,15 +31,7 @@ def restart(name: str) -> None: ...
 
 @changes(undo=put_back)
 def push(name: str) -> None:
-    restart(name)
-
-
-def _indirectly(name):
-    push(name)
-
-
-def main(name: str) -> None:
-    _indirectly(name)
+    [restart(each) for each in [name]]
 
 
 def tidy(name: str) -> None:
@@ -41,7 +46,6 @@ def lazy(name: str) -> object:
 @pytest.mark.parametrize(
     ("function", "words"),
     [
-        (main, "'main' calls 'push' itself"),
         (tidy, "'tidy' calls 'put_back' itself"),
         (restart, "rename it _restart"),
         (put_back, "is an undo"),
@@ -51,6 +55,70 @@ def lazy(name: str) -> object:
 def test_a_way_round_the_dry_run_is_refused(function, words):
     (line,) = job_of(fleet_of(1), push, function).validate()
     assert words in line
+
+
+def _in_a_thread(function, *args):
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(function, *args).result()
+
+
+@pytest.mark.parametrize("mode", [DryRun(), Apply()])
+@pytest.mark.parametrize("call", [lambda change, name: change(name), _in_a_thread])
+def test_a_change_that_another_node_calls_raises(call, mode):
+    calls = []
+
+    @changes
+    def reload(name: str) -> None:
+        calls.append(name)
+
+    table = {"a": reload}
+
+    def audit(name: str) -> None:
+        call(table["a"], name)
+
+    result = job_of(fleet_of(1), audit).execute(changes=mode)
+    assert type(result.failures["h0"].error) is OutsideChangeError
+    assert calls == []
+    call(reload, "outside a job")
+    assert calls == ["outside a job"]
+
+
+def test_a_change_may_call_one_that_the_job_does_not_run():
+    calls = []
+
+    @changes
+    def inner(name: str) -> None:
+        calls.append(name)
+
+    @changes
+    def outer(name: str) -> None:
+        inner(name)
+        _in_a_thread(inner, name)
+
+    job = job_of(fleet_of(1), inner, outer)
+    assert job.execute(["outer"], changes=Apply()).ok
+    assert calls == ["h0", "h0"]
+    assert type(job.execute(changes=Apply()).failures["h0"].error) is OutsideChangeError
+    assert len(calls) == 3
+
+
+def test_a_connection_that_a_nodes_own_thread_opens_writes_only_in_a_change():
+    def write(host):
+        host.get_connection("ssh").put(b"new", "/tmp/file")
+
+    def audit(host: Host) -> None:
+        _in_a_thread(write, host)
+
+    @changes
+    def deploy(host: Host) -> None:
+        _in_a_thread(write, host)
+
+    with Lab(1) as lab:
+        job, files = job_of(Fleet(lab.inventory()), audit, deploy), lab.hosts["host0001"].files
+        assert type(job.execute(["audit"]).failures["host0001"].error) is OutsideChangeError
+        assert "/tmp/file" not in files
+        assert job.execute(["deploy"], changes=Apply()).ok
+        assert files["/tmp/file"] == b"new"
 
 
 def test_a_change_may_call_a_node_that_others_read():

@@ -67,7 +67,7 @@ class Cli(SshPlugin):
 
         platform = driver_for(platform)
         login = Login(hostname or name, port, username, password)
-        transport = self._prepare(background_loop(), login, extras, configuration)
+        transport = self._prepare(background_loop(), login, extras, configuration, name)
         self._device = DeviceSession(transport, platform)
         try:
             self._device.connect()
@@ -124,7 +124,7 @@ class Cli(SshPlugin):
         The first line that the device refuses raises `CommandError`, unless `check` is False. No
         later line is sent, and nothing is committed. `timeout` is for each line, and the commit.
         """
-        require_change("Cli.configure", self._gate)
+        require_change("Cli.configure", self._host_name)
         typed = [
             line
             for text in ([lines] if isinstance(lines, str) else lines)
@@ -154,7 +154,7 @@ class Cli(SshPlugin):
 
     def save(self, *, timeout: float = 120) -> str:
         """Make the configuration survive a restart, and give what the device said."""
-        require_change("Cli.save", self._gate)
+        require_change("Cli.save", self._host_name)
         with self._session(timeout) as device:
             return self._step("saving", device.save)
 

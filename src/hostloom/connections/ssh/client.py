@@ -43,7 +43,7 @@ class Ssh(SshPlugin):
     ) -> None:
         """Connect and log in, or raise a `ConnectError`. Without a hostname, `name` serves."""
         login = Login(hostname or name, port, username, password)
-        transport = self._prepare(background_loop(), login, extras, configuration)
+        transport = self._prepare(background_loop(), login, extras, configuration, name)
         try:
             self._wait(transport.connection)
         except BaseException:
@@ -63,7 +63,9 @@ class Ssh(SshPlugin):
     ) -> None:
         """`open`, with the connection on the running loop."""
         login = Login(hostname or name, port, username, password)
-        await self._prepare(asyncio.get_running_loop(), login, extras, configuration).connection()
+        await self._prepare(
+            asyncio.get_running_loop(), login, extras, configuration, name
+        ).connection()
 
     async def aclose(self) -> None:
         """`close`, without blocking the loop."""
@@ -108,7 +110,7 @@ class Ssh(SshPlugin):
     ) -> bytes | None:
         """Copy a file from the host to `local`, or return its content if there is no `local`."""
         if local is not None:
-            claim_local_file(os.fspath(local), self._gate)
+            claim_local_file(os.fspath(local), self._host_name)
         return self._wait(lambda: self._get(remote, local, timeout))
 
     @overload
@@ -121,7 +123,7 @@ class Ssh(SshPlugin):
     ) -> bytes | None:
         """`get`, for a coroutine."""
         if local is not None:
-            claim_local_file(os.fspath(local), self._gate)
+            claim_local_file(os.fspath(local), self._host_name)
         return await self._await(lambda: self._get(remote, local, timeout))
 
     def put(
@@ -133,7 +135,7 @@ class Ssh(SshPlugin):
         timeout: float | None = None,
     ) -> None:
         """Copy a local file, or write bytes, to the host. A file there keeps its owner and mode."""
-        require_change("Ssh.put", self._gate)
+        require_change("Ssh.put", self._host_name)
         self._wait(lambda: self._put(local, remote, mode, timeout))
 
     @must_be_awaited
@@ -146,7 +148,7 @@ class Ssh(SshPlugin):
         timeout: float | None = None,
     ) -> None:
         """`put`, for a coroutine."""
-        require_change("Ssh.aput", self._gate)
+        require_change("Ssh.aput", self._host_name)
         await self._await(lambda: self._put(local, remote, mode, timeout))
 
     def _wait(self, work: Callable[[], Coroutine[Any, Any, T]]) -> T:

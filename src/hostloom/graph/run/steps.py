@@ -35,16 +35,6 @@ class Step:
     names: tuple[str, ...]  # the parameters that `reads`, but for RUN, are for
 
 
-def make_step(node: Node, recipe: Recipe, absent: Container[str], *, cached: bool = False) -> Step:
-    """Parameters that read an `absent` name are left to their defaults."""
-    step = bare_step(node, recipe, absent)
-    if cached:
-        from hostloom.graph.caching.steps import lone_step
-
-        return lone_step(step, recipe)
-    return observed(step, recipe.hooks)
-
-
 def observed(step: Step, hooks: Sequence[Hook], cache: str | None = None) -> Step:
     """The step between its node's events, if any hook wants them. It then reads `RUN` first."""
     before, after = listeners(hooks, "before_node"), listeners(hooks, "after_node")
@@ -55,7 +45,7 @@ def observed(step: Step, hooks: Sequence[Hook], cache: str | None = None) -> Ste
 
 
 def bare_step(node: Node, recipe: Recipe, absent: Container[str]) -> Step:
-    """All of a step that lies inside its hooks."""
+    """All of a step that lies inside its hooks. What reads an `absent` name gets its default."""
     names = reads = node.direct
     call = node.function
     if names is None or reads is None or (absent and any(name in absent for name in names)):

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Sequence
+from contextlib import suppress
+from types import CodeType, FunctionType
+from typing import Any
 
 from hostloom.graph.build.graph import Graph
-from hostloom.graph.marks import marks_of
 from hostloom.graph.node import Node
-from hostloom.job.journal.reach import reach
 from hostloom.job.planning.needs import Needs
 from hostloom.job.planning.problems import Problems
 from hostloom.job.planning.roles import change_of, gathers, is_verdict, resource_of
+from hostloom.usercode import is_users_file, is_users_module
 
 
 def check_misuse(needs: Needs, problems: Problems) -> None:
@@ -33,39 +35,69 @@ def check_misuse(needs: Needs, problems: Problems) -> None:
 
 def _check_is_called(node: Node, problems: Problems) -> None:
     change = change_of(node)
-    for function in filter(None, (node.origin, change and change.undo)):
+    for function in filter(None, (_undecorated(node), change and change.undo)):
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
             text = f"{node.name!r}, or its undo, has a `yield`, so its body would never run"
             problems.about_node(node, text)
 
 
+def _undecorated(node: Node) -> object:
+    return (
+        inspect.unwrap(node.origin, stop=inspect.isgeneratorfunction)
+        if change_of(node)
+        else node.origin
+    )
+
+
 def _check_calls(graph: Graph, nodes: Sequence[Node], problems: Problems) -> None:
-    """A mark guards a node, not its function: that must not be called in any other way."""
+    """Refuse a function that does a change's or an undo's work, and would run in a dry run too.
+
+    It has no mark, so unlike a change it can't refuse the call itself.
+    """
     changes = filter(None, map(change_of, graph.nodes.values()))
     undos = {getattr(change.undo, "func", change.undo) for change in changes}
-    ends = (graph.nodes[name] for name in graph.ends())
-    strays = {node.name for node in ends if not (is_verdict(node) or change_of(node))}
-    needed = {node.origin: node for node in nodes}
-    for node in needed.values():
+    ends = set(graph.ends())
+    strays = {n.origin: n for n in nodes if n.name in ends and not (is_verdict(n) or change_of(n))}
+    for node in {node.origin: node for node in nodes}.values():
         name, change = node.name, change_of(node)
         if node.origin in undos:
             problems.about_node(node, f"{name!r} is an undo, so it can't be a node as well")
-        by_itself = reach(node.origin, methods=False)
-        for called in {**by_itself, **reach(change and change.undo, methods=False)}:
-            other, is_change = needed.get(called), "changes" in marks_of(called)
-            if inspect.unwrap(called) is inspect.unwrap(node.origin):
-                continue
-            # An undo may call a change's function, and a change one that wouldn't run otherwise.
-            is_refused = other and called in by_itself if change else True
-            if (is_change and is_refused) or (called in undos and not change):
+        for called in _named_by(node.origin, change and change.undo):
+            if called in undos and not change:
                 problems.about_node(
                     node,
                     f"{name!r} calls {called.__name__!r} itself, past the dry run and the journal: "
-                    "take a change as a parameter, or move what they share to a _helper",
+                    "move what they share to a _helper",
                 )
-            elif change and other and other.name in strays and called not in undos:
+            elif change and called in strays and called not in undos:
                 problems.about_node(
-                    other,
-                    f"{other.name!r} is called by the change {name!r}, but is a node too, which "
-                    f"would run even in a dry run: rename it _{called.__name__}",
+                    strays[called],
+                    f"{strays[called].name!r} is called by the change {name!r}, but is a node too, "
+                    f"which would run even in a dry run: rename it _{called.__name__}",
                 )
+
+
+def _named_by(*functions: object) -> set[FunctionType]:
+    """The functions that these name, and that those of them that are the user's name in turn."""
+    found: set[FunctionType] = set()
+    waiting: list[Any] = [getattr(function, "func", function) for function in functions]
+    while waiting:
+        function = inspect.unwrap(waiting.pop())
+        if isinstance(function, FunctionType) and is_users_file(function.__code__.co_filename):
+            new = {one for one in _values_named(function) if isinstance(one, FunctionType)} - found
+            found |= new
+            waiting += new
+    return found
+
+
+def _values_named(function: FunctionType) -> list[object]:
+    codes = [function.__code__]
+    for code in codes:
+        codes += (inner for inner in code.co_consts if isinstance(inner, CodeType))
+    names = {name for code in codes for name in code.co_names}
+    values = list(map(function.__globals__.get, names))
+    values += [vars(one).get(name) for one in values if is_users_module(one) for name in names]
+    for cell in function.__closure__ or ():
+        with suppress(ValueError):  # it is still empty
+            values.append(cell.cell_contents)
+    return values

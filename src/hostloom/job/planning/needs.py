@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from hostloom.graph.node import Node
+from hostloom.job.planning.order import in_order, ordering_edges
 from hostloom.job.planning.roles import change_of, gathers, is_verdict
 from hostloom.job.planning.variants import Variant
 
@@ -41,7 +42,10 @@ def find_needs(
             if is_verdict(node) and behind[variant].get(name, _NONE) <= wanted
         )
     needs = _closure(targets, overrides)
-    ordered = {one: _verdicts_first(nodes, behind[one]) for one, nodes in needs.nodes.items()}
+    ordered = {
+        one: in_order(nodes, ordering_edges(nodes, behind[one]))
+        for one, nodes in needs.nodes.items()
+    }
     return Needs(ordered, needs.gathered, behind)
 
 
@@ -79,18 +83,3 @@ def _changes_behind(
                 if found != own.get(node.name, _NONE):
                     own[node.name], grew = found, True
     return behind
-
-
-def _verdicts_first(nodes: list[Node], behind: Behind) -> list[Node]:
-    """Hold back each change until every verdict that doesn't depend on it has run."""
-    ordered: list[Node] = []
-    pending = {node.name for node in nodes if change_of(node)}
-    while pending:
-        free = [node for node in nodes if pending.isdisjoint(behind.get(node.name, _NONE))]
-        change = next(node for node in nodes if node.name in pending)
-        last = max((at for at, node in enumerate(free) if is_verdict(node)), default=-1)
-        taken = dict.fromkeys([*free[: max(last + 1, nodes.index(change))], change])
-        ordered += taken
-        nodes = [node for node in nodes if node not in taken]
-        pending.remove(change.name)
-    return ordered + nodes

@@ -14,12 +14,14 @@ from hostloom.graph.build.graph import Graph
 from hostloom.graph.node import Node, Param, defined_at
 from hostloom.graph.types.annotations import Unresolved
 from hostloom.inventory import Host
-from hostloom.job.declarations import ByHost, Change, Connection
+from hostloom.job.change import Change
+from hostloom.job.declarations import ByHost, Connection
 from hostloom.job.planning.convert import UNRESOLVED
 
 HOST = ""  # the resource that is the host itself; any other is a connection plugin's name
 UNDO = "undo."  # starts the name of a parameter that a change has on behalf of its undo
 
+_RESOURCES = ((Host, HOST), (Ssh, "ssh"), (Cli, "cli"))
 _GATHERED = object()
 _OURS = re.compile(r"\b(ByHost|Cli|Connection|Host|Ssh)\b")
 
@@ -92,7 +94,10 @@ def value_name(param: Param) -> str:
 
 def resource_of(param: Param) -> str | None:
     """`HOST` or a plugin's name, if the annotation asks for one. A node of its name wins."""
-    declared = param.type
+    return None if gathers(param) else resource_in(param.type)
+
+
+def resource_in(declared: object) -> str | None:
     if get_origin(declared) in (Union, UnionType):  # `Ssh | None = None` must not be left at None
         declared, *others = (each for each in get_args(declared) if each is not NoneType)
         if others:
@@ -102,17 +107,7 @@ def resource_of(param: Param) -> str | None:
         for extra in extras:
             if isinstance(extra, Connection):
                 return extra.plugin
-        if gathers(param):
-            return None
-    return (
-        HOST
-        if declared is Host
-        else "ssh"
-        if declared is Ssh
-        else "cli"
-        if declared is Cli
-        else None
-    )
+    return next((name for kind, name in _RESOURCES if declared is kind), None)
 
 
 def _is_by_host(declared: object) -> bool:

@@ -14,7 +14,10 @@ from hostloom.job.planning.variants import Variant
 
 @dataclass(frozen=True, eq=False)
 class StagePlan:
-    """Names only, so that it can travel to another process and be made into ops there."""
+    """One stage for one shape of host.
+
+    Names only, so that it can travel to another process and be made into steps there.
+    """
 
     select: Mapping[str, object]
     absent: frozenset[str]
@@ -26,8 +29,9 @@ class StagePlan:
     keep: tuple[str, ...]  # the values that outlive the stage
     mutable: tuple[str, ...]
     changes: tuple[str, ...]
-    after_change: frozenset[str]
-    blocked: bool = False  # a finding keeps the host unchanged
+    behind: Mapping[str, frozenset[str]]  # a change, or a node that depends on some -> those
+    before: tuple[str, ...]  # the nodes that run before the stage's first change
+    after: Mapping[str, tuple[str, ...]]  # a change -> the nodes between it and the next
 
 
 def host_plans(plan: JobPlan, shape: Shape) -> dict[int, StagePlan]:
@@ -35,25 +39,25 @@ def host_plans(plan: JobPlan, shape: Shape) -> dict[int, StagePlan]:
     per_host = plan.stages.per_host
     nodes = [node for node in plan.needs.nodes[shape.variant] if node.name in per_host]
     wanted = {*plan.outputs, *plan.needs.gathered}
-    return _routes(plan, shape.variant, shape.absent, nodes, wanted, is_shared=False)
+    return _plans(plan, shape.variant, shape.absent, nodes, wanted, is_shared=False)
 
 
 def shared_plans(plan: JobPlan) -> list[dict[int, StagePlan]]:
     """A shared node runs with the first variant that needs it: it is the same in all."""
     per_host, given = plan.stages.per_host, plan.given
     every = [node for nodes in plan.needs.nodes.values() for node in nodes]
-    routes, taken = [], set(per_host)
+    plans, taken = [], set(per_host)
     for variant, needed in plan.needs.nodes.items():
         nodes = [node for node in needed if node.name not in taken]
         own = {node.name for node in nodes}
         taken |= own
         wanted = {p.source for node in every if node.name not in own for p in node.params}
         absent = frozenset(variant.graph.inputs.keys() - given.keys() - per_host)
-        routes.append(_routes(plan, variant, absent, nodes, {*wanted, *plan.outputs}, True))
-    return routes
+        plans.append(_plans(plan, variant, absent, nodes, {*wanted, *plan.outputs}, True))
+    return plans
 
 
-def _routes(
+def _plans(
     plan: JobPlan,
     variant: Variant,
     absent: frozenset[str],
@@ -65,12 +69,14 @@ def _routes(
     for node in nodes:
         by_stage.setdefault(plan.stages.stage[node.name], []).append(node)
     behind = plan.needs.behind.get(variant, {})
-    routes, done, per_host = {}, len(nodes), plan.stages.per_host
+    needed = [node.name for node in plan.needs.nodes[variant]]
+    plans, done, per_host = {}, len(nodes), plan.stages.per_host
     for stage, own in sorted(by_stage.items(), reverse=True):
         params = [param for node in own for param in node.params]
         reads = frozenset(param.source for param in params if not gathers(param))
         done -= len(own)
-        routes[stage] = StagePlan(
+        before, after = _around_changes(own)
+        plans[stage] = StagePlan(
             select=variant.select,
             absent=absent,
             nodes=tuple(node.name for node in own),
@@ -81,7 +87,21 @@ def _routes(
             keep=tuple(name for name in wanted if (name in per_host) != is_shared),
             mutable=tuple(reads & plan.host_inputs.mutable - absent - variant.graph.nodes.keys()),
             changes=tuple(node.name for node in own if change_of(node)),
-            after_change=frozenset(node.name for node in own if node.name in behind),
+            behind={name: behind[name] for name in needed if name in behind},
+            before=before,
+            after=after,
         )
         wanted = wanted | (reads & (variant.graph.nodes.keys() | plan.host_inputs.converted))
-    return routes
+    return plans
+
+
+def _around_changes(nodes: Sequence[Node]) -> tuple[tuple[str, ...], dict[str, tuple[str, ...]]]:
+    before: list[str] = []
+    after: dict[str, list[str]] = {}
+    names = before
+    for node in nodes:
+        if change_of(node):
+            names = after[node.name] = []
+        else:
+            names.append(node.name)
+    return tuple(before), {change: tuple(names) for change, names in after.items()}

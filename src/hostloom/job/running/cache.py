@@ -7,6 +7,8 @@ from hostloom.job.running.host_run import current_host_run
 
 
 class GuardedStore:
+    """A store that drops an entry in which the running host would mask anything."""
+
     def __init__(self, store: Store) -> None:
         self._store = store
 

@@ -1,95 +1,120 @@
-"""One host's way through one stage."""
+"""The state of one host while it runs one stage, and of each node that is running on it."""
 
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Collection, Iterable, Iterator
+from contextlib import contextmanager
+from inspect import unwrap
 from time import monotonic, sleep
-from types import CoroutineType
+from types import AsyncGeneratorType, GeneratorType
 from typing import TYPE_CHECKING, Any, cast
 
-from hostloom.connections.permit import WritePermit, current_permit, is_unbegun
+from hostloom.connections.permit import WritePermit, active_permits, current_permit
 from hostloom.connections.transport.loops import poll_interval
+from hostloom.fleet import PartialResult, Task
+from hostloom.graph.node import Node, Param
+from hostloom.graph.run.procedures import Procedure
 from hostloom.graph.run.steps import note_failure
 from hostloom.job.frames import user_traceback, users_locals
-from hostloom.job.result import ChangeState
-from hostloom.job.running.credentials import Credentials
+from hostloom.job.planning.roles import HOST, resource_in, value_name
+from hostloom.job.running.outcome import StageOutcome
+from hostloom.job.running.resources import JobResources
 from hostloom.secrets import Masker, secrets_in
 
 if TYPE_CHECKING:
-    from hostloom.fleet import Task
-    from hostloom.job.running.threads import Threads
+    from hostloom.job.running.stage_steps import StageSteps
 
 
-class StageOutcome:
-    """What a visit has come to so far. It pickles, so that it can come back from a worker.
+class HostRun(StageOutcome):
+    """The values and findings of one host in one stage, and the ways to run its nodes."""
 
-    Most visits have only values, so the other fields stay on the class until they are set. They
-    are replaced and never altered: a thread that outlives its deadline may still be writing while
-    the job reads.
-    """
-
-    values: dict[str, Any]
-    node: str | None = None  # the node that is running, or that failed
-    error: BaseException | None = None  # what a node raised; not a cancellation or a deadline
-    traceback: str = ""
-    findings: tuple[tuple[str, str | None], ...] = ()
-    withheld: tuple[tuple[str, dict[str, Any]], ...] = ()
-    secrets: tuple[str, ...] = ()
-    states: tuple[tuple[str, ChangeState], ...] = ()  # a later pair outdates an earlier one
-    undos: tuple[tuple[str, Callable[[], object] | None], ...] = ()  # still to run; None: can't
-
-    def copy_with(self, names: tuple[str, ...]) -> StageOutcome:
-        """A copy that has only the named values."""
-        trace = StageOutcome()
-        vars(trace).update({key: getattr(self, key) for key in StageOutcome.__annotations__})
-        trace.values = {name: self.values[name] for name in names if name in self.values}
-        return trace
-
-
-class HostRun(StageOutcome, WritePermit):
-    """A trace in the making. It is also the host's gate, and so is known to the nodes' context."""
-
-    read_credentials: Credentials
-    job_mask: Callable[[str], str]
-    open = False
+    # Set by the stage's procedure. It is given a change's node, and the call to make or not.
+    call_change: Callable[[Node, Callable[[], object]], Procedure[object]]
+    loop: asyncio.AbstractEventLoop | None = None  # the one that the host runs on
+    has_left = False  # the stage is over for it, though one of its threads may not be
     _credentials: list[str] | None = None
-    left = False
-    blocked = False  # a finding keeps this host unchanged
-    threads: Threads | None = None
-    outcomes: tuple[tuple[str, object, BaseException | None], ...] = ()  # of each change called
 
     def __init__(
-        self, task: Task, name: str | None, common: dict[str, Any], own: dict[str, Any]
+        self,
+        task: Task,
+        name: str | None,
+        steps: StageSteps,
+        values: dict[str, Any],
+        shared: JobResources,
+        mask: Callable[[str], str],
     ) -> None:
         self.task = task
         self.name = name  # None when the nodes are the shared ones
-        self.values = common | own
-        self._common = common
+        self.plan = steps.plan
+        self.values = steps.common | values
+        self.shared = shared
+        self._steps = steps
+        self._job_mask = mask
 
-    @property
-    def credentials(self) -> list[str]:
-        if self._credentials is None:
-            self._credentials = self.read_credentials(self.task.host)
-        return self._credentials
+    def graph_node(self, name: str) -> Node:
+        return self._steps.graph.nodes[name]
 
-    def fail(self, error: BaseException) -> None:
-        self.note_secrets(*users_locals(error))
-        self.traceback = user_traceback(error)
-        note_failure(error, str(self.node))
-        self.error = error
+    def run_nodes(self, names: Collection[str] | None = None) -> Procedure[None]:
+        """Run these nodes of the stage, or all, in the plan's order. Raises the first failure.
 
-    def note_secrets(self, *more: object) -> None:
-        """Find those that no annotation announced. It reads every value, so call it rarely."""
-        # Not those that all hosts share: to read a gather for each would be quadratic.
-        shared = set(map(id, self._common.values()))
-        own = [value for value in (*self.values.copy().values(), *more) if id(value) not in shared]
-        self.secrets = tuple({*self.secrets, *secrets_in(own)})
+        A node is passed over if it has a value already, or if one of its arguments has none.
+        """
+        return self._steps.run(self, names)
 
-    def mask(self, text: str) -> str:
-        """Hide the job's secrets, and those of this host's that the job may not know."""
-        return self.job_mask(Masker([*self.credentials, *self.secrets])(text))
+    def arguments(self, params: Iterable[Param]) -> Procedure[dict[str, Any]]:
+        """What each parameter gets, connections included. One that has no value is left out."""
+        found = {}
+        for param in params:
+            if self._steps.resource_of(param) is not None:
+                found[param.name] = yield from self.connection(param)
+            elif (name := value_name(param)) in self.values:
+                found[param.name] = self.values[name]
+        return found
+
+    def connection(self, wanted: object) -> Procedure[Any]:
+        """The open connection, or the `Host`, that a parameter or an annotation asks for."""
+        task = self.task
+        resource = resource_in(wanted.type if isinstance(wanted, Param) else wanted)
+        if resource is None:
+            raise TypeError(f"{wanted!r} is no connection: use Ssh, Cli or Connection(...)")
+        if resource == HOST:
+            return task.host
+        provider = self.shared.connections
+        return (yield from provider.open(task.host, resource, task.fleet.config, self.loop))
+
+    @contextmanager
+    def permit(self, change: Node | None = None) -> Iterator[NodeRun]:
+        """Leave to write, for a change or else for an undo, until the block ends."""
+        running = NodeRun(self, self.node if change is None else change.name)
+        if change is not None:
+            running.barred = self._steps.change_functions - {unwrap(change.origin)}
+        running.granted = True
+        active_permits.add(running)
+        token = current_permit.set(running)
+        try:
+            yield running
+        finally:
+            running.granted = False
+            active_permits.discard(running)
+            current_permit.reset(token)
+
+    def with_permit(self, call: Callable[[], object], change: Node | None = None) -> Procedure[Any]:
+        """Make the call with leave to write. Raises if it left work that nothing will ever do."""
+        with self.permit(change) as running:
+            value = yield call
+        running.require_awaited(value)
+        if isinstance(value, GeneratorType | AsyncGeneratorType):
+            raise TypeError("it returned a generator, whose work nothing would ever do")
+        return value
+
+    def begin(self, node: str, percent: float) -> None:
+        """Report that a node starts. It is a checkpoint."""
+        self.node = node
+        if self._steps.is_watched:
+            self.task.report_progress(PartialResult(self.task.host, node, percent=percent))
+        else:
+            self.task.checkpoint()
 
     def pause(self, seconds: float) -> None:
         """Sleep, but no longer than the host may run."""
@@ -99,34 +124,75 @@ class HostRun(StageOutcome, WritePermit):
             self.task.checkpoint()
         self.task.checkpoint()
 
-    def set_state(self, change: str, state: ChangeState) -> None:
-        self.states += ((change, state),)
+    async def offload(self, call: Callable[[], object]) -> object:
+        """Make a blocking call on a thread, for a host that runs on the event loop."""
+
+        def on_thread() -> object:
+            try:
+                return call()
+            finally:
+                if self.has_left:  # it was interrupted, and this thread may have connected since
+                    self.shared.connections.close(self.task.host)
+
+        return await self.shared.threads.run(on_thread)
+
+    def fail(self, error: BaseException) -> None:
+        """Record `error` as the failure of the node that is running."""
+        self.note_secrets(*users_locals(error))
+        self.traceback = user_traceback(error)
+        note_failure(error, str(self.node))
+        self.error = error
+
+    @property
+    def credentials(self) -> list[str]:
+        if self._credentials is None:
+            self._credentials = self.shared.credentials(self.task.host)
+        return self._credentials
+
+    def note_secrets(self, *more: object) -> None:
+        """Find those that no annotation announced. It reads every value, so call it rarely."""
+        # Not those that all hosts share: to read a gather for each would be quadratic.
+        common = set(map(id, self._steps.common.values()))
+        own = [value for value in (*self.values.copy().values(), *more) if id(value) not in common]
+        self.secrets = tuple({*self.secrets, *secrets_in(own)})
+
+    def mask(self, text: str) -> str:
+        """Hide the job's secrets, and those of this host's that the job may not know."""
+        return self._job_mask(Masker([*self.credentials, *self.secrets])(text))
 
 
-def require_done(visit: HostRun, value: object) -> None:
-    """Raise if the call that gave `value` left work that nothing will ever do."""
-    calls, visit.calls = visit.calls, ()
-    forgotten = set(filter(is_unbegun, (*calls, value) if type(value) is CoroutineType else calls))
-    if forgotten:
-        with suppress(RuntimeError):  # off the loop there are no tasks
-            forgotten -= {task.get_coro() for task in asyncio.all_tasks()}
-    for coroutine in forgotten:
-        coroutine.close()
-    if forgotten:
-        raise TypeError(
-            "an async call was never awaited, so it never ran: "
-            "write `await` before it, in an `async def` function"
-        )
+class NodeRun(WritePermit):
+    """What belongs to one running node: its name, its leave to write, and its unawaited calls."""
 
+    def __init__(self, run: HostRun, name: str | None) -> None:
+        self.run = run
+        self.name = name
 
-def mask_here(text: str) -> str:
-    """`text` as the visit that this code runs for would mask it, if there is one."""
-    visit = current_permit.get()
-    return visit.mask(text) if isinstance(visit, HostRun) else text
+    @property
+    def host(self) -> str | None:
+        return self.run.name
+
+    @property
+    def fetched(self) -> dict[str, str | None]:
+        return self.run.shared.fetched
+
+    def reaches(self, host: str) -> bool:
+        return host == self.run.name or host in self.run.shared.inventory
 
 
 def current_host_run() -> HostRun:
-    visit = current_permit.get()
-    if visit is None:
+    if (running := current_permit.get()) is None:
         raise RuntimeError("a node wrapper must call a change in the context that it was given")
-    return cast(HostRun, visit)
+    return cast(NodeRun, running).run
+
+
+def current_node() -> str | None:
+    """The name of the job's node that this code runs for, if any."""
+    running = current_permit.get()
+    return running.name if isinstance(running, NodeRun) else None
+
+
+def mask_here(text: str) -> str:
+    """`text` as the host that this code runs for would mask it, if there is one."""
+    running = current_permit.get()
+    return running.run.mask(text) if isinstance(running, NodeRun) else text

@@ -1,0 +1,28 @@
+"""What all the hosts and stages of one running job share."""
+
+from __future__ import annotations
+
+from collections.abc import Container
+from typing import Any
+
+from hostloom.fleet import Fleet
+from hostloom.job.running.connections import ConnectionProvider
+from hostloom.job.running.credentials import Credentials
+from hostloom.job.running.threads import Threads
+
+
+class JobResources:
+    """They belong to one process: a worker that is sent a stage gets new ones."""
+
+    def __init__(self, fleet: Fleet | None = None) -> None:
+        self.inventory: Container[str] = () if fleet is None else fleet.inventory.hosts
+        self.threads = Threads()
+        self.connections = ConnectionProvider()
+        self.credentials = Credentials()
+        self.fetched: dict[str, str | None] = {}  # which host has written each local file
+
+    def close(self) -> None:
+        self.threads.close()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return JobResources, ()

@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 from hostloom.fleet import HostCompleted, HostProgress, HostStarted, MultiResult, PartialResult
 from hostloom.fleet.events import Emit
 from hostloom.inventory import Host
-from hostloom.job.planning.stage_plan import StagePlan
 from hostloom.job.record import JobRecord
 
 
 class Announcer:
-    def __init__(self, emit: Emit, ledger: JobRecord, route_of: Callable[[str], StagePlan]) -> None:
+    """Called with each event of a fleet run, it passes on those that are news for the job."""
+
+    def __init__(self, emit: Emit, record: JobRecord) -> None:
         self._emit = emit
-        self._ledger = ledger
-        self._route_of = route_of
+        self._record = record
         self._started: set[str] = set()
         self._completed: set[str] = set()
 
@@ -25,8 +25,11 @@ class Announcer:
             self._start(event.host)
         elif type(event) is not HostCompleted:
             self._emit(event)
-        else:
-            self._leave_stage(event.host)
+        elif self._record.is_over(event.host.name):
+            self.complete([event.host])
+        else:  # in no node, until the other hosts have caught up
+            percent = self._record.percent.get(event.host.name, 0)
+            self._emit(HostProgress(event.host, PartialResult(event.host, percent=percent)))
 
     def complete(self, hosts: Iterable[Host]) -> None:
         for host in hosts:
@@ -34,17 +37,9 @@ class Announcer:
                 self._completed.add(host.name)
                 self._start(host)
                 results = MultiResult("job")
-                results.append(self._ledger.outcome(host))
+                results.append(self._record.outcome(host))
                 results[0].name = results.name
                 self._emit(HostCompleted(host, results))
-
-    def _leave_stage(self, host: Host) -> None:
-        route = self._route_of(host.name)
-        done = route.done + len(route.nodes)
-        if done == route.total or host.name in self._ledger.failures:
-            self.complete([host])
-        else:  # in no node, until the other hosts have caught up
-            self._emit(HostProgress(host, PartialResult(host, percent=100 * done / route.total)))
 
     def _start(self, host: Host) -> None:
         if host.name not in self._started:

@@ -441,3 +441,15 @@ def test_looking_for_a_partner_that_is_down_alters_no_value_of_an_earlier_stage(
 
     job = job_of(fleet_of({"a": {"pair": 1}, "b": {"pair": 1}}, runner()), lines, count, text, push)
     assert job.execute(changes=Apply(one_per="pair"))["push"] == {"a": "old new", "b": "old new"}
+
+
+def test_an_errors_name_does_not_decide_whether_its_change_is_undone():
+    class HealthCheckTimeout(Exception): ...
+
+    def put_back(name: str) -> None: ...
+
+    @changes(undo=put_back)
+    def push(name: str) -> None:
+        raise HealthCheckTimeout
+
+    assert statuses(job_of(fleet_of(1), push).execute(changes=Apply())) == {"h0": "rolled_back"}

@@ -1,0 +1,1 @@
+"""How changes reach hosts: dry runs, rollouts in waves, and undoing them."""

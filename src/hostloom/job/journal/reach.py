@@ -12,7 +12,8 @@ from types import FunctionType, ModuleType
 from typing import Any, NamedTuple
 
 from hostloom.graph.caching.bytecode import Use, scan
-from hostloom.usercode import is_users_file
+from hostloom.job import change
+from hostloom.usercode import is_users_file, is_users_module
 
 Scope = dict[str, Any]
 
@@ -25,9 +26,9 @@ class Reference(NamedTuple):
     value: object
 
 
-def reach(*roots: object, methods: bool = True) -> dict[FunctionType, list[Reference]]:
+def reach(*roots: object) -> dict[FunctionType, list[Reference]]:
     """Each function, the roots included, with what it reads. An installed package's aren't read,
-    unless a root is in that package. With `methods`, naming a class reaches all of its own."""
+    unless a root is in that package. Naming a class reaches all of its methods."""
     packages = {_package(getattr(root, "func", root)) for root in roots}
     found: dict[FunctionType, list[Reference]] = {}
     waiting, seen = list(roots), set()
@@ -39,8 +40,10 @@ def reach(*roots: object, methods: bool = True) -> dict[FunctionType, list[Refer
         if isinstance(part, partial):
             waiting += (part.func, *part.args, *part.keywords.values())
         elif isinstance(part, type):
-            if methods and is_users_module(sys.modules.get(part.__module__)):
+            if is_users_module(sys.modules.get(part.__module__)):
                 waiting += (*vars(part).values(), *part.__bases__)
+        elif isinstance(part, FunctionType) and part.__globals__ is vars(change):
+            waiting.append(vars(part).get("__wrapped__"))  # `@changes` has given it the user's name
         elif callable(part) or isinstance(part, classmethod):
             waiting.append(getattr(part, "__dict__", {}).get("__wrapped__"))
             waiting.append(part.__func__ if isinstance(part, classmethod | staticmethod) else None)
@@ -51,11 +54,6 @@ def reach(*roots: object, methods: bool = True) -> dict[FunctionType, list[Refer
                 found[part] = list(_references(part))
                 waiting += (reference.value for reference in found[part])
     return found
-
-
-def is_users_module(module: object) -> bool:
-    file = getattr(module, "__file__", None) if isinstance(module, ModuleType) else None
-    return bool(file and is_users_file(file))
 
 
 def _package(function: object) -> str:

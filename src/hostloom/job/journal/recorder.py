@@ -84,35 +84,35 @@ class Recorder:
         is_standing = self.state(host, change) in ("unknown", "failed")
         return self.history.records[host][change].undo if is_standing else None
 
-    def write(self, visit: HostRun, change: str, event: str, **data: Any) -> Commit | None:
+    def write(self, run: HostRun, change: str, event: str, **data: Any) -> Commit | None:
         if self._file is None:
             return None
         if "error" in data:
-            visit.note_secrets(*users_locals(data["error"]))
-            self._mask.update(visit.secrets)
+            run.note_secrets(*users_locals(data["error"]))
+            self._mask.update(run.secrets)
             data["error"] = self._mask(error_text(data["error"]))
-        return self._file.write(Entry(event, change, visit.name, data))
+        return self._file.write(Entry(event, change, run.name, data))
 
-    def store(self, visit: HostRun, node: Node, value: object) -> object:
-        return self._codec(visit, value).store(node.type, value) if self._file else None
+    def store(self, run: HostRun, node: Node, value: object) -> object:
+        return self._codec(run, value).store(node.type, value) if self._file else None
 
-    def value(self, visit: HostRun, node: Node) -> object:
+    def value(self, run: HostRun, node: Node) -> object:
         """What a finished change returned. Raises `NotRecordedError`."""
-        stored = self.history.records[visit.name][node.name].value
-        return self._codec(visit).restore(node.type, stored)
+        stored = self.history.records[run.name][node.name].value
+        return self._codec(run).restore(node.type, stored)
 
-    def store_undo(self, visit: HostRun, node: Node, arguments: Mapping[str, object]) -> object:
+    def store_undo(self, run: HostRun, node: Node, arguments: Mapping[str, object]) -> object:
         if self._file is None:
             return None
-        codec, types = self._codec(visit, arguments), self._computed_for_undo(node)
+        codec, types = self._codec(run, arguments), self._computed_for_undo(node)
         return {
             name: codec.store(types[name], arguments[name]) for name in types.keys() & arguments
         }
 
-    def undo_arguments(self, visit: HostRun, node: Node) -> dict[str, object] | None:
+    def undo_arguments(self, run: HostRun, node: Node) -> dict[str, object] | None:
         """The nodes that an earlier run's change's undo reads, as they were before it."""
-        stored = self.history.records[visit.name][node.name].undo
-        codec, types = self._codec(visit), self._computed_for_undo(node)
+        stored = self.history.records[run.name][node.name].undo
+        codec, types = self._codec(run), self._computed_for_undo(node)
         try:
             return {name: codec.restore(types[name], stored[name]) for name in stored}
         except (NotRecordedError, KeyError):
@@ -127,11 +127,11 @@ class Recorder:
             if param.name.startswith(UNDO) and param.source in nodes
         }
 
-    def _codec(self, visit: HostRun, value: object = None) -> Codec:
-        visit.note_secrets(value)
-        self._mask.update(visit.secrets)
-        own = self._plan.host_inputs.secrets.get(visit.name or "", ())
-        secrets = [*visit.credentials, *own, *self._secrets]
+    def _codec(self, run: HostRun, value: object = None) -> Codec:
+        run.note_secrets(value)
+        self._mask.update(run.secrets)
+        own = self._plan.host_inputs.secrets.get(run.name or "", ())
+        secrets = [*run.credentials, *own, *self._secrets]
         return Codec(self.history.job["salt"], secrets, self._mask)
 
     def _create(self, path: Path) -> JournalFile:

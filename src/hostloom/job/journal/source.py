@@ -18,9 +18,9 @@ from importlib.util import resolve_name
 
 from hostloom.graph.node import Node
 from hostloom.job.journal.digests import canonical
-from hostloom.job.journal.reach import Scope, is_users_module, reach
+from hostloom.job.journal.reach import Scope, reach
 from hostloom.job.planning.roles import change_of
-from hostloom.usercode import is_users_file
+from hostloom.usercode import is_users_file, is_users_module
 
 _MUTATORS = {"add", "append", "extend", "insert", "pop", "remove", "setdefault", "sort", "update"}
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)

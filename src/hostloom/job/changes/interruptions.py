@@ -31,7 +31,12 @@ _LIBRARIES = {
 
 def is_interruption(error: BaseException | None) -> bool:
     """Whether the error is a lost connection or a timeout, or was raised from one."""
-    kinds = (ConnectionError, TimeoutError, EOFError, *_kinds_of_loaded_libraries())
+    kinds: tuple[type, ...] = (
+        ConnectionError,
+        TimeoutError,
+        EOFError,
+        *_kinds_of_loaded_libraries(),
+    )
     waiting, seen = [error], set()
     while waiting:
         error = waiting.pop()

@@ -2,11 +2,14 @@
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import click
+
+from hostloom.cli.statuses import Refusal
+from hostloom.secrets import MASK
 
 Command = Callable[..., Any]
 FILE = click.Path(path_type=Path)
@@ -48,3 +51,18 @@ def one(*names: str, metavar: str, help: str, type: Any = str) -> Callable[[Comm
         return values[0] if values else None
 
     return click.option(*names, multiple=True, callback=only, metavar=metavar, help=help, type=type)
+
+
+def pairs(flag: str, texts: Sequence[str]) -> dict[str, str]:
+    """The values of a repeated flag that takes NAME=VALUE."""
+    found: dict[str, str] = {}
+    for text in texts:
+        name, equals, value = text.partition("=")
+        if not equals or not name:
+            raise Refusal(f"{flag} takes NAME=VALUE")  # the text may be a password
+        if name in found:
+            raise Refusal(f"{flag} {name} is given twice")
+        if value == MASK:  # pasted from a command that resumes
+            raise Refusal(f"{flag} {name}: type its value again, in place of {MASK}")
+        found[name] = value
+    return found

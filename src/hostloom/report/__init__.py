@@ -3,24 +3,9 @@
 Each part loads when first used, so writing JSON imports neither rich nor Jinja2.
 """
 
+# ruff: noqa: F403
 from importlib import import_module
 from typing import TYPE_CHECKING
-
-__all__ = [
-    "Progress",
-    "inert",
-    "json_line",
-    "json_summary_line",
-    "name_hosts",
-    "plain",
-    "print_changes",
-    "print_grouped",
-    "print_table",
-    "write_csv",
-    "write_html",
-    "write_json",
-    "write_junit",
-]
 
 _MODULES = {
     "console.changes": ("print_changes",),
@@ -35,16 +20,17 @@ _MODULES = {
 }
 
 if TYPE_CHECKING:
-    from hostloom.report.console.changes import print_changes
-    from hostloom.report.console.progress import Progress
-    from hostloom.report.console.result import print_grouped, print_table
-    from hostloom.report.files.as_csv import write_csv
-    from hostloom.report.files.as_json import json_line, json_summary_line, write_json
-    from hostloom.report.files.as_junit import write_junit
-    from hostloom.report.html.page import write_html
-    from hostloom.report.text import inert, name_hosts
-    from hostloom.report.values import plain
+    from hostloom.report.console.changes import *
+    from hostloom.report.console.progress import *
+    from hostloom.report.console.result import *
+    from hostloom.report.files.as_csv import *
+    from hostloom.report.files.as_json import *
+    from hostloom.report.files.as_junit import *
+    from hostloom.report.html.page import *
+    from hostloom.report.text import *
+    from hostloom.report.values import *
 else:
+    __all__ = [name for names in _MODULES.values() for name in names]
 
     def __getattr__(name: str) -> object:
         for part, names in _MODULES.items():

@@ -62,7 +62,7 @@ def by_cause(
 
 def _blank(word: str, text: str) -> str:
     """`text` with NUL for each whole `word`. A pattern compiled for every host would be slow."""
-    if not word or word not in text:
+    if not word:
         return text
     before, *rest = text.split(word)
     pieces = [before]

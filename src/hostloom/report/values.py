@@ -74,8 +74,8 @@ def _plain(value: Any, mask: Mask, within: tuple[int, ...]) -> Any:
             return _keyed(value.items(), mask, within)
         if type(value) is _Pairs:
             return _keyed(value.pairs, mask, within)
-        if type(value) is _Unordered:
-            return sorted((_plain(item, mask, within) for item in value.items), key=_rank)
+        if isinstance(value, Set):
+            return sorted((_plain(item, mask, within) for item in value), key=_rank)
         return _plain(value, mask, within)
     except Exception as error:  # from the value's own methods; the other hosts' results matter more
         return f"<{kind.__name__} that can't be shown: {type(error).__name__}>"
@@ -86,11 +86,6 @@ class _Pairs:
     """A mapping whose keys may repeat, as a data frame's labels can."""
 
     pairs: Iterable[tuple[object, object]]
-
-
-@dataclasses.dataclass
-class _Unordered:
-    items: Iterable[object]
 
 
 def _rank(data: object) -> tuple[int, Any]:
@@ -128,7 +123,7 @@ def _simpler(value: Any) -> object:
     if isinstance(value, Mapping):
         return _Pairs(value.items())
     if isinstance(value, Set):
-        return _Unordered(value)
+        return value
     if hasattr(kind, "model_dump"):
         return value.model_dump()
     if isinstance(value, bytes | bytearray | memoryview):

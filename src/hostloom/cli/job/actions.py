@@ -19,12 +19,11 @@ from hostloom.cli.running.flags import RunFlags
 from hostloom.cli.running.following import follow
 from hostloom.cli.running.publishing import check_reports, publish
 from hostloom.cli.running.runners import prepare_fleet, set_runner, spread
-from hostloom.cli.statuses import OK, Refusal, refusing, say
+from hostloom.cli.statuses import OK, Refusal, refusing
 from hostloom.fleet import RunnerCapabilityError
 from hostloom.graph import Builder, DiskCache
 from hostloom.job import DryRun, Job, JobRefusedError
 from hostloom.job.job import JobRequest, Outputs
-from hostloom.job.run import JobRun
 from hostloom.report.text import count
 
 _ADVICE = {
@@ -62,7 +61,9 @@ def run_job(
             published = publish(record, running, flags.file.name, report.print_table)
             return status or published
         spread(job.fleet, running, stack)
-        result, status = follow(_start(job, outputs, request), len(_host_names(job)), running)
+        with _advising():
+            run = job.start(outputs, **request)
+        result, status = follow(run, len(_host_names(job)), running)
     published = publish(result, running, flags.file.name, report.print_table)
     say_how_to_resume(result)
     return status or published
@@ -85,14 +86,6 @@ def draw_job(flags: JobFlags, hosts: HostFlags, format: str) -> int:
         drawing = job.drawing(flags.outputs or None, **request)
     print(getattr(drawing, f"to_{format}")().rstrip("\n"))
     return OK
-
-
-def _start(job: Job, outputs: Outputs, request: JobRequest) -> JobRun:
-    with _advising():
-        run = job.start(outputs, **request)
-    if run.journal is not None:
-        say(f"Journal: {run.journal}")
-    return run
 
 
 def _load(

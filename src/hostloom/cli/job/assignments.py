@@ -3,7 +3,7 @@
 import json
 from collections.abc import Sequence
 
-from hostloom.cli.pairs import pairs
+from hostloom.cli.flags import pairs
 from hostloom.cli.statuses import Refusal
 from hostloom.graph.build.assemble import conditions
 from hostloom.graph.build.recipe import Recipe

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from hostloom.cli.pairs import pairs
+from hostloom.cli.flags import pairs
 from hostloom.cli.running.runners import raise_descriptor_limit
 from hostloom.cli.statuses import OK, refusing
 from hostloom.lab import Lab

@@ -20,6 +20,8 @@ from hostloom.job.run import JobRun
 
 def follow(run: JobRun, hosts: int, flags: RunFlags) -> tuple[JobResult, int]:
     """Run the job until it ends, fails or is interrupted. Gives the result and exit status."""
+    if run.journal is not None:
+        say(f"Journal: {run.journal}")
     results, writing = sys.stdout, threading.Lock()
     shares_terminal = flags.format == "jsonl" and results.isatty()
     console = Console(
@@ -52,8 +54,11 @@ def follow(run: JobRun, hosts: int, flags: RunFlags) -> tuple[JobResult, int]:
             try:
                 run.complete(emit, new_loop)
             except Exception as error:
-                status = FAILED
-                _tell_unless_reported(error, run.result)
+                if run.result is None:
+                    raise
+                status, reported = FAILED, run.result.shared_failure
+                if reported is None or reported.error is not error:
+                    say(run.mask(user_traceback(error)))
     except KeyboardInterrupt:
         status = INTERRUPTED
     if run.result is None:
@@ -61,13 +66,6 @@ def follow(run: JobRun, hosts: int, flags: RunFlags) -> tuple[JobResult, int]:
     if interrupts.count:
         status = INTERRUPTED
     return run.result, status or (OK if run.result.ok else FAILED)
-
-
-def _tell_unless_reported(error: Exception, result: JobResult | None) -> None:
-    if result is None:
-        raise error
-    if result.shared_failure is None or result.shared_failure.error is not error:
-        say(result.mask(user_traceback(error)))
 
 
 def new_loop() -> asyncio.AbstractEventLoop:

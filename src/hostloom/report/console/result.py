@@ -79,19 +79,20 @@ def _show_failures(screen: Screen, overview: Overview) -> None:
     if shared or overview.failures:
         screen.heading("Failures")
     for (status, node), causes in reversed(_by_key(overview.failure_causes)):
-        seen = set()
+        seen = {""}
         for cause in causes[:_MOST_CAUSES]:
             what = f"{count(len(cause.hosts), 'host')} {spoken(status)}"
             _show_cause(screen, [(what, TONES[status]), f" in {node}" if node else ""], cause)
             frames = frames_of(overview.record.failures[cause.hosts[0]])
             if frames not in seen:
                 seen.add(frames)
-                _show_frames(screen, frames)
+                screen.block(frames, 4, most=_MOST_LINES, tone="quiet")
         _show_rest(screen, causes, spoken(status) + (f" in {node}" if node else ""))
     if shared:
         label: list[Piece] = [(f"the job {spoken(shared.status)}", "bad"), f" in {shared.node}"]
         screen.labelled(label, shared.error, 2, _MOST_MESSAGE_LINES)
-        _show_frames(screen, frames_of(shared))
+        if frames := frames_of(shared):
+            screen.block(frames, 4, most=_MOST_LINES, tone="quiet")
 
 
 def _by_key(causes: list[Cause[K]]) -> list[tuple[K, list[Cause[K]]]]:
@@ -113,11 +114,6 @@ def _show_cause(screen: Screen, label: list[Piece], cause: Cause[K]) -> None:
     screen.labelled(label, cause.message, 2, _MOST_MESSAGE_LINES)
     note = " (the same but for name or address)" if cause.varies else ""
     screen.line("    ", (screen.hosts(cause.hosts), "name"), (note, "quiet"))
-
-
-def _show_frames(screen: Screen, frames: str) -> None:
-    if frames:
-        screen.block(frames, 4, most=_MOST_LINES, tone="quiet")
 
 
 def _show_summary(screen: Screen, overview: Overview) -> None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections import Counter
-from functools import lru_cache
 from html import escape
 from typing import TYPE_CHECKING, TextIO
 
@@ -39,7 +38,6 @@ class _Suite:
         self.name = _xml(name)
         self.cases: list[str] = []
         self.counts: Counter[str] = Counter()  # by element; those that passed are under ""
-        self._xml = lru_cache(maxsize=4096)(_xml)
 
     def add(
         self,
@@ -57,7 +55,7 @@ class _Suite:
         head = f'  <testcase classname="{self.name}" name="{_xml(name)}"{time}'
         if element:
             typed = f' type="{kind}"' if kind else ""
-            inside = f'{element}{typed} message="{self._xml(message)}">{self._xml(body)}'
+            inside = f'{element}{typed} message="{_xml(message)}">{_xml(body)}'
             self.cases.append(f"{head}><{inside}</{element}></testcase>\n")
         else:
             self.cases.append(f"{head}/>\n")

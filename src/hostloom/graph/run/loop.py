@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from operator import itemgetter
 from typing import Any
 
-from hostloom.graph.run.steps import Step, note_failure
+from hostloom.graph.run.steps import Call, Step, note_failure
 
 Values = dict[str, Any]
 
@@ -24,27 +25,44 @@ class Loop:
                     alive.add(name)
                     dying.append(name)
         self.dies.reverse()
+        # For one name `itemgetter` gives the value, and for several a tuple.
+        self._rows: list[tuple[str, Call, Call, bool, list[str]]] = [
+            (
+                step.node.name,
+                step.call,
+                itemgetter(*step.reads) if step.reads else _no_arguments,
+                len(step.reads) == 1,
+                dying,
+            )
+            for step, dying in zip(steps, self.dies, strict=True)
+        ]
 
-    def run(self, values: Values) -> None:
-        """Call each step, and put its result in `values`."""
-        read = values.__getitem__
+    def run(self, values: Values, before: Callable[[str], None] | None = None) -> None:
+        """Call each step, and put its result in `values`. `before` is told each one's name."""
         try:
-            for step, dying in zip(self.steps, self.dies, strict=True):
-                values[step.node.name] = step.call(*map(read, step.reads))
-                for name in dying:
-                    del values[name]
+            for name, call, read, is_single, dying in self._rows:
+                if before is not None:
+                    before(name)
+                values[name] = call(read(values)) if is_single else call(*read(values))
+                for dead in dying:
+                    del values[dead]
         except Exception as error:
-            note_failure(error, step.node.name)
+            note_failure(error, name)
             raise
 
-    async def arun(self, values: Values) -> None:
+    async def arun(self, values: Values, before: Callable[[str], None] | None = None) -> None:
         """`run`, for steps that are all async."""
-        read = values.__getitem__
         try:
-            for step, dying in zip(self.steps, self.dies, strict=True):
-                values[step.node.name] = await step.call(*map(read, step.reads))
-                for name in dying:
-                    del values[name]
+            for name, call, read, is_single, dying in self._rows:
+                if before is not None:
+                    before(name)
+                values[name] = await (call(read(values)) if is_single else call(*read(values)))
+                for dead in dying:
+                    del values[dead]
         except Exception as error:
-            note_failure(error, step.node.name)
+            note_failure(error, name)
             raise
+
+
+def _no_arguments(values: Values) -> tuple[()]:
+    return ()

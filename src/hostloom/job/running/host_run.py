@@ -34,6 +34,7 @@ class HostRun(StageOutcome):
     loop: asyncio.AbstractEventLoop | None = None  # the one that the host runs on
     has_left = False  # the stage is over for it, though one of its threads may not be
     _credentials: list[str] | None = None
+    _reported: str | None = None
 
     def __init__(
         self,
@@ -51,6 +52,7 @@ class HostRun(StageOutcome):
         self.shared = shared
         self._steps = steps
         self._job_mask = mask
+        self._checkpoint = task.checkpoint if task.control is None else task.control.check
 
     def graph_node(self, name: str) -> Node:
         return self._steps.graph.nodes[name]
@@ -108,13 +110,14 @@ class HostRun(StageOutcome):
             raise TypeError("it returned a generator, whose work nothing would ever do")
         return value
 
-    def begin(self, node: str, percent: float) -> None:
-        """Report that a node starts. It is a checkpoint."""
+    def begin(self, node: str) -> None:
+        """Note that a node starts, and report that once. It is a checkpoint."""
         self.node = node
-        if self._steps.is_watched:
+        if self._steps.reports_progress and node != self._reported:
+            self._reported, percent = node, self._steps.percent[node]
             self.task.report_progress(PartialResult(self.task.host, node, percent=percent))
         else:
-            self.task.checkpoint()
+            self._checkpoint()
 
     def pause(self, seconds: float) -> None:
         """Sleep, but no longer than the host may run."""
@@ -189,7 +192,7 @@ def current_host_run() -> HostRun:
 def current_node() -> str | None:
     """The name of the job's node that this code runs for, if any."""
     running = current_permit.get()
-    return running.name if isinstance(running, NodeRun) else None
+    return (running.name or running.run.node) if isinstance(running, NodeRun) else None
 
 
 def mask_here(text: str) -> str:

@@ -8,17 +8,18 @@ from functools import cached_property, partial
 from inspect import unwrap
 from typing import Any, NamedTuple
 
+from hostloom.connections.permit import current_permit
 from hostloom.fleet import PartialResult
 from hostloom.graph.build.graph import Graph
 from hostloom.graph.build.recipe import Recipe
 from hostloom.graph.node import Param
 from hostloom.graph.run.loop import Loop
-from hostloom.graph.run.procedures import Procedure
+from hostloom.graph.run.procedures import Procedure, Wait
 from hostloom.graph.run.steps import Step
 from hostloom.job.planning.roles import HOST, resource_of, value_name
 from hostloom.job.planning.stage_plan import StagePlan
 from hostloom.job.running.host_run import HostRun
-from hostloom.job.running.steps import graph_step, on_host
+from hostloom.job.running.steps import graph_step, has_rules, with_rules
 
 
 class _Segment(NamedTuple):
@@ -50,12 +51,12 @@ class StageSteps:
         self.plan = plan
         self.graph = graph
         self.common = common  # the shared values that the stage reads
-        self.is_watched = is_watched
+        self.reports_progress = is_watched and not is_lazy
         self._recipe = recipe
         self._is_lazy = is_lazy  # it yields each node's progress, and waits to be resumed
         self._keeps_values = keeps_values
         self._may_skip = keeps_values or not plan.behind.keys().isdisjoint(plan.nodes)
-        self._percent = {
+        self.percent = {
             name: 100 * place / plan.total for place, name in enumerate(plan.nodes, plan.done)
         }
         self._segments: dict[tuple[str, ...], list[_Segment]] = {}
@@ -75,7 +76,7 @@ class StageSteps:
     def run(self, run: HostRun, names: Collection[str] | None) -> Procedure[None]:
         values, chosen = run.values, self.plan.nodes
         if names is not None:
-            chosen = tuple(sorted(names, key=self._percent.__getitem__))
+            chosen = tuple(sorted(names, key=self.percent.__getitem__))
         if self._may_skip:
             chosen = self._runnable(chosen, values)
         if (segments := self._segments.get(chosen)) is None:
@@ -83,18 +84,17 @@ class StageSteps:
         for first, opens, is_async, loop in segments:
             if self._is_lazy:
                 run.node = first
-                yield PartialResult(run.task.host, first, percent=self._percent[first])
-            else:
-                run.begin(first, self._percent[first])
+                yield PartialResult(run.task.host, first, percent=self.percent[first])
             for name, param in opens.items():
+                run.begin(first)
                 values[name] = yield from run.connection(param)
-            if opens:
-                run.task.checkpoint()
             if run.loop is None:
-                loop.run(values)
+                loop.run(values, run.begin)
             else:
-                run_on_loop = loop.arun if is_async else loop.run
-                yield partial(run_on_loop, values)
+                block = partial(loop.run, values, run.begin)
+                yield Wait(block, partial(loop.arun, values, run.begin)) if is_async else block
+            if (common := current_permit.get()) is not None and common.calls:
+                common.require_awaited()
 
     def _runnable(self, names: Sequence[str], values: Mapping[str, object]) -> tuple[str, ...]:
         """Those that have no value yet, and whose arguments will all have one."""
@@ -125,9 +125,9 @@ class StageSteps:
             opens = {key: param for key, param in resources.items() if key not in opened}
             opened.update(opens)
             if opens or self._is_lazy or not groups or step.is_async != groups[-1][1][0].is_async:
-                groups.append((opens, [on_host(step, None)]))
+                groups.append((opens, [step]))
             else:
-                groups[-1][1].append(on_host(step, self._percent[name]))
+                groups[-1][1].append(step)
         keep = set(self.plan.keep)
         if self._keeps_values:
             keep.update(read for _, steps in groups for step in steps for read in step.reads)
@@ -147,4 +147,5 @@ class StageSteps:
         # Two nodes may use one parameter name for different connections.
         keys = {param.source: f"<{kind}>" for param, kind in found}
         step = replace(step, reads=tuple(keys.get(read, read) for read in step.reads))
+        step = with_rules(step) if has_rules(node) else step
         return step, {keys[param.source]: param for param, _ in found}

@@ -132,8 +132,9 @@ class StageTask:
 
     def _run(self, run: HostRun) -> Procedure[Result | None]:
         """Gives what the fleet's processors are told of a failure."""
-        token = current_permit.set(between_nodes := NodeRun(run, None))
-        active_permits.add(between_nodes)
+        # It serves the nodes that are called bare, and the code between nodes.
+        token = current_permit.set(common := NodeRun(run, None))
+        active_permits.add(common)
         try:
             yield from self.procedure(run) if self.procedure else run.run_nodes()
         except (Exception, SystemExit) as error:
@@ -141,7 +142,7 @@ class StageTask:
                 run.fail(error)
         finally:
             run.has_left = True
-            active_permits.discard(between_nodes)
+            active_permits.discard(common)
             current_permit.reset(token)
         if run.error is None:
             return None

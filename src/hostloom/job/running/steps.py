@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Container
 from dataclasses import replace
-from typing import Any
 
 from hostloom.connections import CommandResult
 from hostloom.connections.permit import current_permit
@@ -13,7 +12,14 @@ from hostloom.graph.build.recipe import Recipe
 from hostloom.graph.node import Node
 from hostloom.graph.run.procedures import Procedure, aperform, perform
 from hostloom.graph.run.steps import Step, bare_step, observed
-from hostloom.job.planning.roles import UNDO, change_of, is_verdict, resource_of, value_name
+from hostloom.job.planning.roles import (
+    UNDO,
+    change_of,
+    is_plain,
+    is_verdict,
+    resource_of,
+    value_name,
+)
 from hostloom.job.running.cache import GuardedStore
 from hostloom.job.running.host_run import NodeRun, current_host_run
 from hostloom.secrets import may_hold_secret, secrets_in
@@ -32,26 +38,24 @@ def graph_step(node: Node, recipe: Recipe, absent: Container[str], connects: boo
     return lone_step(step, recipe._replace(cache=GuardedStore(recipe.cache)))
 
 
-def on_host(step: Step, percent: float | None) -> Step:
-    """The step with a `NodeRun` of its own. With `percent`, it first reports its start."""
+def has_rules(node: Node) -> bool:
+    """Whether it needs `with_rules`. A node that only computes is called bare."""
+    return not is_plain(node) or any(map(resource_of, node.params)) or may_hold_secret(node.type)
+
+
+def with_rules(step: Step) -> Step:
+    """The step with a `NodeRun` of its own, and with its result judged or inspected."""
     name, call, finish = step.node.name, step.call, _finisher(step.node)
-    current: Callable[[], Any] = current_permit.get
 
     def run_node(*args: object) -> object:
-        run = current().run
-        if percent is not None:
-            run.begin(name, percent)
-        token = current_permit.set(running := NodeRun(run, name))
+        token = current_permit.set(running := NodeRun(current_host_run(), name))
         try:
             return finish(running, call(*args))
         finally:
             current_permit.reset(token)
 
     async def arun_node(*args: object) -> object:
-        run = current().run
-        if percent is not None:
-            run.begin(name, percent)
-        token = current_permit.set(running := NodeRun(run, name))
+        token = current_permit.set(running := NodeRun(current_host_run(), name))
         try:
             return finish(running, await call(*args))
         finally:
@@ -109,8 +113,7 @@ def _finisher(node: Node) -> Finish:
         return answer is True
 
     def inspect(running: NodeRun, value: object) -> object:
-        if connects or running.calls:
-            running.require_awaited(value)
+        running.require_awaited(value if connects else None)
         if is_scalar and type(value) is CommandResult:
             raise TypeError(
                 f"{name} is annotated {node.type.__name__}, but returned the command's whole "

@@ -1,4 +1,4 @@
-"""A graph on a fleet."""
+"""`Job`, which runs a graph on the hosts of a fleet."""
 
 from __future__ import annotations
 

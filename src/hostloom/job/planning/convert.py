@@ -1,4 +1,4 @@
-"""Outside data, from an inventory or a command line, as the type that a node asks for."""
+"""Converts data from an inventory or a command line to the type that a node asks for."""
 
 from __future__ import annotations
 

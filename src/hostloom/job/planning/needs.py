@@ -10,7 +10,7 @@ from hostloom.job.planning.order import in_order, ordering_edges
 from hostloom.job.planning.roles import change_of, gathers, is_verdict
 from hostloom.job.planning.variants import Variant
 
-# A change, or a node that depends on some -> those changes.
+# For each node that is a change or depends on any: those changes.
 Behind = dict[str, frozenset[str]]
 _NONE: frozenset[str] = frozenset()
 
@@ -65,7 +65,7 @@ def _closure(targets: Mapping[Variant, set[str]], overrides: Mapping[str, object
 def _changes_behind(
     variants: Sequence[Variant], overrides: Mapping[str, object]
 ) -> dict[Variant, Behind]:
-    """A gather carries one variant's changes into the others, so this goes round until it rests."""
+    """A gather carries one variant's changes into the others, so this repeats until none grows."""
     orders = {one: one.graph.order(one.graph.nodes, overrides) for one in variants}
     behind: dict[Variant, Behind] = {variant: {} for variant in variants}
     grew = True

@@ -1,4 +1,4 @@
-"""A job's request as a drawing, with each node's scope and stage."""
+"""Draws a job's plan, with each node's scope and stage."""
 
 from hostloom.graph.draw.drawing import Arrow, Box, Drawing
 from hostloom.graph.types.forms import type_name

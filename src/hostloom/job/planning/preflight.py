@@ -1,4 +1,4 @@
-"""A request, checked against every host's data before any is touched."""
+"""Makes a request's plan, and checks it against every host's data before any is touched."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ def make_plan(
     overrides: Mapping[str, object] | None,
     problems: Problems,
 ) -> JobPlan | None:
-    """The plan is None when the graph doesn't build, and unfit to run if there are `problems`."""
+    """Gives None if the graph doesn't build. The plan must not run if there are `problems`."""
     if not all(given is None or isinstance(given, Mapping) for given in (inputs, overrides)):
         raise TypeError("inputs and overrides must be mappings of names to values")
     inputs, overrides = dict(inputs or {}), dict(overrides or {})
@@ -102,7 +102,7 @@ def _check_parameter(
 
 
 def _ends(graphs: Sequence[Graph]) -> list[str]:
-    """The nodes that no variant reads, chosen or not, and the changes that some variant doesn't."""
+    """The default outputs: nodes that no variant reads, and changes that some variant doesn't."""
     ends = {name for graph in graphs for name in graph.ends()}
     for graph in graphs:
         ends -= graph.read_by_unselected | (graph.nodes.keys() - set(graph.ends()))

@@ -29,7 +29,7 @@ class StagePlan:
     keep: tuple[str, ...]  # the values that outlive the stage
     mutable: tuple[str, ...]
     changes: tuple[str, ...]
-    behind: Mapping[str, frozenset[str]]  # a change, or a node that depends on some -> those
+    behind: Mapping[str, frozenset[str]]  # as `Needs.behind` has it
     before: tuple[str, ...]  # the nodes that run before the stage's first change
     after: Mapping[str, tuple[str, ...]]  # a change -> the nodes between it and the next
 

@@ -82,7 +82,7 @@ def check_canaries(needs: Needs, stages: Stages, problems: Problems) -> None:
 def _number(
     needs: Needs, per_host: set[str], hosts_from: int, shared_from: int, problems: Problems
 ) -> dict[str, int]:
-    """Each node's earliest stage, with changes no earlier than the two given."""
+    """Each node's earliest stage. No change is before `hosts_from`, or `shared_from` if shared."""
     stages: dict[str, int] = {}
     for nodes in needs.nodes.values():
         own: dict[str, int] = {}
@@ -121,7 +121,7 @@ def _check_changes(stages: Stages, problems: Problems) -> None:
 def _check_gathers(
     needs: Needs, per_host: set[str], overrides: Mapping[str, object], problems: Problems
 ) -> None:
-    """A value that is shared only because of a default or an override counts for every host."""
+    """Refuse a gather of a shared value, unless only a default or an override makes it shared."""
     for variant, nodes in needs.nodes.items() if needs.gathered else ():
         graph = variant.graph
         could_vary = {*overrides, *per_host}

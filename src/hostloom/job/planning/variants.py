@@ -78,7 +78,7 @@ class Variants:
         return list(variants.values()), supplied
 
     def _as_tested(self, key: str, value: object) -> object:
-        """The spelling of a value that some condition names: a CSV's cell `1` may mean 1."""
+        """The value as text or as a number, whichever a condition names: a CSV's `1` may be 1."""
         try:
             other = json.loads(value.lower()) if isinstance(value, str) else str(value)
         except ValueError:

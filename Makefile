@@ -2,13 +2,16 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test lint bench
+.PHONY: demo test test-real lint bench
 
 demo: $(VENV)/.core
 	@$(BIN)/python examples/demo.py
 
 test: $(VENV)/.test
-	$(BIN)/python -m pytest -n auto
+	$(BIN)/python -m pytest -n auto -m "not real"
+
+test-real: $(VENV)/.test
+	$(BIN)/python -m pytest -m real
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check

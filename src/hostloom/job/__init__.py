@@ -13,17 +13,22 @@ from hostloom.job.events import HostOutcome, WaveEnded, WaveStarted
 from hostloom.job.job import Job
 from hostloom.job.journal.history import JournalReport, read_journal
 from hostloom.job.result import Failure, Finding, JobResult, Span, Wave
+from hostloom.job.states.ensure import ensure
+from hostloom.job.states.protocols import Applied, Fact, NotAppliedError, State, StateError
+from hostloom.job.states.templates import render
 
 # isort: split
 # Last, as importing the package `job.changes` binds the same name.
 from hostloom.job.change import changes
 
 __all__ = [
+    "Applied",
     "Apply",
     "ByHost",
     "Connection",
     "DryRun",
     "EarlierRunError",
+    "Fact",
     "Failure",
     "Finding",
     "HostOutcome",
@@ -32,13 +37,18 @@ __all__ = [
     "JobResult",
     "JournalError",
     "JournalReport",
+    "NotAppliedError",
     "Span",
+    "State",
+    "StateError",
     "UndoError",
     "VerdictError",
     "Wave",
     "WaveEnded",
     "WaveStarted",
     "changes",
+    "ensure",
     "read_journal",
+    "render",
     "verdict",
 ]

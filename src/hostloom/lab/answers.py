@@ -3,10 +3,7 @@
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from hostloom.lab.host import LabHost
+from typing import Any
 
 
 @dataclass(frozen=True)
@@ -19,7 +16,7 @@ class Reply:
 
 
 Given = str | bytes | Reply
-Answer = Given | Callable[["LabHost", str], Given | Awaitable[Given]]
+Answer = Given | Callable[[Any, str], Given | Awaitable[Given]]  # of the host and the command
 
 
 class Answers:

@@ -1,0 +1,35 @@
+"""Keeps secrets out of a diff, even those that the job no longer knows."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from hostloom.secrets import MASK
+
+
+def masked(diff: str, mask: Callable[[str], str]) -> str:
+    """Mask the job's secrets, and whatever stood in a secret's place before.
+
+    When a password is rotated the job has only the new one. The old one is what follows the same
+    start of a line on the removed side.
+    """
+    lines = mask(diff.rstrip("\n")).split("\n")
+    starts = {
+        "".join(line[1:].partition(MASK)[0].split())
+        for line in lines
+        if line.startswith("+") and MASK in line
+    }
+    return "\n".join(_hidden(line, starts) if starts else line for line in lines)
+
+
+def _hidden(line: str, starts: set[str]) -> str:
+    if not line.startswith("-") or line.startswith("--- "):
+        return line
+    seen, longest = "", max(map(len, starts))
+    for at, letter in enumerate(line[1:], 1):
+        if not letter.isspace():
+            if seen in starts:
+                return line[:at] + MASK
+            if len(seen := seen + letter) > longest:
+                break
+    return line

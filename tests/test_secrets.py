@@ -10,7 +10,7 @@ STARS = "********"
 
 
 def test_overlapping_secrets_leave_nothing_showing():
-    assert Masker(["abcd", "cdef", "bc"])("<abcdef> bc") == f"<{STARS}> {STARS}"
+    assert Masker(["abcdefgh", "cdefghij", "bc"])("<abcdefghij> bc") == f"<{STARS}> {STARS}"
 
 
 def test_empty_and_blank_secrets_mask_nothing():
@@ -27,13 +27,16 @@ def test_a_secret_is_found_however_it_was_escaped(show):
 @pytest.mark.parametrize("count", [3, 300])
 def test_exactly_the_letters_of_secrets_go_whether_they_are_few_or_many(count):
     rng = random.Random(count)
-    word = lambda length: "".join(rng.choices("abcdef", k=length))  # noqa: E731
-    secrets = [word(rng.randint(3, 8)) for _ in range(count)]
+    word = lambda length: "".join(rng.choices("abc", k=length))  # noqa: E731
+    secrets = [word(rng.randint(8, 12)) for _ in range(count)]
     mask = Masker(secrets[:1])
     for secret in secrets:
         mask.add(secret)
-    for _ in range(50):
-        text = word(20) + rng.choice(secrets) + word(20)
+    for _ in range(8):
+        mask("x" * 10_000)  # enough work, in the end, for an index to be built
+        mask.add(late := word(9))
+        secrets.append(late)
+        text = word(20) + rng.choice(secrets) + "é\udcff" + word(20) + late
         hidden = {
             at + offset
             for secret in secrets
@@ -49,3 +52,39 @@ def test_a_masker_pickles_and_its_repr_is_bare():
     mask = pickle.loads(pickle.dumps(Masker(["hunter2"])))
     assert mask("hunter2") == STARS
     assert "hunter2" not in repr(mask)
+
+
+@pytest.mark.parametrize("others", [0, 50])
+@pytest.mark.parametrize(
+    ("text", "masked"),
+    [
+        (
+            "administrative-weight sysadmin admin_state",
+            "administrative-weight sysadmin admin_state",
+        ),
+        ("admin", STARS),
+        ("user:admin@r1 'admin'", f"user:{STARS}@r1 '{STARS}'"),
+        (r"'login\nadmin\n'", rf"'login\n{STARS}\n'"),
+        ("?pw%3Dadmin", f"?pw%3D{STARS}"),
+        ("\x1b[1;31madmin\x1b[0m", f"\x1b[1;31m{STARS}\x1b[0m"),
+        ("mysql -plonger-one2", f"mysql -p{STARS}2"),
+    ],
+)
+def test_a_short_secret_is_masked_only_as_a_whole_word(text, masked, others):
+    mask = Masker(["admin", "longer-one", *(f"other-{n}" for n in range(others))])
+    mask("x" * 100_000)
+    assert mask(text) == masked
+
+
+def test_a_secret_of_several_lines_is_masked_in_a_diff():
+    key = "-----BEGIN KEY-----\nQUJDREVGR0g=\nSUpLTE1OT1A=\n-----END KEY-----\n"
+    diff = "".join(f"+{line}\n" for line in key.splitlines())
+    assert Masker([key])(diff) == f"+-----BEGIN KEY-----\n+{STARS}\n+{STARS}\n+-----END KEY-----\n"
+    assert Masker(["pin\n"])("pin ok") == f"{STARS} ok"
+
+
+def test_a_secret_can_be_replaced_by_a_reference_to_it():
+    mask = Masker(["hunter22", "hunter22-and-more"])
+    mask.update_later(lambda: ["late"])
+    assert mask.forms() == {"hunter22", "hunter22-and-more", "late"}
+    assert mask.replace("late hunter22-and-more", lambda found: f"[{len(found)}]") == "[4] [17]"

@@ -1,16 +1,13 @@
-"""Finding the secrets in values, by name and by type, and masking them in text."""
+"""Finding the secrets in values, by name and by type."""
 
 from __future__ import annotations
 
 import re
 import sys
-import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import lru_cache
 from operator import methodcaller
 from typing import Any, get_args
-
-MASK = "********"
 
 _SECRET_NAME = re.compile(
     r"""( pass(words?|wd|phrase) | secrets? | token | psk | snmp.{0,9}community
@@ -22,8 +19,6 @@ _QUALIFIED = frozenset(("key", "community"))  # by the key above, as in `tacacs:
 _NUMBERS = range(1000, 10**100)  # a smaller one under such a name is a setting
 _SWITCHES = frozenset(("yes", "no", "on", "off", "true", "false", "none"))
 _CONTAINERS = (dict, list, tuple)
-_FEW = 64  # up to this many, searching for each in turn beats one pass in Python
-_PREFIX = 4
 
 
 @lru_cache(maxsize=4096)
@@ -120,91 +115,3 @@ def _fields(kind: type) -> list[str]:
     if issubclass(kind, dict | tuple):  # a TypedDict or a NamedTuple
         return list(getattr(kind, "__annotations__", ()))
     return list(getattr(kind, "model_fields", ()))
-
-
-class Masker:
-    """Called on a text, gives it with each secret replaced by asterisks.
-
-    A secret is also found as `repr` and JSON escape it. The time taken grows with the text and
-    not with the number of secrets. Threads may add and mask at once.
-    """
-
-    def __init__(self, secrets: Iterable[str] = ()) -> None:
-        self._lock = threading.RLock()
-        self._unread: list[Callable[[], Iterable[str]]] = []
-        self._known: set[str] = set()
-        self._searched: list[str] = []  # each looked for on its own
-        self._lengths: dict[str, tuple[int, ...]] = {}  # of the others, by their first letters
-        self.update(secrets)
-
-    def update(self, secrets: Iterable[str]) -> None:
-        for secret in secrets:
-            self.add(secret)
-
-    def update_later(self, find: Callable[[], Iterable[str]]) -> None:
-        """Add what `find` gives when the first text is masked. A run may never show any."""
-        self._unread.append(find)
-
-    def _read_unread(self) -> None:
-        with self._lock:
-            while self._unread:
-                self.update(self._unread[-1]())
-                self._unread.pop()  # only now, so that another thread waits for the lock
-
-    def add(self, secret: str) -> None:
-        with self._lock:
-            for form in _forms(secret) - self._known:
-                self._known.add(form)
-                if len(self._searched) < _FEW or len(form) < _PREFIX:
-                    self._searched.append(form)
-                elif len(form) not in (lengths := self._lengths.get(form[:_PREFIX], ())):
-                    self._lengths[form[:_PREFIX]] = (*lengths, len(form))
-
-    def __call__(self, text: str) -> str:
-        if self._unread:
-            self._read_unread()
-        # All places are found before any is replaced, or a secret that overlaps another would
-        # leave its end showing.
-        parts: list[str] = []
-        done = 0
-        for start, end in sorted(self._places(text)):
-            if start >= done:
-                parts += (text[done:start], MASK)
-            done = max(done, end)
-        return "".join((*parts, text[done:])) if parts else text
-
-    def _places(self, text: str) -> Iterator[tuple[int, int]]:
-        for secret in self._searched:
-            at = text.find(secret)
-            while at >= 0:
-                yield at, at + len(secret)
-                at = text.find(secret, at + 1)
-        if lengths := self._lengths:
-            for at in range(len(text) - _PREFIX + 1):
-                for length in lengths.get(text[at : at + _PREFIX], ()):
-                    if text[at : at + length] in self._known:
-                        yield at, at + length
-
-    def __reduce__(self) -> tuple[type[Masker], tuple[list[str]]]:
-        with self._lock:
-            self._read_unread()
-            return type(self), (list(self._known),)
-
-    def __repr__(self) -> str:
-        return "<Masker>"
-
-
-def _forms(secret: str) -> set[str]:
-    if secret.isalnum() and secret.isascii():
-        return {secret}
-    import json
-
-    forms = {
-        secret,
-        repr(secret)[1:-1],
-        repr(secret + '"')[1:-2],  # as inside a longer text that has both kinds of quote
-        repr(secret.encode(errors="replace"))[2:-1],
-        json.dumps(secret)[1:-1],
-        json.dumps(secret, ensure_ascii=False)[1:-1],
-    }
-    return forms if secret.strip() else set()

@@ -1,0 +1,20 @@
+"""Finding the secrets in values, and masking them in text."""
+
+from hostloom.secrets.finding import (
+    given_secrets,
+    is_secret_name,
+    may_hold_secret,
+    secrets_in,
+    secrets_under,
+)
+from hostloom.secrets.masker import MASK, Masker
+
+__all__ = [
+    "MASK",
+    "Masker",
+    "given_secrets",
+    "is_secret_name",
+    "may_hold_secret",
+    "secrets_in",
+    "secrets_under",
+]

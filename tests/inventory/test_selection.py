@@ -1,6 +1,8 @@
+import pickle
+
 import pytest
 
-from hostloom.inventory import Inventory, select
+from hostloom.inventory import Host, Inventory, select
 
 
 @pytest.fixture
@@ -61,3 +63,10 @@ def test_an_empty_inventory_and_bare_text_are_refused(inventory):
         select(Inventory({}))
     with pytest.raises(TypeError, match="lists"):
         select(inventory, limits="edge-*")
+
+
+def test_a_selection_knows_the_whole_inventory_and_a_copy_does_not():
+    whole = Inventory({name: Host(name) for name in "abc"})
+    chosen = select(whole, limits=["a,b"]).filter(name="a")
+    assert chosen.whole is whole is whole.whole
+    assert list(pickle.loads(pickle.dumps(chosen)).whole.hosts) == ["a"]

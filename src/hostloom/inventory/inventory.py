@@ -28,7 +28,7 @@ class Inventory:
     on each host now, with `transform_function_options`.
     """
 
-    __slots__ = ("defaults", "groups", "hosts")
+    __slots__ = ("_whole", "defaults", "groups", "hosts")
 
     def __init__(
         self,
@@ -41,6 +41,7 @@ class Inventory:
         if not isinstance(hosts, Mapping):
             raise TypeError("hosts is a mapping by name, as in {host.name: host for host in hosts}")
         self.hosts = hosts
+        self._whole: Inventory | None = None
         self.groups = Groups() if groups is None else groups
         self.defaults = defaults or Defaults()
         for each in (*hosts.values(), *self.groups.values()) if defaults else ():
@@ -80,7 +81,18 @@ class Inventory:
     def _narrowed(self, hosts: Mapping[str, Host]) -> Inventory:
         narrowed = Inventory(Hosts(hosts), self.groups)
         narrowed.defaults = self.defaults  # not as an argument, which would visit every host
+        narrowed._whole = self.whole
         return narrowed
+
+    @property
+    def whole(self) -> Inventory:
+        """The inventory that this one was filtered or selected from, or else itself."""
+        return self if self._whole is None else self._whole
+
+    def __getstate__(self) -> object:
+        """A copy has only these hosts, so that the others' credentials don't travel with it."""
+        attributes, slots = super().__getstate__()  # type: ignore[misc]
+        return attributes, {**slots, "_whole": None}  # type: ignore[has-type]
 
     def children_of_group(self, group: str | Group) -> set[Host]:
         """The hosts in `group`, directly or through other groups."""

@@ -2,6 +2,7 @@
 
 import asyncio
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from itertools import count
 from textwrap import dedent
 from types import ModuleType
@@ -54,8 +55,26 @@ def threaded(builder, outputs, **given):
     return asyncio.run(builder.build_async().execute(outputs, **given))
 
 
+def on_threads(builder, outputs, **given):
+    return builder.with_threads(3).build().execute(outputs, **given)
+
+
+def on_executor(builder, outputs, **given):
+    with ThreadPoolExecutor(2) as executor:
+        return builder.with_executor(executor).build().execute(outputs, **given)
+
+
 WAYS = (looped, generated, inline, threaded)
 every_way = pytest.mark.parametrize("run", WAYS)
+ENGINES = (*WAYS, on_threads, on_executor)
+every_engine = pytest.mark.parametrize("run", ENGINES)
+
+
+def failure(action, *args, kind=Exception, **kwargs):
+    """The error that the action raises."""
+    with pytest.raises(kind) as caught:
+        action(*args, **kwargs)
+    return caught.value
 
 
 class Recorder(Hook):

@@ -3,6 +3,7 @@
 from hostloom.graph.async_driver import AsyncDriver, AsyncPreparedPlan
 from hostloom.graph.builder import Builder, build
 from hostloom.graph.caching import DiskCache, MemoryCache, cache
+from hostloom.graph.decorators.absence import absent_on
 from hostloom.graph.decorators.bindings import group, source, value
 from hostloom.graph.decorators.conditions import config
 from hostloom.graph.decorators.extraction import extract_columns, extract_fields
@@ -26,12 +27,16 @@ from hostloom.graph.hooks import Hook, NodeEnd, NodeStart, RunEnd, RunStart
 from hostloom.graph.marks import exclude
 from hostloom.graph.node import InputView, NodeView, ParamView
 from hostloom.graph.types.edges import type_matches
+from hostloom.graph.types.markers import ABSENT, Absent, Collect, Parallelizable, column
 from hostloom.graph.types.values import value_matches
 
 __all__ = [
+    "ABSENT",
+    "Absent",
     "AsyncDriver",
     "AsyncPreparedPlan",
     "Builder",
+    "Collect",
     "DiskCache",
     "Driver",
     "Hook",
@@ -41,15 +46,18 @@ __all__ = [
     "NodeStart",
     "NodeView",
     "OutputCheckError",
+    "Parallelizable",
     "ParamView",
     "PreparedPlan",
     "RunEnd",
     "RunStart",
     "ValidationResult",
+    "absent_on",
     "build",
     "cache",
     "check_output",
     "check_output_custom",
+    "column",
     "config",
     "exclude",
     "extract_columns",

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Awaitable, Callable
-from typing import Any, Generic, Literal, TypeVar
+from typing import Any, Generic, TypeVar
 
 from hostloom.graph.base_driver import BaseDriver, BasePlan
 from hostloom.graph.build.graph import Graph
 from hostloom.graph.build.recipe import Recipe
-from hostloom.graph.planning import make_plan
+from hostloom.graph.planning import SyncNodes, make_plan
 from hostloom.graph.run.loop import Values
 from hostloom.graph.run.plan import Plan, RunEvents
 from hostloom.graph.run.request import Given, Outputs, Request
+from hostloom.graph.run.steps import is_bound_to_thread
 
 R = TypeVar("R", covariant=True)
-SyncNodes = Literal["thread", "inline"]
 
 
 class AsyncPreparedPlan(BasePlan, Generic[R]):
@@ -87,7 +87,9 @@ class AsyncDriver(BaseDriver[AsyncPreparedPlan[R]]):
         return (self._sync_nodes,)
 
     def _compile(self, request: Request) -> AsyncPreparedPlan[R]:
-        from hostloom.graph.run.scheduler import Schedule, offloaded
+        from hostloom.graph.run.scheduler import LoopSchedule
 
-        plan = make_plan(request, offloaded if self._sync_nodes == "thread" else None)
-        return AsyncPreparedPlan(plan, Schedule(plan.steps, request.outputs).run)
+        plan = make_plan(request, self._sync_nodes)
+        schedule = LoopSchedule(plan.steps, request.outputs)
+        is_bound = any(map(is_bound_to_thread, request.nodes))
+        return AsyncPreparedPlan(plan, schedule.run_with_bound_thread if is_bound else schedule.run)

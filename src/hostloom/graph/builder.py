@@ -7,15 +7,18 @@ from collections.abc import Callable, Mapping
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
-from hostloom.graph.async_driver import AsyncDriver, SyncNodes
+from hostloom.graph.async_driver import AsyncDriver
 from hostloom.graph.build.assemble import assemble
-from hostloom.graph.build.recipe import Part, Recipe, Wrapper
+from hostloom.graph.build.recipe import IN_FLIGHT, Part, Recipe, Wrapper
 from hostloom.graph.decorators.bindings import SourceBinding, ValueBinding
 from hostloom.graph.driver import Driver
 from hostloom.graph.hooks import EVENTS, Hook, listeners
+from hostloom.graph.planning import SyncNodes
 from hostloom.graph.run.request import as_mapping
 
 if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
     from hostloom.graph.store import Store
 
 R = TypeVar("R", covariant=True)
@@ -134,6 +137,24 @@ class Builder(Generic[R]):
             raise TypeError("with_cache takes a store with get and set, such as MemoryCache()")
         return self._with(cache=store)
 
+    def with_threads(self, count: int) -> Builder[R]:
+        """Run up to `count` nodes and branches at once. The results are those of one thread.
+
+        The async driver overlaps nodes in any case, and takes this as its bound on branches.
+        """
+        return self._with(threads=_require_count("with_threads", count))
+
+    def with_executor(self, executor: Executor, *, in_flight: int = IN_FLIGHT) -> Builder[R]:
+        """Run the branches of each outermost block on `executor`, which stays yours to shut down.
+
+        It is given up to `in_flight` batches at a time. A batch is one item, or a few quick ones.
+        """
+        if hasattr(executor, "get_executor"):
+            raise TypeError("with_executor takes an executor: give client.get_executor()")
+        if isinstance(executor, type) or not callable(getattr(executor, "submit", None)):
+            raise TypeError("with_executor takes an executor, such as ProcessPoolExecutor()")
+        return self._with(executor=executor, in_flight=_require_count("in_flight", in_flight))
+
     def build(self) -> Driver[R]:
         """The driver, or a ValueError with a line for each thing wrong with the graph."""
         return Driver(assemble(self._recipe), self._recipe)
@@ -173,6 +194,14 @@ def build(
     """The driver of these modules' functions, with no other setting."""
     builder = Builder().with_modules(*modules)
     return (builder if config is None else builder.with_config(config)).build()
+
+
+def _require_count(what: str, count: int) -> int:
+    if isinstance(count, bool) or not isinstance(count, int):
+        raise TypeError(f"{what} takes a whole number, not a {type(count).__name__}")
+    if count < 1:
+        raise ValueError(f"{what} takes a number of at least 1, not {count}")
+    return count
 
 
 def _require_hook(hook: Hook) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any, Generic, TypeVar
 
 from hostloom.graph.base_driver import BaseDriver, BasePlan
@@ -28,6 +29,12 @@ class PreparedPlan(BasePlan, Generic[R]):
         self._compute: Callable[[Values], Values] = plan.loop
         self._runs = 0  # threads may miscount it, which only moves the moment of generating
         self._generated = False
+        if (threads := plan.request.recipe.threads or 1) > 1:
+            from hostloom.graph.run.schedule import Schedule
+            from hostloom.graph.run.threads import run_threaded
+
+            schedule = Schedule(plan.steps, plan.request.outputs)
+            self._compute, self._generated = partial(run_threaded, schedule, threads), True
         # The whole of a run without hooks or a cache, once its code has been generated.
         self._whole: Callable[[Given, Given], Any] | None = None
 
@@ -52,7 +59,9 @@ class PreparedPlan(BasePlan, Generic[R]):
             values = plan.admit(inputs, overrides)
             with RunEvents(plan.request, values, inputs, overrides) as events:
                 return events.built(self._compute(values), build)
-        results = whole(inputs, overrides) if whole else plan.loop(plan.admit(inputs, overrides))
+        results = (
+            whole(inputs, overrides) if whole else self._compute(plan.admit(inputs, overrides))
+        )
         return results if build is None else build(results)
 
     def _generate(self) -> None:

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from hostloom.graph.calling import by_name
-from hostloom.graph.node import NodeView
+from hostloom.graph.node import Node, NodeView
 from hostloom.graph.notes import add_note
 
 EVENTS = ("before_run", "before_node", "after_node", "after_run")
@@ -33,12 +34,18 @@ class RunStart(NamedTuple):
 
 
 class NodeStart(NamedTuple):
-    """`inputs` are by parameter name. `cache` is the node's status in the cache, or None."""
+    """`inputs` are by parameter name. `cache` is the node's status in the cache, or None.
+
+    `item` has the index of the item in each block that the node runs in, outermost first. `time_ns`
+    is None, unless the event happened earlier, in another process.
+    """
 
     run_id: str
     node: NodeView
     inputs: Mapping[str, Any]
     cache: str | None
+    item: tuple[int, ...] = ()
+    time_ns: int | None = None
 
 
 class NodeEnd(NamedTuple):
@@ -51,6 +58,8 @@ class NodeEnd(NamedTuple):
     ok: bool
     error: BaseException | None
     result: Any
+    item: tuple[int, ...] = ()
+    time_ns: int | None = None
 
 
 class RunEnd(NamedTuple):
@@ -71,6 +80,9 @@ for _kind in (RunStart, NodeStart, NodeEnd, RunEnd):
 
 class Hook:
     """Subclass it, and override the events you want. A hook that raises fails the run."""
+
+    # If no hook reads a node's `inputs` or `result`, other processes needn't send them back.
+    wants_values = True
 
     def before_run(self, event: RunStart) -> None:
         """Once, before any node."""
@@ -103,8 +115,24 @@ class Run:
     ) -> None:
         self.id = os.urandom(16).hex()
         self.cache: Any = None  # what the cache keeps for the length of this run
+        self.item: tuple[int, ...] = ()  # as in the events
+        self.parent: Run | None = None  # in a branch, the run or the branch around it
+        # By source: what fires `after_node` for a generator whose items are still being read.
+        self.unfinished: dict[str, Callable[[Any, Any], None]] = {}
         self._hooks = hooks
         self._request = (tuple(outputs), dict(inputs or ()), dict(overrides or ()))
+
+    def branch(self, index: int) -> Run:
+        """The run as the nodes of one item see it."""
+        run = object.__new__(Run)
+        run.id, run.cache, run.parent, run.unfinished = self.id, self.cache, self, {}
+        run.item = (*self.item, index)
+        return run
+
+    def close_cache(self) -> None:
+        """Let the cache finish what it has put off. A branch leaves this to its run."""
+        if close := getattr(self.cache, "close", None):
+            close()
 
     def start(self) -> None:
         event = RunStart(*self._fields())
@@ -113,9 +141,10 @@ class Run:
 
     def end(self, results: Mapping[str, object] | None, error: BaseException | None) -> None:
         """Raises a hook's error only if the run has none of its own."""
+        self.close_cache()
         shown = None if results is None else MappingProxyType(results)
         event = RunEnd(*self._fields(), error is None, error, shown)
-        _tell_all([hook.after_run for hook in self._hooks], event, error)
+        tell_all([hook.after_run for hook in self._hooks], event, error)
 
     def _fields(self) -> tuple[str, tuple[str, ...], Mapping[str, Any], Mapping[str, Any]]:
         outputs, inputs, overrides = self._request
@@ -125,48 +154,57 @@ class Run:
 def with_events(
     call: Callable[..., Any],
     is_async: bool,
-    view: NodeView,
+    node: Node,
     names: tuple[str, ...],
     before: Listeners,
     after: Listeners,
     cache: str | None,
 ) -> Callable[..., Any]:
     """Wraps `call` in its node's events. The result takes the `Run`, then `call`'s arguments."""
-    named, new = by_name(names), tuple.__new__
+    view, gives_items, named, new = node.view, node.gives_items, by_name(names), tuple.__new__
 
-    def failed(run: Run, inputs: Mapping[str, Any], error: BaseException) -> None:
-        _tell_all(after, NodeEnd(run.id, view, inputs, cache, False, error, None), error)
+    def end(run: Run, inputs: Any, result: object, own: Any, raised: Any) -> None:
+        """`own` is the node's error. No hook's error replaces the one that is being `raised`."""
+        result = result if own is None else None
+        tell_all(
+            after, NodeEnd(run.id, view, inputs, cache, own is None, own, result, run.item), raised
+        )
+
+    def succeeded(run: Run, inputs: Mapping[str, Any], result: object) -> None:
+        if gives_items and isinstance(result, Iterator | AsyncIterator):
+            run.unfinished[view.name] = partial(end, run, inputs, result)
+        elif after:
+            event = new(NodeEnd, (run.id, view, inputs, cache, True, None, result, run.item, None))
+            tell_all(after, event, None)
 
     def watched(run: Run, *args: object) -> Any:
         inputs = named(*args)
         try:
             for listener in before:
-                listener(new(NodeStart, (run.id, view, inputs, cache)))
+                listener(new(NodeStart, (run.id, view, inputs, cache, run.item, None)))
             result = call(*args)
         except BaseException as error:
-            failed(run, inputs, error)
+            end(run, inputs, None, error, error)
             raise
-        if after:
-            _tell_all(after, new(NodeEnd, (run.id, view, inputs, cache, True, None, result)), None)
+        succeeded(run, inputs, result)
         return result
 
     async def awatched(run: Run, *args: object) -> Any:
         inputs = named(*args)
         try:
             for listener in before:
-                listener(new(NodeStart, (run.id, view, inputs, cache)))
+                listener(new(NodeStart, (run.id, view, inputs, cache, run.item, None)))
             result = await call(*args)
         except BaseException as error:
-            failed(run, inputs, error)
+            end(run, inputs, None, error, error)
             raise
-        if after:
-            _tell_all(after, new(NodeEnd, (run.id, view, inputs, cache, True, None, result)), None)
+        succeeded(run, inputs, result)
         return result
 
     return awatched if is_async else watched
 
 
-def _tell_all(told: Listeners, event: object, error: BaseException | None) -> None:
+def tell_all(told: Listeners, event: object, error: BaseException | None) -> None:
     """Tell every listener, even after one raises. The first error stands; others become notes."""
     first = error
     for listener in told:

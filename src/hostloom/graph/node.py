@@ -26,6 +26,15 @@ class Param:
     required: bool
 
 
+class Absence(NamedTuple):
+    """What a node does about absent values. The first three hold names of its parameters."""
+
+    skipped_by: tuple[str, ...]  # if one of these is absent, so is the node
+    defaulted: tuple[str, ...]  # if one of these is absent, it takes its default
+    filtered: tuple[str, ...]  # collected lists, which lose their absent items
+    errors: tuple[type[Exception], ...]  # those of `@absent_on`
+
+
 @dataclass(slots=True, eq=False)
 class Node:
     """One node of a graph. Its `function` takes the `params` by name.
@@ -47,6 +56,8 @@ class Node:
     checks: tuple[Callable[[str, Any], None], ...] = ()  # get the node's name and its result
     config_keys: frozenset[str] = frozenset()  # the keys that chose this variant, or its steps
     namespace: str | None = None
+    absence: Absence | None = None  # None if neither it nor anything it reads can be absent
+    gives_items: bool = False  # it is annotated `Parallelizable`
     # The params' names, if they are also their sources and all that a plain `function` takes.
     # Only a freshly read function has them: `replace` resets this field and the next.
     direct: tuple[str, ...] | None = field(default=None, init=False, repr=False)

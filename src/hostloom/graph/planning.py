@@ -1,26 +1,88 @@
-"""Turns a request into a plan, with the cache and the hooks around its steps."""
+"""Turns a request into a plan: its steps, with the cache and hooks, and each block as one step."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Literal
 
 from hostloom.graph.build.wiring import refuse
 from hostloom.graph.run.plan import Plan
 from hostloom.graph.run.request import Request
-from hostloom.graph.run.steps import Step, bare_step, observed
+from hostloom.graph.run.steps import THREADS, Step, bare_step, is_bound_to_thread, observed
+
+if TYPE_CHECKING:
+    from hostloom.graph.remote import Sender
+    from hostloom.graph.run.block import Block
+    from hostloom.graph.run.folding import Runner
+
+SyncNodes = Literal["thread", "inline"]
 
 
-def make_plan(request: Request, offload: Callable[[Step], Step] | None = None) -> Plan:
-    """`offload` may move a plain step to a thread. Its hooks still fire where the run is."""
+def make_plan(request: Request, sync_nodes: SyncNodes | None = None) -> Plan:
+    """`sync_nodes` is the async driver's setting, or None for the sync driver."""
     refuse(request.problems)
+    steps = _flat_steps(request, sync_nodes == "thread")
+    if request.graph.blocks:
+        from hostloom.graph.run.folding import fold_blocks
+
+        sender = None
+        if (executor := request.recipe.executor) is not None:
+            from hostloom.graph.remote import Sender
+
+            sender = Sender(request, executor, blocks_of)
+        runner = partial(_runner, request, sync_nodes, sender)
+        steps = fold_blocks(steps, request.graph, request.outputs, runner)
+    return Plan(request, steps)
+
+
+def blocks_of(request: Request) -> dict[str, Block]:
+    """The request's blocks by their sources, as a worker of an executor runs them."""
+    from hostloom.graph.run.folding import fold_blocks, in_turn
+
+    blocks = {}
+
+    def kept(block: Block) -> Runner:
+        blocks[block.source.name] = block
+        return in_turn(block)
+
+    fold_blocks(_flat_steps(request, False), request.graph, request.outputs, kept)
+    return blocks
+
+
+def _flat_steps(request: Request, threaded: bool) -> list[Step]:
+    """If `threaded`, plain functions move to threads. Their hooks still fire on the loop."""
     recipe = request.recipe
     steps = [bare_step(node, recipe, request.absent) for node in request.nodes]
-    if offload is not None:
-        steps = [offload(step) for step in steps]
+    if threaded:
+        from hostloom.graph.run.offload import offloaded
+
+        steps = [offloaded(step) for step in steps]
     if recipe.cache is not None:
         from hostloom.graph.caching.steps import cached_steps
 
-        steps = cached_steps(steps, request, threaded=offload is not None)
-    elif recipe.hooks:
-        steps = [observed(step, recipe.hooks) for step in steps]
-    return Plan(request, steps)
+        return cached_steps(steps, request, threaded=threaded)
+    return [observed(step, recipe.hooks) for step in steps] if recipe.hooks else steps
+
+
+def _runner(
+    request: Request, sync_nodes: SyncNodes | None, sender: Sender | None, block: Block
+) -> Runner:
+    """How one block is to be run, given the builder's settings."""
+    recipe, sources = request.recipe, request.graph.blocks[block.source.name]
+    is_sent_whole = sender is not None and len(sources) > 1  # with a branch of the block around it
+    if sync_nodes is not None and (block.awaits or (sender and not is_sent_whole)):
+        from hostloom.graph.run.async_block import run_on_loop
+
+        elsewhere = None if sender is None or is_sent_whole else sender.branch
+        in_flight, threaded = recipe.threads or recipe.in_flight, sync_nodes == "thread"
+        return partial(run_on_loop, block, in_flight, threaded, elsewhere), (), True
+    more = (THREADS,) if (recipe.threads or 1) > 1 and sync_nodes is None else ()
+    if is_sent_whole or (sender is None and not more):
+        return block.run, (), False
+    if sender is not None:
+        return partial(sender.run, block), more, False
+    if any(is_bound_to_thread(step.node, {*block.shared, sources[-1]}) for step in block.steps):
+        return block.run, (), False
+    from hostloom.graph.run.batches import run_on_threads
+
+    return partial(run_on_threads, block), more, False

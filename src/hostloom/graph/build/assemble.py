@@ -6,8 +6,11 @@ from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
+from inspect import isasyncgenfunction, unwrap
 from typing import Any
 
+from hostloom.graph.build.absence import absence_problems, mentions_absent, with_absence
+from hostloom.graph.build.blocks import Blocks, is_source
 from hostloom.graph.build.discovery import Found, functions_of
 from hostloom.graph.build.graph import Graph
 from hostloom.graph.build.recipe import Part, Recipe
@@ -19,6 +22,7 @@ from hostloom.graph.decorators.pipes import step_conditions
 from hostloom.graph.marks import NOTHING, marks_of
 from hostloom.graph.node import Node, Param, defined_at
 from hostloom.graph.signature import NodeReader
+from hostloom.graph.types.markers import collected_type, item_type, names_absent
 from hostloom.suggest import did_you_mean
 
 
@@ -48,17 +52,53 @@ def assemble(
     inputs, problems = wire(nodes, configured)
     if recipe.declared_inputs is not None:
         problems += declaration_problems(recipe.declared_inputs, nodes, inputs, recipe.config)
+    graph = Graph(
+        nodes, inputs, assembly.unselected, assembly.read_by_unselected, assembly.params_beside
+    )
+    if cycles := graph.cycles():
+        problems += cycles
+    elif _uses_markers(nodes.values()):
+        problems += _apply_markers(graph, nodes)
     if recipe.wrappers:
         problems += [
             f"node {name!r} is async, and node wrappers can't wrap an async node"
             for name, node in nodes.items()
             if node.is_async
         ]
-    graph = Graph(
-        nodes, inputs, assembly.unselected, assembly.read_by_unselected, assembly.params_beside
-    )
-    refuse(problems + graph.cycles())
+    refuse(problems)
     return graph
+
+
+def _uses_markers(nodes: Iterable[Node]) -> bool:
+    """Whether the graph may have a block or an absent value. A plain class is quickly passed."""
+    returned, read = {}, {}  # each distinct annotation, by its id
+    for node in nodes:
+        if type(node.type) is not type or node.type is object:
+            returned[id(node.type)] = node.type
+            if mentions_absent(node):
+                return True
+        if "absent_on" in node.marks:
+            return True
+        for param in node.params:
+            if type(param.type) is not type:
+                read[id(param.type)] = param.type
+    if any(names_absent(one) or item_type(one) for one in returned.values()):
+        return True
+    return any(map(collected_type, read.values()))
+
+
+def _apply_markers(graph: Graph, nodes: dict[str, Node]) -> list[str]:
+    """Give the graph its blocks, and `nodes`, which are the graph's, their rules for absence."""
+    blocks = Blocks(graph.order(nodes, ()))
+    graph.blocks = blocks.sources
+    for name in blocks.sources:
+        if is_source(name, blocks.sources):
+            node = nodes[name]
+            is_async = node.is_async or isasyncgenfunction(unwrap(node.origin))
+            nodes[name] = replace(node, gives_items=True, is_async=is_async)
+    changed = list(with_absence(graph.order(nodes, ()), blocks.sources))
+    nodes.update({node.name: node for node in changed})
+    return blocks.problems + [line for node in changed for line in absence_problems(node)]
 
 
 def _tests(marks: Mapping[str, Any]) -> list[Condition]:

@@ -24,6 +24,8 @@ class Graph:
     params_of: Callable[[Callable[..., Any], str], tuple[Param, ...]]
 
     def __post_init__(self) -> None:
+        # For each node that runs once an item, the sources of its blocks, outermost first.
+        self.blocks: Mapping[str, tuple[str, ...]] = {}
         # A node is listed once for each of its parameters that reads the name.
         self._readers: dict[str, list[str]] = {}
         nodes, readers, waiting = self.nodes, self._readers, {}

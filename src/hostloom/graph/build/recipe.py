@@ -12,10 +12,14 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from hostloom.graph.types.values import ValueCheck
 
 if TYPE_CHECKING:
+    from concurrent.futures import Executor
+
     from hostloom.graph.decorators.bindings import SourceBinding, ValueBinding
     from hostloom.graph.hooks import Hook
     from hostloom.graph.node import NodeView
     from hostloom.graph.store import Store
+
+IN_FLIGHT = 64  # branches on an event loop, or batches of them on an executor
 
 Wrapper = Callable[["NodeView", Callable[[], Any], Mapping[str, Any]], Any]
 
@@ -63,6 +67,9 @@ class Recipe(NamedTuple):
     wrappers: tuple[Wrapper, ...] = ()
     result_builder: Callable[[dict[str, Any]], Any] | None = None
     cache: Store | None = None
+    threads: int | None = None
+    executor: Executor | None = None
+    in_flight: int = IN_FLIGHT
 
     def __repr__(self) -> str:
         return f"<Recipe of {len(self.parts)} parts>"  # the config may hold a password

@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterable, Mapping
 from hostloom.graph.node import InputView, Node, Param, defined_at
 from hostloom.graph.types.edges import narrowest, type_matches
 from hostloom.graph.types.forms import type_name
+from hostloom.graph.types.markers import Absent, collected_type, given_type
 from hostloom.suggest import hints
 
 
@@ -38,7 +39,7 @@ def wire(
             elif producer.type is not param.type and producer.type != param.type:
                 pair = (id(producer.type), id(param.type))
                 if pair not in answers:
-                    answers[pair] = type_matches(producer.type, param.type)
+                    answers[pair] = _feeds(producer.type, param.type)
                 if not answers[pair]:
                     problems.append(
                         f"{node.name}.{param.name} requires {type_name(param.type)} but "
@@ -58,6 +59,12 @@ def wire(
         consumers = tuple(sorted({node.name for node, _ in uses}))
         inputs[name] = InputView(name, declared, required, consumers)
     return inputs, problems
+
+
+def _feeds(produced: object, expected: object) -> bool:
+    """An edge in a block carries one item. What a reader does without a value is no matter here."""
+    given = given_type(produced)
+    return given is Absent or type_matches(given, collected_type(expected) or expected)
 
 
 def declaration_problems(

@@ -113,6 +113,6 @@ def _performer(awaits: bool, threaded: bool) -> Callable[[Procedure[object]], An
     """If it is `threaded`, an async step keeps hashing and the store off the event loop."""
     if not awaits:
         return perform
-    from hostloom.graph.run.scheduler import in_thread
+    from hostloom.graph.run.offload import in_thread
 
     return partial(aperform, resume_on=in_thread(resume) if threaded else None)

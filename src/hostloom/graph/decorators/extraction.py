@@ -13,6 +13,7 @@ from hostloom.graph.marks import F, adding
 from hostloom.graph.node import Node, Param, defined_at
 from hostloom.graph.types.edges import type_matches
 from hostloom.graph.types.forms import fields_of, is_typed_dict, members, type_name
+from hostloom.graph.types.markers import given_type
 from hostloom.suggest import did_you_mean
 
 _INFERRED: Any = object()
@@ -65,7 +66,7 @@ def extracted(whole: Node, marks: Mapping[str, Any]) -> list[Node]:
             filler = _afilled if whole.is_async else _filled
             function = partial(filler, whole.function, tuple(types), fill_with)
             whole = replace(whole, function=function)
-        params = (Param("whole", whole.name, whole.type, True),)
+        params = (Param("whole", whole.name, given_type(whole.type), True),)
         for name, declared in types.items():
             take = partial(_take, key=name, what=what)
             doc = docs.get(name, whole.doc)
@@ -83,7 +84,7 @@ def _field_types(whole: Node, asked: Mapping[str, Any]) -> dict[str, Any]:
     def refuse(reason: str) -> ValueError:
         return ValueError(f"{defined_at(whole.origin)}: @extract_fields {reason}")
 
-    returned, *others = members(whole.type) or [None]
+    returned, *others = members(given_type(whole.type)) or [None]
     kind, args = get_origin(returned) or returned, get_args(returned)
     if others or not (isinstance(kind, type) and issubclass(kind, Mapping)):
         raise refuse(f"needs a function that returns a dict, not {type_name(whole.type)}")
@@ -101,7 +102,7 @@ def _field_types(whole: Node, asked: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _column_types(whole: Node, asked: Mapping[str, Any]) -> dict[str, Any]:
-    returned, *others = members(whole.type) or [None]
+    returned, *others = members(given_type(whole.type)) or [None]
     for kind in () if others else getattr(get_origin(returned) or returned, "__mro__", ()):
         library = sys.modules.get(kind.__module__.partition(".")[0])
         if kind is getattr(library, "DataFrame", None) and hasattr(library, "Series"):

@@ -14,6 +14,7 @@ from hostloom.graph.decorators.targets import Target, targeted
 from hostloom.graph.marks import F, adding, marks_of
 from hostloom.graph.node import Node, Param, defined_at
 from hostloom.graph.signature import NodeReader
+from hostloom.graph.types.markers import item_type
 from hostloom.suggest import did_you_mean
 
 Namespace = str | EllipsisType | None  # `...` is the node's name, and None no prefix at all
@@ -137,8 +138,9 @@ class PipeNodes:
         if not chain:
             return [node]
         last, is_field = chain[-1], node.role == "field"
-        params = (Param("value", last.name, last.type, True),)
-        relay = Node(node.name, last.type, params, _relay, node.origin, doc=node.doc)
+        given = item_type(last.type) or last.type
+        params = (Param("value", last.name, given, True),)
+        relay = Node(node.name, given, params, _relay, node.origin, doc=node.doc)
         raw = replace(node, name=f"{node.name}.raw", role="field" if is_field else "raw")
         return [raw, *chain, replace(relay, role="field" if is_field else "relay")]
 

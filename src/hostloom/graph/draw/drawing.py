@@ -5,77 +5,15 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Literal
 
-Kind = Literal["input", "node", "verdict", "change"]
+from hostloom.graph.draw.boxes import Arrow, Box, Kind, visible
 
-# Fill and outline by kind; a box in trouble has its own.
-_COLOURS = {
-    "input": ("#ffffff", "#8c959f"),
-    "node": ("#eef4ff", "#4a72c4"),
-    "verdict": ("#eafaf0", "#2b8a57"),
-    "change": ("#fff4e0", "#b9770e"),
-    "trouble": ("#ffebe9", "#cf222e"),
-}
+__all__ = ["Arrow", "Box", "Drawing", "Kind", "visible"]
+
 _MERMAID_SHAPES = {"input": "([%s])", "node": "(%s)", "verdict": "{{%s}}", "change": "[[%s]]"}
 _DOT_SHAPES = {"input": "ellipse", "node": "box", "verdict": "hexagon", "change": "component"}
 # Mermaid reads labels as Markdown with HTML, where an underscore is plain only inside a word.
 _MERMAID_MARKUP = r"[^\w .,\[\]]|(?<![^\W_])_|_(?![^\W_])"
-
-
-def visible(text: str) -> str:
-    """`text` with each character that doesn't print, line ends too, spelled as Python would."""
-    if text.isprintable():
-        return text
-    return re.sub(r"[^ -~]", lambda found: repr(found[0])[1:-1], text)
-
-
-@dataclass(frozen=True)
-class Box:
-    """A node or an input. `detail` is usually its type, and `trouble` what went wrong in it."""
-
-    name: str
-    kind: Kind
-    detail: str = ""
-    per_host: bool = False
-    stage: int | None = None
-    output: bool = False
-    overridden: bool = False
-    trouble: str = ""
-
-    @property
-    def lines(self) -> list[str]:
-        """The label: the name, then what kind of thing it is, then its trouble."""
-        notes = (
-            self.kind if self.kind in ("verdict", "change") else "",
-            self.detail,
-            "per host" if self.per_host and self.stage is None else "",
-            "overridden" if self.overridden else "",
-        )
-        below = (", ".join(filter(None, notes)), self.trouble)
-        return [visible(line) for line in (self.name, *filter(None, below))]
-
-    @property
-    def look(self) -> str:
-        return "trouble" if self.trouble else self.kind
-
-    @property
-    def colours(self) -> tuple[str, str]:
-        return _COLOURS[self.look]
-
-    @property
-    def band(self) -> str:
-        """The title of the stage that the box is drawn in, or "" outside any."""
-        return f"stage {self.stage}, per host" if self.per_host and self.stage is not None else ""
-
-
-@dataclass(frozen=True)
-class Arrow:
-    """`target` reads `source`; with `gathers`, from every host at once."""
-
-    source: str
-    target: str
-    gathers: bool = False
 
 
 @dataclass(frozen=True)
@@ -95,7 +33,7 @@ class Drawing:
                 drawn = [f'subgraph s{number}["{band}"]', *(f"  {line}" for line in drawn), "end"]
             lines += drawn
         for arrow in self.arrows:
-            link = "== all hosts ==>" if arrow.gathers else "-->"
+            link = f"== {arrow.label} ==>" if arrow.label else "-->"
             lines.append(f"{ids[arrow.source]} {link} {ids[arrow.target]}")
         lines += self._mermaid_styles(ids)
         return "\n  ".join(lines) + "\n"
@@ -111,7 +49,7 @@ class Drawing:
                 drawn = [f"subgraph cluster_{number} {{", *inside, "}"]
             lines += drawn
         for arrow in self.arrows:
-            style = ' [label="all hosts", penwidth=2.5]' if arrow.gathers else ""
+            style = f' [label="{arrow.label}", penwidth=2.5]' if arrow.label else ""
             lines.append(f"{ids[arrow.source]} -> {ids[arrow.target]}{style}")
         return "\n  ".join(lines) + "\n}\n"
 
@@ -119,7 +57,7 @@ class Drawing:
         """A finished picture, laid out without Graphviz."""
         from hostloom.graph.draw.svg import render
 
-        return render(self)
+        return render(self.boxes, self.arrows)
 
     def _repr_svg_(self) -> str:
         return self.to_svg()

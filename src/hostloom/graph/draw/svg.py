@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from graphlib import TopologicalSorter
 from html import escape
 from itertools import groupby, pairwise
-from typing import TYPE_CHECKING
 from unicodedata import east_asian_width
 
-if TYPE_CHECKING:
-    from hostloom.graph.draw.drawing import Box, Drawing
+from hostloom.graph.draw.boxes import Arrow, Box
 
 _MARGIN, _HEADING, _COLUMN_GAP, _ROW_GAP, _LINE = 20, 22, 44, 14, 15
 _LONGEST_LINE = 44
@@ -39,10 +37,10 @@ class _Cell:
         return _LINE * len(self.lines) + 14 if self.box else 0
 
 
-def render(drawing: Drawing) -> str:
+def render(boxes: Sequence[Box], arrows: Sequence[Arrow]) -> str:
     """The drawing as an `<svg>` element, which is also a whole document."""
-    cells = {box.name: _Cell(box, [_cut(line) for line in box.lines]) for box in drawing.boxes}
-    for arrow in drawing.arrows:
+    cells = {box.name: _Cell(box, [_cut(line) for line in box.lines]) for box in boxes}
+    for arrow in arrows:
         cells[arrow.source].after.append(cells[arrow.target])
         cells[arrow.target].before.append(cells[arrow.source])
     ordered = list(TopologicalSorter({c: c.before for c in cells.values()}).static_order())
@@ -51,7 +49,7 @@ def render(drawing: Drawing) -> str:
     _add_lanes(ordered, columns)
     width = _place_across(columns)
     height = _place_down(columns)
-    gathers = {(cells[a.source], cells[a.target]) for a in drawing.arrows if a.gathers}
+    gathers = {(cells[a.source], cells[a.target]) for a in arrows if a.label}
     return "\n".join(
         [
             f'<svg xmlns="http://www.w3.org/2000/svg" width="{width:.0f}" height="{height:.0f}" '

@@ -12,7 +12,7 @@ Values = dict[str, Any]
 
 
 class Loop:
-    """Never altered once made, so any number of runs may share it."""
+    """Steps in order, with when each value can be dropped. Any number of runs may share it."""
 
     def __init__(self, steps: Sequence[Step], keep: Iterable[str]) -> None:
         self.steps = steps

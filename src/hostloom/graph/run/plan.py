@@ -13,7 +13,7 @@ from hostloom.graph.run.steps import RUN, Step
 
 
 class Plan:
-    """Never altered once made, so any number of runs may share it."""
+    """A request's steps, and the check of its values. Any number of runs may share it."""
 
     def __init__(self, request: Request, steps: Sequence[Step]) -> None:
         self.request = request

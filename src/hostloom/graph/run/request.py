@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
+from hostloom.graph.build.blocks import collects
 from hostloom.graph.build.graph import Graph
 from hostloom.graph.build.recipe import Recipe
 from hostloom.graph.marks import NOTHING
@@ -76,12 +78,35 @@ class Request:
         if self.constants and recipe.check_inputs:
             self.problems += misfits(self._checks(self.constants), self.constants)
         self._refuse_unknown()
+        self._refuse_overrides_in_blocks()
         self._refuse_missing(needers, supplied)
         self.problems += [
             f"node {node.name!r} is marked @changes: only a Job runs it, with changes=Apply()"
             for node in self.nodes
             if "changes" in node.marks
         ]
+
+    @cached_property
+    def exposed(self) -> set[str]:
+        """The values that leave the steps: outputs, and those that a block itself handles."""
+        blocks, exposed = self.graph.blocks, set(self.outputs)
+        for node in self.nodes if blocks else ():
+            if node.gives_items:
+                exposed.add(node.name)
+            is_sent = node.name in blocks and self.recipe.executor is not None
+            for param in node.params:
+                inner = blocks.get(param.source, ())[:1] == blocks.get(node.name, ())[:1]
+                if collects(param) or (is_sent and not inner):
+                    exposed.add(param.source)
+        return exposed
+
+    def _refuse_overrides_in_blocks(self) -> None:
+        for name in self.overrides:
+            if (sources := self.graph.blocks.get(name, (name,))) != (name,):
+                self.problems.append(
+                    f"{name!r} has a value for each item of {sources[0]!r}, so it can't be "
+                    f"overridden: override {sources[0]!r}, or a node that collects"
+                )
 
     def _checks(self, names: Iterable[str]) -> dict[str, ValueCheck]:
         checks = {}

@@ -3,59 +3,47 @@
 from __future__ import annotations
 
 import asyncio
-from collections import Counter
 from collections.abc import Sequence
-from contextvars import copy_context
-from dataclasses import replace
-from heapq import heappop, heappush
-from typing import Any
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextvars import Context, ContextVar, copy_context
+from heapq import heappop
 
 from hostloom.graph.run.loop import Values
-from hostloom.graph.run.steps import Call, Step, note_failure
+from hostloom.graph.run.offload import EXECUTOR, HeldThread, joined_chains
+from hostloom.graph.run.schedule import Schedule, ScheduleState
+from hostloom.graph.run.steps import Step, is_bound_to_thread, note_failure
+
+# The one thread of a run's nodes that give or read SQLite's objects. Its branches share it.
+BOUND_THREAD: ContextVar[Executor | None] = ContextVar("BOUND_THREAD", default=None)
 
 
-def offloaded(step: Step) -> Step:
-    """The step in a thread, if it calls a plain function of the user's."""
-    if step.is_async or not step.node.runs_user_code:
-        return step
-    return replace(step, call=in_thread(step.call), is_async=True)
-
-
-def in_thread(call: Call) -> Call:
-    """`call` in the loop's default executor. Cancelled, it stops waiting and drops the result."""
-
-    def outcome(*args: object) -> tuple[Any, BaseException | None]:
-        # Returned, not raised: a future refuses StopIteration and replaces a TimeoutError.
-        try:
-            return call(*args), None
-        except BaseException as error:
-            return None, error
-
-    async def threaded(*args: object) -> Any:
-        loop = asyncio.get_running_loop()
-        value, error = await loop.run_in_executor(None, copy_context().run, outcome, *args)
-        if error is not None:
-            raise error
-        return value
-
-    return threaded
-
-
-class Schedule:
-    """Who waits for whom among steps, by their places in the list. Runs share it."""
+class LoopSchedule(Schedule):
+    """A schedule that also knows which of its steps go to threads, and which share one."""
 
     def __init__(self, steps: Sequence[Step], outputs: Sequence[str]) -> None:
-        self.steps, self.outputs = steps, outputs
-        place_of = {step.node.name: place for place, step in enumerate(steps)}
-        self.readers: list[list[int]] = [[] for _ in steps]
-        self.waiting = [0] * len(steps)
-        for place, step in enumerate(steps):
-            for name in step.reads:
-                if name in place_of:
-                    self.readers[place_of[name]].append(place)
-                    self.waiting[place] += 1
-        self.first = [place for place, count in enumerate(self.waiting) if not count]
-        self.uses = dict(Counter([*outputs, *(name for step in steps for name in step.reads)]))
+        super().__init__(joined_chains(steps, outputs), outputs)
+        single = set(map(id, steps))
+        self.joined = {place for place, step in enumerate(self.steps) if id(step) not in single}
+        moved = {
+            place
+            for place, step in enumerate(self.steps)
+            if step.is_async and not step.node.is_async
+        }
+        self.bound = {place for place in moved if is_bound_to_thread(self.steps[place].node)}
+        # Those that may take over the thread of a step that they read, and those steps.
+        self.chained: set[int] = set()
+        for place in (moved := moved - self.bound):
+            if followers := moved.intersection(self.readers[place]):
+                self.chained |= {place, *followers}
+
+    async def run_with_bound_thread(self, values: Values) -> Values:
+        """`run`, for a plan that has nodes which are bound to a thread, in a block or not."""
+        token = BOUND_THREAD.set(thread := ThreadPoolExecutor(1, "hostloom-node"))
+        try:
+            return await self.run(values)
+        finally:
+            BOUND_THREAD.reset(token)
+            thread.shutdown(wait=False)
 
     async def run(self, values: Values) -> Values:
         """Run the steps on `values`, and give the outputs."""
@@ -63,15 +51,13 @@ class Schedule:
         return {name: values[name] for name in self.outputs}
 
 
-class _ScheduledRun:
+class _ScheduledRun(ScheduleState):
     """One run. Only the loop's thread touches it."""
 
-    def __init__(self, schedule: Schedule, values: Values) -> None:
-        self._steps, self._readers = schedule.steps, schedule.readers
-        self._values = values
-        self._waiting = schedule.waiting.copy()
-        self._uses = schedule.uses.copy()  # by value: the reads still to come
-        self._ready = schedule.first.copy()  # a heap
+    def __init__(self, schedule: LoopSchedule, values: Values) -> None:
+        super().__init__(schedule, values)
+        self._schedule = schedule
+        self._threads: dict[int, HeldThread] = {}  # by the place of the step that has each
         self._loop = asyncio.get_running_loop()
         self._context = copy_context()  # each node gets a copy
         self._tasks: dict[asyncio.Task[None], int] = {}  # those not yet seen to be done
@@ -97,51 +83,57 @@ class _ScheduledRun:
         if self._starting:  # under an eager task factory, a node can end as it is started
             return
         self._starting = True
-        while self._ready and self._error is None:
-            place = heappop(self._ready)
-            step = self._steps[place]
+        while self.ready and self._error is None:
+            place = heappop(self.ready)
+            step = self.steps[place]
             if step.is_async:
-                task = self._loop.create_task(self._await(place), context=self._context.copy())
+                task = self._loop.create_task(self._await(place), context=self._context_for(place))
                 self._tasks[task] = place
                 task.add_done_callback(self._on_done)
                 continue
             try:
-                self._keep(place, self._context.copy().run(step.call, *self._take(step)))
+                self.keep(place, self._context.copy().run(step.call, *self.take(step)))
             except BaseException as error:
                 self._fail(place, error)
         self._starting = False
 
     async def _await(self, place: int) -> None:
-        step = self._steps[place]
+        step = self.steps[place]
         try:
-            self._keep(place, await step.call(*self._take(step)))
+            self.keep(place, await step.call(*self.take(step)))
         except GeneratorExit:
             raise
         except BaseException as error:
             self._fail(place, error)
         else:
+            if place in self._threads:
+                self._pass_thread_on(place)
             self._start_ready()
 
-    def _take(self, step: Step) -> list[object]:
-        """The step's arguments. The run lets go of those that no other step will read."""
-        values, uses, arguments = self._values, self._uses, []
-        for name in step.reads:
-            uses[name] = left = uses[name] - 1
-            arguments.append(values[name] if left else values.pop(name))
-        return arguments
+    def _context_for(self, place: int) -> Context:
+        context = self._context.copy()
+        if place in self._schedule.chained:
+            if place not in self._threads:
+                self._threads[place] = HeldThread(self._loop)
+            context.run(EXECUTOR.set, self._threads[place])
+        elif place in self._schedule.bound:
+            context.run(EXECUTOR.set, context.get(BOUND_THREAD))
+        return context
 
-    def _keep(self, place: int, value: object) -> None:
-        self._values[self._steps[place].node.name] = value
-        waiting = self._waiting
-        waiting[place] = -1
-        for reader in self._readers[place]:
-            waiting[reader] = left = waiting[reader] - 1
-            if not left:
-                heappush(self._ready, reader)
+    def _pass_thread_on(self, place: int) -> None:
+        """Give the step's thread to the first of its readers that can start now, or free it."""
+        thread = self._threads.pop(place)
+        for reader in self._schedule.readers[place] if self._error is None else ():
+            if reader in self._schedule.chained and not self.waiting[reader]:
+                self._threads[reader] = thread
+                return
+        thread.shutdown()
 
     def _on_done(self, task: asyncio.Task[None]) -> None:
         place = self._tasks.pop(task)
-        if self._waiting[place] == 0:  # cancelled before it began, unless the run has its error
+        if place in self._threads:
+            self._threads.pop(place).shutdown()
+        if self.waiting[place] == 0:  # cancelled before it began, unless the run has its error
             self._fail(place, asyncio.CancelledError())
         if not self._tasks and self._all_done is not None and not self._all_done.done():
             self._all_done.set_result(None)
@@ -149,13 +141,14 @@ class _ScheduledRun:
     def _fail(self, place: int, error: BaseException) -> None:
         if self._error is not None:
             return
-        step = self._steps[place]
+        step = self.steps[place]
         if isinstance(error, asyncio.CancelledError):
             if self._all_done is not None and self._all_done.cancelled():
                 return  # the caller is cancelled too, and will say so when it wakes
             cause, error = error, RuntimeError(f"node {step.node.name!r} was cancelled")
             error.__cause__ = cause
-        note_failure(error, step.node.name)
+        if place not in self._schedule.joined:
+            note_failure(error, step.node.name)
         self._stop(error)
 
     def _stop(self, error: BaseException) -> None:

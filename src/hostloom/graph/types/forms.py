@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import sys
 import typing
+from enum import Enum, auto
 from types import NoneType, UnionType
 from typing import Annotated, Any, ForwardRef, NewType, TypeVar, Union, get_args, get_origin
 
@@ -13,6 +14,21 @@ from hostloom.graph.types.annotations import Recursion, Scope, Unresolved, writt
 Expansions = dict[tuple[int, ...], tuple[Any, Any]]  # the value, and the alias that pins the ids
 
 _QUALIFIERS = ("Final", "ClassVar", "Required", "NotRequired", "ReadOnly")
+
+
+class Marker(Enum):
+    """The `Annotated` metadata behind `Parallelizable[T]` and `Collect[T]`."""
+
+    Parallelizable = auto()
+    Collect = auto()
+
+
+def marked_type(declared: Any, marker: Marker) -> Any:
+    """The `T` of an annotation that has this marker, or else None."""
+    if get_origin(declared) is not Annotated or not any(m is marker for m in declared.__metadata__):
+        return None
+    (item,) = get_args(declared.__origin__)
+    return Any if isinstance(item, TypeVar) else item or NoneType
 
 
 def _is_alias(declared: object) -> bool:
@@ -103,6 +119,9 @@ def type_name(declared: object) -> str:
     """An annotation as a user would write it."""
     origin, args = get_origin(declared), get_args(declared)
     if origin is Annotated:
+        for marker in Marker:
+            if (item := marked_type(declared, marker)) is not None:
+                return f"{marker.name}[{type_name(item)}]"
         return type_name(args[0])
     if origin is Union or origin is UnionType:
         return " | ".join(map(type_name, args))

@@ -7,7 +7,9 @@ import sys
 import time
 from contextlib import contextmanager
 
-import dask
+import daskimport socket
+import time
+
 import pytest
 from distributed import Client
 
@@ -239,3 +241,14 @@ def test_a_cluster_without_workers_waits_for_one_or_for_the_timeout(marks):
         handle = fleet_on(client, 2).submit(held, marks=marks)
         client.cluster.scale(1)
         assert not handle.result().failed
+
+
+def test_a_worker_that_advertises_a_dns_name_keeps_its_hosts(monkeypatch):
+    monkeypatch.setattr(coordinator, "_WATCH_SECONDS", 0.02)
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    advertised = {"port": port, "contact_address": f"tcp://localhost:{port}"}
+    with local_client(1, processes=False, protocol="tcp", **advertised) as client:
+        assert list(client.nthreads()) == [f"tcp://127.0.0.1:{port}"]
+        result = Fleet(inventory_of(3), DaskRunner(client)).run(lambda task: time.sleep(0.3))
+    assert not result.failed

@@ -222,3 +222,19 @@ def test_a_run_leaves_nothing_behind(rig, client):
     wait_until_idle(client)
     eventually(lambda: client.run_on_scheduler(held) <= before and our_threads() <= threads)
     eventually(lambda: not any(client.run(lambda: len(our_threads())).values()))
+
+
+def test_plain_progress_keeps_its_place_among_other_events(fleet):
+    def report(task):
+        yield PartialResult(task.host, "plain", percent=10)
+        yield PartialResult(task.host, ["pickled alone"])
+        yield PartialResult(task.host, 3)
+
+    with fleet.filter(name="h0").stream(report) as events:
+        seen = [e.partial for e in events if isinstance(e, HostProgress)]
+    assert [(each.result, each.percent) for each in seen] == [
+        ("plain", 10),
+        (["pickled alone"], None),
+        (3, None),
+    ]
+    assert all(each.host is fleet.inventory.hosts["h0"] for each in seen)

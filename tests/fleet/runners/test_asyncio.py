@@ -1,4 +1,5 @@
 import asyncio
+import contextlib
 import contextvars
 import threading
 
@@ -153,18 +154,38 @@ def test_a_tasks_own_timeout_works_around_a_subtask():
     assert isinstance(asyncio.run(fleet_of(1).arun(parent))["h0"].exception, TimeoutError)
 
 
-def test_the_final_result_ends_an_async_progress_task():
+def test_a_task_runs_to_its_end_after_yielding_its_result():
+    log = []
+
+    @contextlib.asynccontextmanager
+    async def transaction(fails):
+        yield
+        if fails:
+            raise OSError("the commit failed")
+        log.append("committed")
+
+    async def task(task):
+        async with transaction(fails=task.host.name == "h1"):
+            yield Result(task.host, "final")
+        yield PartialResult(task.host)
+
+    result = asyncio.run(fleet_of(2).arun(task))
+    assert (result["h0"].result, result["h0"].failed, log) == ("final", False, ["committed"])
+    assert isinstance(result["h1"].exception, OSError)
+
+
+def test_a_second_result_fails_the_host_and_names_the_fix():
     log = []
 
     async def task(task):
         try:
-            yield Result(task.host, "final")
+            yield Result(task.host, "first")
+            yield Result(task.host, "second")
             log.append("went on")
-            yield PartialResult(task.host)
         finally:
             log.append("closed")
 
-    assert asyncio.run(fleet_of(1).arun(task))["h0"].result == "final"
+    assert "`return` after" in str(asyncio.run(fleet_of(1).arun(task))["h0"].exception)
     assert log == ["closed"]
 
 

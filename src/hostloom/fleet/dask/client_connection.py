@@ -16,7 +16,7 @@ from hostloom.fleet.dask.messages import (
     WINDOW,
     Assignment,
     EventBatch,
-    PickledEvent,
+    ShardEvent,
     ShardTicket,
     StopKind,
     WorkRequest,
@@ -49,7 +49,7 @@ class ClientConnection:
         self._run: RunContext | None = None
         self._stop: StopKind | None = None
         self._orphaned = False  # the client has gone, so no event is sent
-        self._events: list[PickledEvent] = []
+        self._events: list[ShardEvent] = []
         self._bytes = 0
         self._sent = self._handled = 0  # batches
         self._ending = False
@@ -58,7 +58,13 @@ class ClientConnection:
     def ask_for_work(self) -> Assignment:
         """Raises `TaskLostError` if there is none."""
         worker = self._worker
-        request = (self._orders.name, worker.address, worker.scheduler.address, VERSIONS)
+        request = (
+            self._orders.name,
+            worker.address,
+            worker.name,
+            worker.scheduler.address,
+            VERSIONS,
+        )
         wait([self._orders.open()], timeout=self._ticket.lease)
         self._sending = self._reports.send(WorkRequest(self._ticket.shard, *request))
         self._thread.start()
@@ -80,7 +86,7 @@ class ClientConnection:
         self._run = run
         self._apply_stop()
 
-    def post(self, event: PickledEvent) -> None:
+    def post(self, event: ShardEvent) -> None:
         """Holds a host back while the client is behind, as a slow hook would on one machine."""
         with self._changed:
             while self._is_full() and threading.current_thread() is not self._thread:

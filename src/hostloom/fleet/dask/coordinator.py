@@ -2,7 +2,7 @@
 
 import asyncio
 import threading
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from concurrent.futures import Future, wait
 from contextvars import copy_context
 from dataclasses import dataclass, field
@@ -44,7 +44,9 @@ class _Shard:
 
     hosts: Sequence[Host]
     ended: bool = False
-    worker: str = ""
+    worker: str = ""  # its address as it gives it, which may differ from the scheduler's for it
+    worker_name: object = None
+    listed_as: str | None = None
     orders: QueueChannel | None = None
     shared: SharedObjects = NOTHING
     unfinished: dict[str, Host] = field(default_factory=dict)
@@ -158,7 +160,7 @@ class Coordinator:
         if shard.ended or shard.orders is not None:  # Dask is trying it again
             self._dismiss(orders)
             return self._end(shard, _lost(shard))
-        shard.worker, shard.orders = request.worker, orders
+        shard.worker, shard.worker_name, shard.orders = request.worker, request.worker_name, orders
         try:
             _check_worker(request)
             if not (hosts := self._run.hand_over(shard.hosts)):
@@ -246,13 +248,25 @@ class Coordinator:
             active = self._active.copy()  # before asking, or a new worker would seem to be gone
             async with asyncio.timeout(self._lease):  # wait_for can swallow a cancellation
                 workers = await self._client.nthreads()
+                for shard in active:
+                    if shard.listed_as is None:
+                        shard.listed_as = await self._listed_address(shard, workers)
             for number, future in list(watched.items()):
                 shard = self._shards[number]
                 if shard.ended:
                     del watched[number]
-                elif future.done() or (shard in active and shard.worker not in workers):
+                elif future.done() or (shard in active and shard.listed_as not in workers):
                     del watched[number]
                     self._reports.send(ShardGone(number, await _cause(shard, future)))
+
+    async def _listed_address(self, shard: _Shard, workers: Container[str]) -> str:
+        """The scheduler's address for the shard's worker: it resolves an advertised DNS name."""
+        if shard.worker in workers:
+            return shard.worker
+        try:
+            return next(iter(await self._client.nthreads([shard.worker_name])), "")
+        except (TypeError, ValueError, OSError):  # it has gone, and its name is no address
+            return ""
 
     def _release(self) -> None:
         for future in self._futures:

@@ -2,19 +2,23 @@
 
 from typing import Any
 
-from hostloom.fleet.dask.messages import PickledEvent
+from hostloom.fleet.dask.messages import ShardEvent
 from hostloom.fleet.dask.pickling import SharedObjects, loads
 from hostloom.fleet.dask.reporter import ShardOutcome
+from hostloom.fleet.events import HostProgress
+from hostloom.fleet.results import PartialResult
 from hostloom.fleet.run.context import RunContext
 from hostloom.fleet.run.failures import logger
 from hostloom.inventory import Host
 
 
-def replay(run: RunContext, event: PickledEvent, shared: SharedObjects) -> None:
+def replay(run: RunContext, event: ShardEvent, shared: SharedObjects) -> None:
     name, phase, data = event
     host = shared.hosts[name]
     if phase == "started":
         run.host_started(host)
+    elif phase == "progress":
+        run.relay(HostProgress(host, PartialResult(host, data[0], percent=data[1])))
     elif isinstance(loaded := read(data, shared), ShardOutcome):
         _finish(run, host, loaded)
     elif phase == "finished":

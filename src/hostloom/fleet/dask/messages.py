@@ -17,7 +17,7 @@ and that attempt has no hosts to start.
 import sysconfig
 from dataclasses import dataclass
 from importlib.metadata import version
-from typing import Literal
+from typing import Any, Literal
 from uuid import uuid4
 
 from hostloom.fleet.dask.sources import ModuleSource
@@ -29,9 +29,10 @@ VERSIONS = f"hostloom {version('hostloom')} on Python {sysconfig.get_python_vers
 WINDOW = 8  # the batches that a shard may send ahead of those that the client has handled
 
 StopKind = Literal["drain", "cancel"]
-Phase = Literal["started", "running", "finished"]
-# With its host's name. Each is pickled alone, so that one that won't load spoils no other.
-PickledEvent = tuple[str, Phase, bytes]
+Phase = Literal["started", "running", "progress", "finished"]
+# With its host's name. Its data is pickled alone, so that one that won't load spoils no other.
+# That of "progress" is a plain (result, percent), which is pickled with its whole batch.
+ShardEvent = tuple[str, Phase, Any]
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,7 @@ class WorkRequest(QueueMessage):
     shard: int
     orders: str  # the queue that this attempt reads
     worker: str
+    worker_name: object
     scheduler: str  # its address as the worker knows it
     versions: str
 
@@ -73,7 +75,7 @@ class Control(QueueMessage):
 class EventBatch(QueueMessage):
     shard: int
     number: int
-    events: list[PickledEvent]
+    events: list[ShardEvent]
     last: bool = False
     error: bytes | None = None  # in the last: what ended the shard, or escaped from a host
 

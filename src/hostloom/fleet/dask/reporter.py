@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from hostloom.fleet.dask.messages import PickledEvent
+from hostloom.fleet.dask.messages import ShardEvent
 from hostloom.fleet.dask.outbound import OPTIONAL_HOOKS, ShardWork
 from hostloom.fleet.dask.pickling import LenientPickler, Pickler, SharedObjects, pickling_error
 from hostloom.fleet.events import HostProgress, SubtaskCompleted, SubtaskStarted
@@ -14,6 +14,9 @@ from hostloom.fleet.results import MultiResult, PartialResult, Result
 from hostloom.fleet.task import Task
 from hostloom.inventory import Host
 from hostloom.inventory.settings import FIELDS
+
+_PLAIN = (type(None), bool, int, float)
+_LONGEST_PLAIN_TEXT = 1000
 
 
 @dataclass(repr=False)
@@ -29,7 +32,7 @@ class ShardReporter:
     """Each event is pickled as it happens, since the task may go on to alter what is in it."""
 
     def __init__(
-        self, work: ShardWork, shared: SharedObjects, post: Callable[[PickledEvent], None]
+        self, work: ShardWork, shared: SharedObjects, post: Callable[[ShardEvent], None]
     ) -> None:
         self._function: Any = work.function
         self._shared = shared
@@ -52,6 +55,11 @@ class ShardReporter:
         self._post((host.name, "running", data))
 
     def task_instance_progress(self, task: Task, host: Host, partial: PartialResult) -> None:
+        if type(partial) is PartialResult and partial.host is host:
+            result, percent = partial.result, partial.percent
+            is_short = type(result) is str and len(result) <= _LONGEST_PLAIN_TEXT
+            if (is_short or type(result) in _PLAIN) and type(percent) in _PLAIN:
+                return self._post((host.name, "progress", (result, percent)))
         try:
             data = self._dumps(HostProgress(host, partial))
         except Exception:  # no reason to stop the host's work

@@ -86,11 +86,19 @@ def _follow(task: Task, generator: Generator[Any, None, Any]) -> Generator[None,
 
 
 async def _afollow(task: Task, generator: AsyncGenerator[Any, None]) -> Any:
-    """Report each thing it yields, until it yields its final Result."""
+    """Report each thing it yields but its Result, which counts once the function has ended."""
+    result = None
     async with aclosing(generator):
         try:
             item = await anext(generator)
-            while not isinstance(item, ANY_RESULT):
+            while True:
+                if isinstance(item, ANY_RESULT):
+                    if result is not None:
+                        raise TypeError(
+                            f"task {task.name} yielded a second Result: `return` after the first"
+                        )
+                    result, item = item, await anext(generator)
+                    continue
                 try:
                     task.report_progress(item)
                     # A task that only yields would otherwise starve the stream's reader.
@@ -100,5 +108,4 @@ async def _afollow(task: Task, generator: AsyncGenerator[Any, None]) -> Any:
                 else:
                     item = await anext(generator)
         except StopAsyncIteration:
-            return None
-        return item
+            return result

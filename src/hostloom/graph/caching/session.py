@@ -65,6 +65,9 @@ class CacheSession:
         self._epoch = 0  # rises when a node may have changed values in place
         self._lock = threading.Lock()
 
+    def close(self) -> None:
+        """The run has ended."""
+
     def hold(self, name: str, value: object) -> RunValue:
         """What stands for an input, an override or an output, which steps pass on bare."""
         if type(value) is RunValue:

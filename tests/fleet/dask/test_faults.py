@@ -2,14 +2,13 @@
 
 import os
 import signal
+import socket
 import subprocess
 import sys
 import time
 from contextlib import contextmanager
 
-import daskimport socket
-import time
-
+import dask
 import pytest
 from distributed import Client
 

@@ -197,7 +197,7 @@ def test_a_flood_of_progress_waits_for_the_client_and_arrives_whole(client, mark
 
     def flood(task):
         for number in range(count):
-            yield PartialResult(None, number)
+            yield PartialResult(task.host, number)
         marks.add("done")
 
     class Watcher:

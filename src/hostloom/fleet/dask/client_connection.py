@@ -28,7 +28,7 @@ from hostloom.fleet.run.context import RunContext
 _TICK = 0.05  # events gather for this long, since a message costs as much as dozens of hosts
 # A longer gap means that this process was held up, and has yet to read its renewals.
 _LONGEST_TICK = 0.5
-_MOST_EVENTS = 2000
+_MOST_EVENTS = 10_000
 _MOST_BYTES = 8 << 20
 
 
@@ -88,6 +88,8 @@ class ClientConnection:
 
     def post(self, event: ShardEvent) -> None:
         """Holds a host back while the client is behind, as a slow hook would on one machine."""
+        if event[1] == "progress" and len(self._events) < _MOST_EVENTS and not self._orphaned:
+            return self._events.append(event)  # a job's threads would queue for the lock here
         with self._changed:
             while self._is_full() and threading.current_thread() is not self._thread:
                 self._woken.set()
@@ -170,8 +172,10 @@ class ClientConnection:
                 return False
             self._sent += 1
             error = self._error if last else None
-            batch = EventBatch(self._ticket.shard, self._sent, self._events, last, error)
-            self._events, self._bytes = [], 0
+            events = self._events.copy()
+            del self._events[: len(events)]  # progress may have been added since
+            self._bytes = 0
+            batch = EventBatch(self._ticket.shard, self._sent, events, last, error)
             self._changed.notify_all()
         self._sending = self._reports.send(batch)
         if last:

@@ -36,6 +36,9 @@ class HostOutcome(Result):
         withheld: dict[str, dict[str, Any]],
         changes: dict[str, ChangeState],
         mask: Callable[[str], str],
+        diffs: dict[str, str] | None = None,
+        left_alone: str | None = None,
+        in_force: tuple[str, ...] = (),
     ) -> None:
         error = failure.error if failure else None
         changed = "changed" in changes.values()
@@ -45,6 +48,9 @@ class HostOutcome(Result):
         self.withheld = withheld
         self.changes = changes
         self.mask = mask
+        self.diffs = diffs or {}
+        self.left_alone = left_alone
+        self.in_force = in_force
 
     def __str__(self) -> str:
         return self.failure.message if self.failure else self.mask(str(self.result))

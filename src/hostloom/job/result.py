@@ -13,8 +13,18 @@ if TYPE_CHECKING:
 
 Status = Literal["failed", "timed_out", "cancelled", "not_started", "rolled_back", "unknown"]
 
-# `resumed` is a change that an earlier run finished; `skipped` one that never began.
-ChangeState = Literal["changed", "resumed", "skipped", "failed", "rolled_back", "unknown"]
+ChangeState = Literal[
+    "changed",
+    "resumed",  # an earlier run made it
+    "unchanged",  # it had nothing to do
+    "lifted",  # it was temporary, and has been taken back
+    "skipped",  # it never began
+    "failed",
+    "rolled_back",
+    "unknown",
+]
+
+Mode = Literal["read", "dry_run", "apply", "undo"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,7 +78,7 @@ class JobResult(Mapping[str, Any]):
     findings: list[Finding]
     # In a dry run: change -> host name -> arguments, or change -> arguments for a shared one.
     withheld: dict[str, dict[str, Any]]
-    # Under Apply: change -> host name (None for a shared one) -> what became of it.
+    # Change -> host name (None for a shared one) -> its state. A dry run has only `unchanged`.
     changes: dict[str, dict[str | None, ChangeState]]
     waves: list[Wave]
     journal: Path | None
@@ -81,6 +91,24 @@ class JobResult(Mapping[str, Any]):
     drawing: Callable[[], Drawing]  # the request's graph, with scopes and stages
     mask: Callable[[str], str]  # hides the job's credentials and secrets in a text
     addresses: dict[str, str] = field(default_factory=dict)  # each failed host's hostname
+    mode: Mode = "read"
+    is_dry: bool = False  # under `DryRun`, or `Undo(dry_run=True)`
+    order: tuple[str, ...] = ()  # the changes, as they run
+    # Change -> host name or None -> an `@ensure`'s diff, or the text of a `when` node. Masked.
+    diffs: dict[str, dict[str | None, str]] = field(default_factory=dict)
+    # In a dry run: change -> host name or None -> what couldn't be undone, and why.
+    irreversible: dict[str, dict[str | None, str]] = field(default_factory=dict)
+    temporaries: frozenset[str] = frozenset()  # the changes marked `temporary=True`
+    in_force: dict[str, tuple[str, ...]] = field(default_factory=dict)  # by host: those not lifted
+    left_alone: dict[str, str] = field(default_factory=dict)  # by host: why it wasn't changed
+    would_change: tuple[str, ...] = ()  # in a dry run: shared changes with work, then hosts
+    to_resume: tuple[str, ...] = ()  # the hosts and shared changes that a resume would take on
+    to_redo: tuple[str, ...] = ()  # those that it leaves alone, unless `redo` names them
+
+    @property
+    def wave_of(self) -> dict[str, int]:
+        """The number of each host's last wave. A host that had no work was in none."""
+        return {host: wave.number for wave in self.waves for host in wave.hosts}
 
     @property
     def ok(self) -> bool:

@@ -1,0 +1,79 @@
+"""Finding the passwords, keys and communities in a network device's configuration."""
+
+import re
+from collections.abc import Iterator
+
+# Every secret line holds one of these, so that other text costs a few `str.find` calls.
+_HINTS = ("passw", "secret", "key", "community", "snmp-server", "authentication", "psk")
+_LONGEST_LINE = 4096
+
+# How the value is stored. It comes before the value, and is no secret.
+_FORM = (
+    r"(?:(?:\d\d?|level \d+|encrypted|clear|md5|sha\d*|hmac-sha[\w-]+|(?:irreversible-)?cipher"
+    r"|simple|ENC|hash|(?:plain|cipher)?text|ascii(?:-text)?|hex(?:adecimal)?|local|remote) +)*"
+)
+_VALUE = r"""("[^"]*"|[^\s;]\S*?(?=;?(?:\s|$)))"""
+_SECRET = _FORM + _VALUE
+_PROSE = r"(?!(?:required|expired|changed|updated|unchanged|incorrect|mismatch|missing|set)\W*$)"
+_LINES = (
+    # Cisco, Arista, FRR and those that resemble them
+    rf"enable (?:algorithm-type \S+ )?(?:password|secret) +{_SECRET}",
+    rf"(?:password|passwd|secret) +{_PROSE}{_SECRET}(?: encrypted| pbkdf2| \d)?\s*$",
+    rf"(?:username \S+|neighbor \S+|local-user|aaa root|ppp [cp]h?ap|ip (?:ftp|http|msdp|sftp)|isis"
+    rf"|vtp|mpls ldp|peer \S+)(?: \S+)*? (?:password|secret) +{_PROSE}{_SECRET}",
+    rf"(?:area|domain|lsp|hello)-password +(?:hmac-md5 )?{_SECRET}",
+    r"(?:(?:tacacs|radius)-server|server-private|client(?= [\d.]+ )|crypto isakmp)(?: \S+)*?"
+    rf" (?:server-)?key +{_SECRET}",
+    rf"(?<=[ \t])key +(?!\d+\s*$){_SECRET}\s*$",
+    rf"(?:\S+ +)*?(?:key-string|shared-key|(?<=-)psk) +(?:password )?{_SECRET}\s*$",
+    rf"pre-shared-key +(?:(?:address|hostname) .*? key +)?{_SECRET}",
+    rf"(?:ntp authentication-key \d+|(?:ip ospf |area .*)?message-digest-key \d+) +{_SECRET}",
+    rf"(?:ip ospf |area .*)?authentication-key +{_SECRET}",
+    rf"(?:(?:standby|vrrp|glbp)(?: \d+)? authentication(?! md5 key-chain)|ip nhrp authentication"
+    rf"|ip rip authentication string|authentication(?= text )) +{_SECRET}",
+    rf"snmp-(?:server|agent) community +(?:(?:read|write) )?{_SECRET}",
+    r"snmp-server host \S+ +(?:(?:vrf \S+|traps|informs|version (?:1|2c)|clear|encrypted) +)*"
+    rf"(?!version|use-vrf|source-interface){_VALUE}",
+    rf"snmp-server user .*? auth \S+ +{_SECRET}"
+    rf"(?: priv(?: (?:aes|3?des)[\w-]*)?(?: (?:128|192|256))? +{_SECRET})?",
+    # Junos and VyOS, as commands and in braces, and FortiOS
+    rf"(?:set|delete) (?:service )?snmp community +{_VALUE}",
+    r"(?:set|delete)(?: \S+)*? (?:(?:[a-z]+-)*(?:password|passwd|secret)|psksecret"
+    r"|(?:authentication|privacy|pre-shared|md5)-key|md5 \d+ key|authentication-key \d+ value)"
+    rf" +(?!\d+ (?:type|value) |minimum-|maximum-|format |change-type ){_SECRET}",
+    r"""(?:\S+ +)*?("\$\d\$[^"]*")""",
+    rf"community {_VALUE}(?= \{{\s*$)",
+)
+_PATTERNS = [re.compile(rf"[ \t]*(?:[-+][ \t]*)?(?:no )?{line}") for line in _LINES]
+
+
+def secret_spans(text: str) -> Iterator[tuple[int, int]]:
+    """Where each secret starts and ends, in order. A line may begin with a diff's `+` or `-`."""
+    for start, end in sorted(_hinted_lines(text)):
+        for pattern in _PATTERNS:
+            if found := pattern.match(text, start, end):
+                yield from (found.span(n) for n, value in enumerate(found.groups(), 1) if value)
+                break
+
+
+def mask_config(text: str) -> str:
+    """`text` with asterisks in place of each secret, or `text` itself if it has none."""
+    parts: list[str] = []
+    done = 0
+    for start, end in secret_spans(text):
+        parts += (text[done:start], "********")
+        done = end
+    return "".join((*parts, text[done:])) if parts else text
+
+
+def _hinted_lines(text: str) -> set[tuple[int, int]]:
+    lines = set()
+    for hint in _HINTS:
+        at = text.find(hint)
+        while at >= 0:
+            start, end = text.rfind("\n", 0, at) + 1, text.find("\n", at)
+            end = len(text) if end < 0 else end
+            if end - start <= _LONGEST_LINE:
+                lines.add((start, end))
+            at = text.find(hint, end)
+    return lines

@@ -1,0 +1,62 @@
+"""Each case is a program of its own, as pytest has replaced this process's streams."""
+
+import json
+import subprocess
+import sys
+from textwrap import dedent, indent
+
+PROGRAM = """
+import json, os, subprocess, sys
+from hostloom.capture import captured
+
+got = []
+with captured(got.append, lambda text: text.replace("hunter2", "****")):
+{}
+print(json.dumps("".join(got)))
+"""
+
+
+def caught(body):
+    program = PROGRAM.format(indent(dedent(body), "    "))
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, check=True)
+    assert not done.stderr
+    return json.loads(done.stdout)
+
+
+def test_python_children_forks_and_descriptors_are_masked_in_order():
+    text = caught("""
+        print("python hunter2")
+        os.system("echo child hunter2; echo error hunter2 >&2")
+        if not os.fork():
+            print("fork hunter2")
+            os._exit(0)
+        os.wait()
+        sys.stdout.buffer.write(b"bytes \\xe9 hunter2\\n")
+        os.write(1, b"unfinished hunter2")
+    """)
+    who = ["python", "child", "error", "fork", "bytes \udce9", "unfinished"]
+    assert text.splitlines() == [f"{one} ****" for one in who]
+
+
+def test_a_secret_in_two_writes_or_in_an_endless_line_is_found():
+    text = caught("""
+        os.write(1, b"hun")
+        print(end="")  # reads the pipe
+        os.write(1, b"ter2\\n")
+        subprocess.run(["cat"], input=b"hunter2" * 400_000)
+    """)
+    assert text == "****\n" + "****" * 400_000
+
+
+def test_overlapping_captures_use_every_mask_and_end_in_any_order():
+    text = caught("""
+        other = []
+        first, second = captured(other.append, str.upper), captured(other.append, str)
+        first.__enter__(), second.__enter__()
+        print("a hunter2", end="")
+        first.__exit__(None, None, None)
+        print("b", end="")
+        second.__exit__(None, None, None)
+        print(*other, sep="", end="!")
+    """)
+    assert text == "A ****b!"

@@ -46,6 +46,17 @@ def hosts():
         "printf '1\\n2\\n3\\n' | tee f | head -n 2 | tail -1; sha256sum f",
         "touch f; rm -f none; test -e f && test -d . && cat f",
         "nonesuch",
+        """a='x  y'; b=$a; echo $a "$b" "$c" $c "\\$a" ${c:-d}""",
+        "p=/a/b/c.d.e; echo ${p%/*} ${p##*/} ${p#*/} ${p%%.*}; n=4; echo $((n + 2 - 1))",
+        """sh -c 'for w in "$@"; do echo "[$w]"; done; echo $# $2' sh 'a b' '' c""",
+        'x=$(echo a; exit 3); echo $? "$x" "$(echo "b  c")"; (exit 4); echo $?',
+        "if false; then echo a; elif ! false; then echo b; else echo c; fi",
+        'f() { [ "$1" = a ] && return 5; echo no; }; f a; echo $?; f b',
+        "set -e; trap 'echo bye' EXIT; false || true; false && true; ! true; false; echo never",
+        """eval "$(printf %b 'echo a\\necho b')"; { echo c; echo d; } | tail -1""",
+        "mkdir -m 700 d; echo a > f; chmod 640 f; cp -p f d; ln -s f l; stat -c '%a %n' d d/f l",
+        "mkdir d; touch d/f g; ln -s g l; mv l d; cd d; find . -mindepth 1 -type l; readlink l",
+        "mkdir d; touch d/f; rmdir d; rm -rf d; ls; printf %s YQ== | base64 -d",
     ],
 )
 def test_a_line_does_what_it_does_in_a_shell(hosts, line, tmp_path):
@@ -58,7 +69,9 @@ def test_a_line_does_what_it_does_in_a_shell(hosts, line, tmp_path):
 @pytest.mark.parametrize(
     "line",
     [
-        "echo $HOME",
+        "while true; do :; done",
+        "if true; then echo a",
+        "echo a &&",
         'echo "`id`"',
         "true &",
         "cat <<END",

@@ -12,6 +12,12 @@ NTP_SERVERS = ("ntp1.example.net", "ntp2.example.net")
 # By the last two digits of a host's number.
 DRIFTS = {7: "kernel", 13: "ntp_server", 36: "ntp_stopped", 58: "root_login", 81: "disk"}
 
+# The service that a package brings, on each platform.
+DAEMONS = {
+    "nginx": {"debian": "nginx", "rhel": "nginx"},
+    "chrony": {"debian": "chrony", "rhel": "chronyd"},
+}
+
 
 @dataclass(frozen=True)
 class Distribution:
@@ -65,7 +71,13 @@ class LabHost:
             distribution.ntp_service: "inactive" if self.drift == "ntp_stopped" else "active",
         }
         self.packages = dict(distribution.packages)
-        self.modes = {"/etc/shadow": 0o600}  # of `files`; any other has 0o644
+        self.disabled: set[str] = set()  # the services that don't start at boot
+        # By path:
+        self.modes = {"/etc/shadow": 0o600}  # any other file has 0o644
+        self.owners: dict[str, tuple[str, str]] = {}  # the user and group; otherwise root's
+        self.links: dict[str, str] = {}
+        self.folders: set[str] = set()  # besides those that hold something
+        self.ids = {"root": 0, self.name: 1000}  # any other user or group gets one when first seen
 
         self.password = password
         self.sudo = "password"  # or "nopasswd", or "denied"
@@ -78,13 +90,22 @@ class LabHost:
         self._answers = (Answers(), shared_answers)
 
     @cached_property
+    def repository(self) -> dict[str, list[str]]:
+        """The versions that can be installed, by package, the newest last."""
+        offered = {"nginx": ["1.22.1-9", "1.26.3-3"], "rsync": ["3.2.7-1"], "tree": ["2.1.0-1"]}
+        return offered | {n: [v] for n, v in DISTRIBUTIONS[self.platform].packages.items()}
+
+    @cached_property
     def files(self) -> dict[str, bytes]:
         """Content by absolute path."""
         servers = "".join(f"server {server} iburst\n" for server in self.ntp_servers)
         root_login = "yes" if self.drift == "root_login" else "no"
+        own_account = f"{self.name}:x:1000:1000::/home/{self.name}:/bin/sh"
         texts = {
+            "/etc/group": f"root:x:0:\n{self.name}:x:1000:\n",
             "/etc/hostname": f"{self.name}\n",
             "/etc/os-release": DISTRIBUTIONS[self.platform].os_release,
+            "/etc/passwd": f"root:x:0:0::/root:/bin/sh\n{own_account}\n",
             "/etc/resolv.conf": f"search {self.data['site']}.example.net\nnameserver 192.0.2.53\n",
             "/etc/shadow": "root:*:20000:0:99999:7:::\n",
             "/etc/ssh/sshd_config": f"PermitRootLogin {root_login}\nX11Forwarding no\n",

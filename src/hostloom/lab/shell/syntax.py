@@ -1,48 +1,178 @@
-"""The shell grammar that a lab host understands: quotes, pipes, lists and redirections."""
+"""The part of sh's grammar that a lab host understands. Anything else is refused whole."""
+
+from __future__ import annotations
 
 import re
-import shlex
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-_TOKEN = re.compile(
-    r"""(?P<remark>\#[^\n]*)
-      | (?P<join>&&|\|\||[;|\n])
-      | (?P<redirect>[12]?>>|[12]?>&|[12]?>|<(?!<))
-      | (?P<word>(?:'[^']*'|"(?:\\.|[^"\\$`])*"|\\.|[^\s'"\\;|&<>()$`*?])+)
-      | (?P<other>\S)""",
-    re.X | re.S,
+_BLANKS = re.compile(r"(?:[ \t]|\\\n|#[^\n]*)*")
+_REDIRECTION = re.compile(r"[12]?(?:>>|>&|>|<>|<(?![<&]))")
+_FUNCTION = re.compile(r"(\w+)\(\)")
+_KEYWORD = re.compile(
+    r"(?:if|then|elif|else|fi|for|do|done|while|until|case|[{}!])(?![^\s;&|()<>])|[()]"
 )
+_CLOSERS = ("then", "elif", "else", "fi", "do", "done", "}", ")")
+_VARIABLE = re.compile(r"\$(?:([A-Za-z_]\w*|[\d@#?])|\{(\w+)(?:(:-|##|#|%%|%)([^}]*))?\})")
+_ARITHMETIC = re.compile(r"\$\(\(([\w +-]+)\)\)")
+_PLAIN = {False: re.compile(r"""[^\s'"\\;|&<>()$`*?]+"""), True: re.compile(r'[^"\\$`]+')}
+
+
+class Variable(NamedTuple):
+    name: str
+    operator: str | None  # as in ${name:-operand}
+    operand: str
+
+
+class Arithmetic(NamedTuple):
+    terms: str
+
+
+class Piece(NamedTuple):
+    """Part of a word. A list of commands stands for their output."""
+
+    value: str | Variable | Arithmetic | list[Command]
+    is_quoted: bool
+
+
+Word = list[Piece]
 
 
 @dataclass
-class SimpleCommand:
-    """One program with its arguments and redirections."""
+class Command:
+    """A program's call, or the construct that `kind` names, whose parts are in `bodies`."""
 
-    after: str  # what joins it to the one before: ";", "&&", "||" or "|"
-    words: list[str] = field(default_factory=list)
-    redirections: list[tuple[str, str]] = field(default_factory=list)
+    kind: str = "call"  # or "{", "(", "if", "for" or "function"
+    after: str = ";"  # what joins it to the one before: ";", "&&", "||" or "|"
+    is_negated: bool = False
+    name: str = ""  # of a function, or of a loop's variable
+    words: list[Word] = field(default_factory=list)
+    bodies: list[list[Command]] = field(default_factory=list)
+    redirections: list[tuple[str, Word]] = field(default_factory=list)
 
 
-def parse(line: str) -> list[SimpleCommand]:
-    """Split a line into commands. Any other syntax, such as a variable, is a ValueError."""
-    commands = [SimpleCommand(";")]
-    redirect = None
-    for token in _TOKEN.finditer(line):
-        if token["remark"]:
-            continue
-        if token["word"]:
-            word = shlex.split(token[0])[0] if re.search(r"""['"\\]""", token[0]) else token[0]
-            if redirect:
-                commands[-1].redirections.append((redirect, word))
+def parse(text: str) -> list[Command]:
+    """Raises ValueError on a mistake, and on globs, `&`, here-documents, `while` and `case`."""
+    return _Parser(text).commands("")[0]
+
+
+class _Parser:
+    def __init__(self, text: str) -> None:
+        self._text, self._at = text, 0
+
+    def commands(self, *closers: str) -> tuple[list[Command], str]:
+        """Those up to one of `closers`, and which one that was. The end of the text is ""."""
+        commands: list[Command] = []
+        after = ";"
+        while True:
+            while self._next("\n"):
+                pass
+            keyword = _KEYWORD.match(self._text, self._at)
+            if self._at == len(self._text) or (keyword and keyword[0] in _CLOSERS):
+                if after != ";" or (closer := keyword[0] if keyword else "") not in closers:
+                    raise self._unexpected()
+                self._at += len(closer)
+                return commands, closer
+            commands.append(self._command())
+            commands[-1].after, after = after, self._next("&&", "||", "|", ";") or ";"
+
+    def _command(self) -> Command:
+        command = Command()
+        keyword = found[0] if (found := self._match(_KEYWORD)) else ""
+        if keyword == "!":
+            self._match(_BLANKS)
+            command = self._command()
+            command.is_negated = True
+        elif keyword in ("{", "("):
+            command = Command(keyword, bodies=[self.commands("}" if keyword == "{" else ")")[0]])
+        elif keyword == "if":
+            command.kind, closer = "if", "elif"
+            while closer != "fi":  # each condition and its branch, then what follows `else`
+                if closer == "elif":
+                    command.bodies.append(self.commands("then")[0])
+                body, closer = self.commands("elif", "else", "fi")
+                command.bodies.append(body)
+        elif keyword == "for" and (head := self._match(re.compile(r" +(\w+) +in\b"))):
+            command = self._with_words(Command("for", name=head[1]))
+            self._next(";")
+            self.commands("do")
+            command.bodies.append(self.commands("done")[0])
+        elif keyword:
+            raise ValueError(f"a lab host does not understand {keyword!r} here")
+        elif function := self._match(_FUNCTION):
+            self._match(_BLANKS)
+            return Command("function", name=function[1], bodies=[[self._command()]])
+        self._with_words(command)
+        if command.kind == "call" and not (command.words or command.redirections):
+            raise self._unexpected()
+        return command
+
+    def _with_words(self, command: Command) -> Command:
+        while True:
+            self._match(_BLANKS)
+            operator = self._match(_REDIRECTION)
+            self._match(_BLANKS)
+            word = self._word(is_quoted=False)
+            if operator and not word:
+                raise ValueError(f"nothing follows {operator[0]!r}")
+            if operator:
+                command.redirections.append((operator[0], word))
+            elif word:
+                command.words.append(word)
             else:
-                commands[-1].words.append(word)
-            redirect = None
-        elif token["other"] or redirect:
-            raise ValueError(f"a lab host does not understand {token[0]!r} here")
-        elif token["redirect"]:
-            redirect = token[0]
-        elif commands[-1].words or commands[-1].redirections:
-            commands.append(SimpleCommand(token[0].replace("\n", ";")))
-    if redirect:
-        raise ValueError(f"nothing follows {redirect!r}")
-    return [command for command in commands if command.words or command.redirections]
+                return command
+
+    def _word(self, *, is_quoted: bool) -> Word:
+        word: Word = []
+        while True:
+            letter, following = (self._text[at : at + 1] for at in (self._at, self._at + 1))
+            if plain := self._match(_PLAIN[is_quoted]):
+                word.append(Piece(plain[0], is_quoted))
+            elif letter == "$":
+                word.append(Piece(self._expansion(), is_quoted))
+            elif letter == "\\":
+                self._at += 2
+                is_kept = is_quoted and following not in '"\\$`\n'
+                word.append(Piece("\\" * is_kept + following.strip("\n"), True))
+            elif letter == "'" and (end := self._text.find("'", self._at + 1)) > 0:
+                word.append(Piece(self._text[self._at + 1 : end], True))
+                self._at = end + 1
+            elif letter == '"' and not is_quoted:
+                self._at += 1
+                word += self._word(is_quoted=True) or [Piece("", True)]
+            elif letter == '"':
+                self._at += 1
+                return word
+            elif is_quoted or (letter and letter in "'`*?"):
+                raise self._unexpected()
+            else:
+                return word
+
+    def _expansion(self) -> str | Variable | Arithmetic | list[Command]:
+        if found := self._match(_ARITHMETIC):
+            return Arithmetic(found[1])
+        if found := self._match(_VARIABLE):
+            return Variable(found[1] or found[2], found[3], found[4] or "")
+        if self._text.startswith(("$((", "${", "$$", "$*", "$!"), self._at):
+            raise self._unexpected()
+        self._at += 1
+        if not self._text.startswith("(", self._at):
+            return "$"
+        self._at += 1
+        return self.commands(")")[0]
+
+    def _next(self, *tokens: str) -> str:
+        self._match(_BLANKS)
+        token = next((token for token in tokens if self._text.startswith(token, self._at)), "")
+        self._at += len(token)
+        return token
+
+    def _match(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
+        if found := pattern.match(self._text, self._at):
+            self._at = found.end()
+        return found
+
+    def _unexpected(self) -> ValueError:
+        if letter := self._text[self._at : self._at + 1]:
+            return ValueError(f"a lab host does not understand {letter!r} here")
+        return ValueError("the command ends too soon")

@@ -45,6 +45,10 @@ class WritePermit:
         """Which of the job's hosts has written each local file."""
         return {}
 
+    def borrows(self, host: str) -> bool:
+        """Whether the node's host was given a connection to that other one."""
+        return False
+
     def reaches(self, host: str) -> bool:
         """Whether the job knows a host of that name."""
         return False
@@ -79,7 +83,7 @@ def may_write(host: str | None = None) -> bool:
         return permit.granted
     permits = _permits_over(host)
     if host is not None and any(permit.host == host for permit in permits):
-        permits = [permit for permit in permits if permit.host == host]
+        permits = [permit for permit in permits if permit.host == host or permit.borrows(host)]
     return not permits or any(permit.granted for permit in permits)
 
 

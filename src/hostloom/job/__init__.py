@@ -1,7 +1,7 @@
 """A graph on a fleet: scopes, the pre-flight, stages, rollouts and the journal."""
 
 from hostloom.job.changes.options import Apply, DryRun
-from hostloom.job.declarations import ByHost, Connection, verdict
+from hostloom.job.declarations import ByHost, Connection, On, verdict
 from hostloom.job.errors import (
     EarlierRunError,
     JobRefusedError,
@@ -38,6 +38,7 @@ __all__ = [
     "JournalError",
     "JournalReport",
     "NotAppliedError",
+    "On",
     "Span",
     "State",
     "StateError",

@@ -20,10 +20,10 @@ from hostloom.inventory.host import secret_values_of
 from hostloom.job.changes.checks import check_changes
 from hostloom.job.changes.options import Apply, DryRun
 from hostloom.job.errors import JobRefusedError
+from hostloom.job.planning.connections import check_connections
 from hostloom.job.planning.picture import draw
 from hostloom.job.planning.plan import JobPlan
 from hostloom.job.planning.preflight import (
-    check_connections,
     check_runner,
     make_plan,
 )
@@ -203,7 +203,7 @@ class Job:
         plan = make_plan(self._variants, hosts, outputs, inputs, overrides, problems)
         if plan is not None:
             check_runner(plan, runner, _on_loop(runner), problems)
-            check_connections(plan, _on_loop(runner), problems)
+            check_connections(plan, fleet.inventory.whole.hosts, _on_loop(runner), problems)
             check_changes(plan, fleet, changes, problems)
         if plan is None or problems:
             raise problems.refusal()
@@ -217,7 +217,7 @@ def _masker_for(plan: JobPlan) -> Masker:
     defaults = ("__defaults__", "__kwdefaults__")
     mask.update(secrets_in([getattr(one, kind, None) for one in functions for kind in defaults]))
     mask.update({text for texts in plan.host_inputs.secrets.values() for text in texts})
-    mask.update_later(lambda: secret_values_of(plan.hosts))
+    mask.update_later(lambda: secret_values_of([*plan.hosts, *plan.other_hosts.values()]))
     return mask
 
 

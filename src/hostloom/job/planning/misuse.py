@@ -12,7 +12,7 @@ from hostloom.graph.build.graph import Graph
 from hostloom.graph.node import Node
 from hostloom.job.planning.needs import Needs
 from hostloom.job.planning.problems import Problems
-from hostloom.job.planning.roles import change_of, gathers, is_verdict, resource_of
+from hostloom.job.planning.roles import change_of, gathers, is_verdict, other_host_in, resource_of
 from hostloom.usercode import is_users_file, is_users_module
 
 
@@ -26,6 +26,13 @@ def check_misuse(needs: Needs, problems: Problems) -> None:
             if kinds.setdefault(node.name, kind) != kind:
                 text = f"the variants of {node.name!r} must all have @changes or @verdict, or none"
                 problems.about_node(node, text)
+            for param in node.params:
+                if (on := other_host_in(param.type)) and resource_of(param) is None:
+                    text = f"{node.name}.{param.name}: {on} goes with a connection or a Host"
+                    problems.about_node(node, text)
+                elif on and param.source in variant.graph.nodes:
+                    text = f"{node.name}.{param.name} has {on}, but is named like a node: rename it"
+                    problems.about_node(node, text)
             is_lost = node.name not in read and any(map(resource_of, node.params))
             if is_verdict(node) or change or is_lost:
                 _check_is_called(node, problems)

@@ -1,17 +1,16 @@
-"""Which nodes a request needs: its outputs', what those gather, and the verdicts on its changes."""
+"""Which nodes a request needs: its outputs', what those gather, and what attends its changes."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from hostloom.graph.build.recipe import Recipe
 from hostloom.graph.node import Node
-from hostloom.job.planning.order import in_order, ordering_edges
-from hostloom.job.planning.roles import change_of, gathers, is_verdict
+from hostloom.job.planning.order import Behind, as_written, in_order, order_changes, ordering_edges
+from hostloom.job.planning.roles import change_of, gathers, is_temporary, is_verdict
 from hostloom.job.planning.variants import Variant
 
-# For each node that is a change or depends on any: those changes.
-Behind = dict[str, frozenset[str]]
 _NONE: frozenset[str] = frozenset()
 
 
@@ -27,13 +26,22 @@ class Needs:
 
 
 def find_needs(
-    variants: Sequence[Variant], outputs: Sequence[str], overrides: Mapping[str, object]
+    recipe: Recipe,
+    variants: Sequence[Variant],
+    outputs: Sequence[str],
+    overrides: Mapping[str, object],
+    by_name: bool,
 ) -> Needs:
+    """A change brings the verdicts on it, every guard and, if it is per host, every temporary."""
     targets = {variant: set(outputs) for variant in variants}
     needs = _closure(targets, overrides)
-    wanted = {node.name for nodes in needs.nodes.values() for node in nodes if change_of(node)}
-    if not wanted:
+    if not any(change_of(node) for nodes in needs.nodes.values() for node in nodes):
         return needs
+    for variant, nodes in needs.nodes.items():
+        if any(change and not change.once for change in map(change_of, nodes)):
+            targets[variant].update(n.name for n in variant.graph.nodes.values() if is_temporary(n))
+    needs = _closure(targets, overrides)
+    wanted = {node.name for nodes in needs.nodes.values() for node in nodes if change_of(node)}
     behind = _changes_behind(variants, overrides)
     for variant in variants:
         targets[variant].update(
@@ -42,11 +50,13 @@ def find_needs(
             if is_verdict(node) and behind[variant].get(name, _NONE) <= wanted
         )
     needs = _closure(targets, overrides)
-    ordered = {
-        one: in_order(nodes, ordering_edges(nodes, behind[one]))
-        for one, nodes in needs.nodes.items()
-    }
-    return Needs(ordered, needs.gathered, behind)
+    for variant, nodes in needs.nodes.items():
+        found = {node.name: node for node in nodes if change_of(node)}
+        written = [found[name] for name in as_written(recipe, variant.graph) if name in found]
+        changes = list(found) if by_name else order_changes(written, behind[variant])
+        edges = ordering_edges(nodes, changes, behind[variant], only_verdicts=by_name)
+        needs.nodes[variant] = in_order(nodes, edges)
+    return Needs(needs.nodes, needs.gathered, behind)
 
 
 def _closure(targets: Mapping[Variant, set[str]], overrides: Mapping[str, object]) -> Needs:

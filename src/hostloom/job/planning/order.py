@@ -5,25 +5,65 @@ An ordering edge is no dependency: it passes no value, and makes no verdict a ch
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from graphlib import TopologicalSorter
 from heapq import heappop, heappush
+from inspect import unwrap
 from itertools import pairwise
 
+from hostloom.graph.build.discovery import functions_of
+from hostloom.graph.build.graph import Graph
+from hostloom.graph.build.recipe import Part, Recipe
+from hostloom.graph.marks import marks_of
 from hostloom.graph.node import Node
-from hostloom.job.planning.roles import change_of, is_verdict
+from hostloom.job.planning.roles import change_of, is_temporary, is_verdict
 
+Behind = dict[str, frozenset[str]]  # each node that is a change or depends on any -> those changes
 Edges = dict[str, list[str]]  # a node -> the nodes that must run before it
 
 
-def ordering_edges(nodes: Sequence[Node], behind: Mapping[str, frozenset[str]]) -> Edges:
-    """Each change waits for the one before it, and for every verdict that can run by then."""
-    changes = [node.name for node in nodes if change_of(node)]
+def as_written(recipe: Recipe, graph: Graph) -> list[str]:
+    """The graph's changes by where they are written: modules as given, and each from its top."""
+    places: dict[object, tuple[int, int]] = {}
+    modules: dict[tuple[Part, str], int] = {}
+    for number, (part, _, function) in enumerate(functions_of(recipe)):
+        if function not in part.functions:
+            number = modules.setdefault((part, function.__module__), number)
+        line = unwrap(function).__code__.co_firstlineno if "changes" in marks_of(function) else 0
+        places.setdefault((function, part.namespace), (number, line))
+    changes = [node for node in graph.nodes.values() if change_of(node)]
+    changes.sort(key=lambda node: places.get((node.origin, node.namespace), (len(places), 0)))
+    return [node.name for node in changes]
+
+
+def order_changes(written: Sequence[Node], behind: Behind) -> list[str]:
+    """Each after those it depends on, and otherwise as written.
+
+    A temporary comes just before the first per-host change that it doesn't depend on.
+    """
+    names = {node.name for node in written}
+    edges = {node.name: sorted(behind[node.name] & names - {node.name}) for node in written}
+    temporaries = [node for node in written if is_temporary(node)]
+    bracketed = [node for node in written if not is_temporary(node) and not _is_once(node)]
+    for temporary in temporaries:
+        for node in bracketed:
+            if node.name not in behind[temporary.name]:
+                edges[node.name].append(temporary.name)
+    others = [node for node in written if not is_temporary(node)]
+    at = others.index(bracketed[0]) if bracketed else len(others)
+    written = [*others[:at], *temporaries, *others[at:]]
+    return [node.name for node in in_order(written, edges)]
+
+
+def ordering_edges(
+    nodes: Sequence[Node], changes: Sequence[str], behind: Behind, only_verdicts: bool
+) -> Edges:
+    """Each change waits for the one before it, and for every other node that can run by then."""
     place = {name: at for at, name in enumerate(changes)}
     edges: Edges = {name: [] for name in changes}
     for earlier, later in pairwise(changes):
         edges[later].append(earlier)
-    for node in filter(is_verdict, nodes):
+    for node in filter(is_verdict, nodes) if only_verdicts else nodes:
         last = max((place.get(change, -1) for change in behind.get(node.name, ())), default=-1)
         if last + 1 < len(changes) and node.name not in edges:
             edges[changes[last + 1]].append(node.name)
@@ -46,3 +86,7 @@ def in_order(nodes: Sequence[Node], edges: Edges) -> list[Node]:
         sorter.done(at := heappop(ready))
         ordered.append(nodes[at])
     return ordered
+
+
+def _is_once(node: Node) -> bool:
+    return (change := change_of(node)) is not None and change.once

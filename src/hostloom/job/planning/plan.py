@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from hostloom.inventory import Host
 from hostloom.job.planning.inputs import HostInputs
@@ -25,6 +25,7 @@ class JobPlan:
     needs: Needs
     stages: Stages
     host_inputs: HostInputs
+    other_hosts: dict[str, Host] = field(default_factory=dict)  # those that an `On` names
 
     @property
     def shared(self) -> frozenset[str]:

@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from hostloom.graph.build.graph import Graph
 from hostloom.graph.types.annotations import Unresolved
 from hostloom.graph.types.forms import type_name
-from hostloom.inventory import Host, PluginNotRegistered
-from hostloom.inventory.plugins.connections import connection_plugin
+from hostloom.inventory import Host
 from hostloom.job.planning.convert import UNRESOLVED
 from hostloom.job.planning.inputs import InputReader
 from hostloom.job.planning.misuse import check_misuse
 from hostloom.job.planning.needs import find_needs
 from hostloom.job.planning.plan import JobPlan
 from hostloom.job.planning.problems import Problems
-from hostloom.job.planning.roles import awaits, change_of, resource_of
+from hostloom.job.planning.roles import awaits, change_of
 from hostloom.job.planning.stages import find_stages
 from hostloom.job.planning.variants import Variant, Variants
 from hostloom.suggest import did_you_mean
@@ -29,11 +28,16 @@ def make_plan(
     inputs: Mapping[str, object] | None,
     overrides: Mapping[str, object] | None,
     problems: Problems,
+    by_name: bool = False,
 ) -> JobPlan | None:
-    """Gives None if the graph doesn't build. The plan must not run if there are `problems`."""
+    """Gives None if the graph doesn't build. The plan must not run if there are `problems`.
+
+    `by_name` runs the changes in the graph's order, as the job of a format 1 journal did.
+    """
     if not all(given is None or isinstance(given, Mapping) for given in (inputs, overrides)):
         raise TypeError("inputs and overrides must be mappings of names to values")
     inputs, overrides = dict(inputs or {}), dict(overrides or {})
+    variants = variants.given([*inputs, *overrides])
     try:
         sorted_hosts, config_keys = variants.sort(hosts, problems)
     except ValueError as error:
@@ -44,14 +48,14 @@ def make_plan(
     if not names and not problems:
         problems.add("there is nothing to run: no outputs, or no public function to make one")
     _check_given(variants, graphs, inputs, overrides, problems)
-    needs = find_needs(sorted_hosts, names, overrides)
+    needs = find_needs(variants.recipe, sorted_hosts, names, overrides, by_name)
     check_misuse(needs, problems)
     read = {*variants.keys, *(name for graph in graphs for name in graph.inputs)}
     reader = InputReader(inputs, {**variants.recipe.config, **overrides}, read, problems)
     for variant, nodes in needs.nodes.items():
         reader.read(variant, nodes, {*names, *needs.gathered}, variants.keys)
     supplied = reader.found.converted | reader.found.resources
-    stages = find_stages(needs, supplied, config_keys, overrides, problems)
+    stages = find_stages(needs, supplied, config_keys, overrides, problems, by_name)
     return JobPlan(variants, hosts, names, inputs, overrides, needs, stages, reader.found)
 
 
@@ -64,41 +68,6 @@ def check_runner(plan: JobPlan, runner: object, on_loop: bool, problems: Problem
                 f"{node.name!r} is async, which needs a fleet on AsyncioRunner, "
                 f"not {type(runner).__name__}",
             )
-
-
-def check_connections(plan: JobPlan, on_loop: bool, problems: Problems) -> None:
-    """Each plugin that a node asks for exists, suits the runner and takes each host's options."""
-    for variant, nodes in plan.needs.nodes.items():
-        askers = {
-            plugin: node
-            for node in reversed(nodes)
-            for param in node.params
-            if param.source in plan.host_inputs.resources and (plugin := resource_of(param))
-        }
-        for name, node in askers.items():
-            try:
-                plugin, capabilities = connection_plugin(name)
-            except PluginNotRegistered as error:
-                problems.about_node(node, f"{node.name}: {error}")
-                continue
-            if not on_loop and "sync" not in capabilities:
-                problems.about_node(node, f"{node.name}: the plugin {name!r} needs AsyncioRunner")
-            for field in ("extras", "platform"):
-                if check := getattr(plugin, f"check_{field}", None):
-                    _check_parameter(name, field, check, variant.hosts, problems)
-
-
-def _check_parameter(
-    plugin: str, field: str, check: Callable[[Any], None], hosts: Sequence[Host], problems: Problems
-) -> None:
-    accepted: object = object()  # neighbours mostly have the same
-    for host in hosts:
-        if (value := getattr(host.get_connection_parameters(plugin), field)) != accepted:
-            try:
-                check(value)
-                accepted = value
-            except ValueError as error:
-                problems.about_host(host, str(error), field, plugin)
 
 
 def _ends(graphs: Sequence[Graph]) -> list[str]:

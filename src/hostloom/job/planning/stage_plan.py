@@ -6,9 +6,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from hostloom.graph.node import Node
+from hostloom.job.declarations import On
 from hostloom.job.planning.inputs import Shape
 from hostloom.job.planning.plan import JobPlan
-from hostloom.job.planning.roles import change_of, gathers
+from hostloom.job.planning.roles import change_of, gathers, other_host_in
 from hostloom.job.planning.variants import Variant
 
 
@@ -28,6 +29,7 @@ class StagePlan:
     gathers: frozenset[str]
     keep: tuple[str, ...]  # the values that outlive the stage
     mutable: tuple[str, ...]
+    others: frozenset[On]  # the other hosts that its nodes connect to
     changes: tuple[str, ...]
     behind: Mapping[str, frozenset[str]]  # as `Needs.behind` has it
     before: tuple[str, ...]  # the nodes that run before the stage's first change
@@ -86,6 +88,7 @@ def _plans(
             gathers=frozenset(param.source for param in params if gathers(param)),
             keep=tuple(name for name in wanted if (name in per_host) != is_shared),
             mutable=tuple(reads & plan.host_inputs.mutable - absent - variant.graph.nodes.keys()),
+            others=frozenset(filter(None, (other_host_in(param.type) for param in params))),
             changes=tuple(node.name for node in own if change_of(node)),
             behind={name: behind[name] for name in needed if name in behind},
             before=before,

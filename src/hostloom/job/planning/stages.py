@@ -1,6 +1,6 @@
 """Each needed node's scope and stage.
 
-Shared nodes of stage n run just before the hosts' nodes of stage n. Only a gather, or a verdict
+Shared nodes of stage n run just before the hosts' nodes of stage n. Only a gather, or something
 that must come before a change, puts a node in a later stage than what it reads.
 """
 
@@ -8,11 +8,21 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import pairwise
 
-from hostloom.graph.node import Node
+from hostloom.graph.node import Node, Param
 from hostloom.job.planning.needs import Needs
 from hostloom.job.planning.problems import Problems
-from hostloom.job.planning.roles import change_of, gathers, is_verdict
+from hostloom.job.planning.roles import (
+    change_of,
+    gathers,
+    is_ensure,
+    is_temporary,
+    is_verdict,
+    is_wave_check,
+    other_host_in,
+)
+from hostloom.job.planning.variants import Variant
 
 
 @dataclass
@@ -32,6 +42,7 @@ def find_stages(
     config_keys: set[str],
     overrides: Mapping[str, object],
     problems: Problems,
+    by_name: bool,
 ) -> Stages:
     """`supplied` are the inputs, and `config_keys` the `@config` keys, that some host gives."""
     per_host = set(supplied)
@@ -40,22 +51,22 @@ def find_stages(
         for name, keys in (chosen | dict(variant.graph.unselected)).items():
             if keys & config_keys and name not in overrides:
                 per_host.add(name)
-    for nodes in needs.nodes.values():
+    for variant, nodes in needs.nodes.items():
         for node in nodes:
-            if any(param.source in per_host and not gathers(param) for param in node.params):
+            if is_ensure(node) and not variant.hosts:
+                problems.kinds.add("needs_hosts")
+                problems.about_node(
+                    node, f"{node.name!r} is marked @ensure, but there are no hosts"
+                )
+            sources = (one.source for one in node.params if _reads_host(one, variant))
+            if is_ensure(node) or not per_host.isdisjoint(sources):
                 per_host.add(node.name)
-    by_name = {node.name: node for nodes in needs.nodes.values() for node in nodes}
-    stages = Stages(per_host, _number(needs, per_host, 0, 0, problems), by_name)
-    guards = [
-        node.name
-        for variant, behind in needs.behind.items()
-        for node in needs.nodes[variant]
-        if is_verdict(node) and node.name not in behind
-    ]
-    if guards:
-        hosts_from = max(stages.stage[name] for name in guards)
-        shared_from = max(stages.stage[name] + (name in per_host) for name in guards)
-        stages.stage = _number(needs, per_host, hosts_from, shared_from, problems)
+    floors = _floors_after_reads(needs, per_host, by_name)
+    if not by_name:
+        _keep_order(needs, per_host, floors, problems)
+    named = {node.name: node for nodes in needs.nodes.values() for node in nodes}
+    stages = Stages(per_host, _number(needs, floors, problems), named)
+    _check_order(needs, stages, problems)
     _check_changes(stages, problems)
     _check_gathers(needs, per_host, overrides, problems)
     return stages
@@ -73,21 +84,62 @@ def check_canaries(needs: Needs, stages: Stages, problems: Problems) -> None:
             for change in changes if is_late else changes - checked:
                 problems.about_node(
                     node,
-                    f"verdict {node.name!r} waits for a gather, so it would judge {change!r} only "
-                    "after every wave, and no canary would be checked: drop the gather, or use one "
-                    "batch",
+                    f"verdict {node.name!r} waits for a gather or a once=True change, so it would "
+                    f"judge {change!r} only after every wave, and no canary would be checked: drop "
+                    "the gather, write the once=True change first, or use one batch",
                 )
 
 
-def _number(
-    needs: Needs, per_host: set[str], hosts_from: int, shared_from: int, problems: Problems
-) -> dict[str, int]:
-    """Each node's earliest stage. No change is before `hosts_from`, or `shared_from` if shared."""
+def _reads_host(param: Param, variant: Variant) -> bool:
+    """Whether a per-host source makes the parameter's node per host too."""
+    on = None if param.source in variant.graph.nodes else other_host_in(param.type)
+    return not gathers(param) and (on is None or on.key is not None)
+
+
+def _floors_after_reads(needs: Needs, per_host: set[str], only_guards: bool) -> dict[str, int]:
+    """Each change's earliest stage: after every guard and, on a host, after the host's reads."""
+    stage = _number(needs, {}, Problems()) if needs.behind else {}
+    hosts_from = shared_from = 0
+    for variant, behind in needs.behind.items():
+        for node in needs.nodes[variant]:
+            name = node.name
+            if name not in behind and is_verdict(node):
+                shared_from = max(shared_from, stage[name] + (name in per_host))
+            if name not in behind and (is_verdict(node) or (name in per_host and not only_guards)):
+                hosts_from = max(hosts_from, stage[name])
+    changes = (node.name for nodes in needs.nodes.values() for node in nodes if change_of(node))
+    return {name: hosts_from if name in per_host else shared_from for name in changes}
+
+
+def _keep_order(
+    needs: Needs, per_host: set[str], floors: dict[str, int], problems: Problems
+) -> None:
+    """Raise `floors` until no change's stage puts it ahead of one that should run first."""
+    orders = [[node for node in nodes if change_of(node)] for nodes in needs.nodes.values()]
+    for _ in range(2 * len(floors)):
+        stage, known = _number(needs, floors, Problems()), dict(floors)
+        for first, then in (pair for order in orders for pair in pairwise(order)):
+            earliest = stage[first.name] + (first.name in per_host and then.name not in per_host)
+            if stage[then.name] < earliest:
+                floors[then.name] = stage[then.name] = earliest
+            elif is_temporary(first) and then.name in per_host and stage[then.name] > earliest:
+                # It joins the change that it brackets, unless that change would move on again.
+                joined = {first.name: stage[then.name]}
+                if _number(needs, floors | joined, Problems())[then.name] == stage[then.name]:
+                    floors |= joined
+        if floors == known:
+            return
+    if floors:
+        problems.add("the variants of the changes are written in orders that can't both be kept")
+
+
+def _number(needs: Needs, floors: Mapping[str, int], problems: Problems) -> dict[str, int]:
+    """Each node's earliest stage, but none before its floor."""
     stages: dict[str, int] = {}
     for nodes in needs.nodes.values():
         own: dict[str, int] = {}
         for node in nodes:
-            stage = (hosts_from if node.name in per_host else shared_from) if change_of(node) else 0
+            stage = floors.get(node.name, 0)
             for param in node.params:
                 stage = max(stage, own.get(param.source, 0) + gathers(param))
             own[node.name] = stage
@@ -99,6 +151,21 @@ def _number(
                 )
                 own[node.name] = stages[node.name]  # so that its readers aren't blamed too
     return stages
+
+
+def _check_order(needs: Needs, stages: Stages, problems: Problems) -> None:
+    """Refuse a node that must come before a change, but depends on it."""
+    for variant, behind in needs.behind.items():
+        for node in needs.nodes[variant]:
+            name, stage = node.name, stages.stage[node.name]
+            for change in sorted(behind.get(name, set()) - {name}):
+                is_beside = change in stages.per_host and stages.stage[change] == stage
+                if is_wave_check(node):
+                    text = f"{name!r} runs after each wave, so it can't depend on {change!r}"
+                    problems.about_node(node, text)
+                elif is_temporary(node) and is_beside and not is_temporary(stages.nodes[change]):
+                    text = f"{name!r} is temporary and runs first, so it can't depend on {change!r}"
+                    problems.about_node(node, text)
 
 
 def _check_changes(stages: Stages, problems: Problems) -> None:

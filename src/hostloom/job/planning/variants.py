@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache, partial
 from typing import Any
@@ -13,6 +13,7 @@ from hostloom.graph.build.assemble import assemble, conditions
 from hostloom.graph.build.graph import Graph
 from hostloom.graph.build.recipe import Recipe
 from hostloom.inventory import Host
+from hostloom.job.planning.facts import fact_names, with_facts
 from hostloom.job.planning.problems import Problems
 from hostloom.job.planning.roles import adapt, change_of
 
@@ -30,30 +31,43 @@ class Variant:
 
 
 class Variants:
-    """A recipe's graphs, each assembled once. It pickles as the recipe alone."""
+    """A recipe's graphs, each assembled once. It pickles without them."""
 
-    def __init__(self, recipe: Recipe) -> None:
+    def __init__(self, recipe: Recipe, given: frozenset[str] = frozenset()) -> None:
         self.recipe = recipe
         self._conditions = conditions(recipe)
         tested = {key for condition in self._conditions for key in condition.keys}
         self.keys = sorted(tested - set(recipe.config))  # those that are read from hosts
-        self._graphs: dict[tuple[bool, ...], Graph] = {}
+        self._given = given  # names that a request gives, which are then no facts to read
+        self._graphs: dict[tuple[bool, ...], tuple[Graph, frozenset[str]]] = {}  # and its facts
+        self._with_facts: dict[tuple[tuple[bool, ...], frozenset[str]], Graph] = {}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Variants, (self.recipe,)
+        return Variants, (self.recipe, self._given)
+
+    def given(self, names: Iterable[str]) -> Variants:
+        """These graphs, for a request whose inputs and overrides have these names."""
+        other = object.__new__(Variants)
+        vars(other).update(vars(self), _given=frozenset(names))
+        return other
 
     def graph(self, select: Mapping[str, object]) -> Graph:
         choice = self._choice(select)
         if choice not in self._graphs:
             try:
                 graph = assemble(self.recipe, select=select, adapt=adapt)
-                if any(change.undo for change in map(change_of, graph.nodes.values()) if change):
-                    with_undos = partial(adapt, unadapted=graph)
-                    graph = assemble(self.recipe, select=select, adapt=with_undos)
+                if any(map(change_of, graph.nodes.values())):
+                    in_full = partial(adapt, unadapted=graph)
+                    graph = assemble(self.recipe, select=select, adapt=in_full)
             except ValueError as error:
                 raise ValueError(_FORGOT_BY_HOST.sub(_BY_HOST_HINT, str(error))) from None
-            self._graphs[choice] = graph
-        return self._graphs[choice]
+            self._graphs[choice] = graph, fact_names(graph).difference(self.recipe.config)
+        graph, facts = self._graphs[choice]
+        if not (facts := facts - self._given):
+            return graph
+        if (choice, facts) not in self._with_facts:
+            self._with_facts[choice, facts] = with_facts(graph, facts)
+        return self._with_facts[choice, facts]
 
     def sort(self, hosts: Sequence[Host], problems: Problems) -> tuple[list[Variant], set[str]]:
         """The hosts by variant, and the `@config` keys that some host supplies."""

@@ -3,17 +3,33 @@
 from __future__ import annotations
 
 import asyncio
+import copy
 import threading
+from collections.abc import Iterable
+from concurrent.futures import Future, wait
 from contextlib import suppress
 from functools import partial
 from typing import Any
 
+from hostloom.connections import AuthenticationError, ConnectError, HostKeyError
+from hostloom.connections.transport.loops import checkpoint, poll_interval
 from hostloom.graph.run.procedures import Procedure, Wait
 from hostloom.inventory import Host, connection_capabilities
 
+# These plugins' connections serve any number of threads and event loops, and reconnect themselves.
+SHAREABLE = frozenset({"ssh", "cli"})
+_MOST_IDLE = 64  # shared connections that stay open with no host using them
+
 
 class ConnectionProvider:
-    """Connections by host and plugin. A host's own stay open until it leaves its stage."""
+    """Connections by host and plugin.
+
+    A host's own stay open until it leaves its stage, and those that hosts share until the job ends.
+    """
+
+    def __init__(self) -> None:
+        self._shared: dict[tuple[str, str], _SharedConnection] = {}  # the last one used is last
+        self._lock = threading.Lock()
 
     def open(
         self, host: Host, plugin: str, config: object, loop: asyncio.AbstractEventLoop | None
@@ -28,15 +44,74 @@ class ConnectionProvider:
             yield Wait(lambda: asyncio.run_coroutine_threadsafe(connect(), loop).result(), connect)
         )
 
-    def close(self, host: Host) -> None:
-        """The host's work is done or has failed already, so an error here tells nobody anything."""
+    def share(self, host: Host, plugin: str, config: object, user: object) -> Procedure[Any]:
+        """The one connection to `host` that all its users get, until each calls `release`."""
+        with self._lock:
+            shared = self._shared.pop((host.name, plugin), None)
+            if shared is None or shared.may_try_again:
+                shared = _SharedConnection(host, plugin, config)
+            self._shared[host.name, plugin] = shared
+            shared.users.add(user)
+        try:
+            return (yield Wait(shared.wait, partial(asyncio.wrap_future, shared.opened)))
+        except ConnectError as error:  # it would otherwise seem to be the user's own host's
+            named = type(error)(f"on {host.name}: {error}")
+            vars(named).update(vars(error))
+            raise named from None
+
+    def release(self, user: object) -> None:
+        with self._lock:
+            for shared in self._shared.values():
+                shared.users.discard(user)
+            idle = [key for key, shared in self._shared.items() if not shared.users]
+            surplus = [self._shared.pop(key) for key in idle[:-_MOST_IDLE]]
+        for shared in surplus:
+            threading.Thread(target=shared.close, daemon=True).start()
+
+    def close_shared(self) -> None:
+        while self._shared:
+            self._shared.popitem()[1].close()
+
+
+def close(hosts: Iterable[Host]) -> None:
+    """Their work is done or has failed already, so an error here tells nobody anything."""
+    for host in hosts:
         with suppress(Exception):
             host.close_connections()
 
-    async def aclose(self, host: Host) -> None:
+
+async def aclose(hosts: Iterable[Host]) -> None:
+    for host in hosts:
         with suppress(Exception):
             await host.aclose_connections()
 
-    def close_in_background(self, host: Host) -> None:
-        """For a host whose thread is stuck in a call, which `close` might wait for."""
-        threading.Thread(target=self.close, args=(host,), daemon=True).start()
+
+class _SharedConnection:
+    """It opens on a thread of its own, so that one user's deadline doesn't fail the others."""
+
+    def __init__(self, host: Host, plugin: str, config: object) -> None:
+        self.users: set[object] = set()
+        self.opened: Future[object] = Future()
+        self.opened.set_running_or_notify_cancel()
+        self._host = copy.copy(host)  # if it is selected too, it closes its own connections
+        threading.Thread(target=self._open, args=(plugin, config), daemon=True).start()
+
+    @property
+    def may_try_again(self) -> bool:
+        """Whether it failed to open. A refused login stands: a thousand could lock the account."""
+        error = self.opened.exception() if self.opened.done() else None
+        return error is not None and not isinstance(error, AuthenticationError | HostKeyError)
+
+    def wait(self) -> object:
+        while not wait([self.opened], poll_interval()).done:
+            checkpoint()
+        return self.opened.result()
+
+    def close(self) -> None:
+        self.opened.add_done_callback(lambda _: close([self._host]))
+
+    def _open(self, plugin: str, config: object) -> None:
+        try:
+            self.opened.set_result(self._host.get_connection(plugin, config))
+        except BaseException as error:
+            self.opened.set_exception(error)

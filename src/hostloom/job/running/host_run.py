@@ -3,27 +3,31 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable, Collection, Iterable, Iterator
-from contextlib import contextmanager
+import copy
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from functools import partial
 from inspect import unwrap
 from time import monotonic, sleep
-from types import AsyncGeneratorType, GeneratorType
-from typing import TYPE_CHECKING, Any, cast
+from types import AsyncGeneratorType, GeneratorType, MappingProxyType
+from typing import Any, cast
 
 from hostloom.connections.permit import WritePermit, active_permits, current_permit
-from hostloom.connections.transport.loops import poll_interval
+from hostloom.connections.transport.loops import checkpoint, poll_interval
 from hostloom.fleet import PartialResult, Task
 from hostloom.graph.node import Node, Param
-from hostloom.graph.run.procedures import Procedure
+from hostloom.graph.run.procedures import Procedure, Wait
 from hostloom.graph.run.steps import note_failure
+from hostloom.inventory import Host
 from hostloom.job.frames import user_traceback, users_locals
-from hostloom.job.planning.roles import HOST, resource_in, value_name
+from hostloom.job.planning.roles import HOST, other_host_in, resource_in, value_name
+from hostloom.job.running.connections import SHAREABLE, aclose, close
 from hostloom.job.running.outcome import StageOutcome
 from hostloom.job.running.resources import JobResources
+from hostloom.job.running.stage_context import StageContext
 from hostloom.secrets import Masker, secrets_in
 
-if TYPE_CHECKING:
-    from hostloom.job.running.stage_steps import StageSteps
+RunSteps = Callable[["HostRun", Collection[str] | None, bool], Procedure[None]]
 
 
 class HostRun(StageOutcome):
@@ -33,6 +37,7 @@ class HostRun(StageOutcome):
     call_change: Callable[[Node, Callable[[], object]], Procedure[object]]
     loop: asyncio.AbstractEventLoop | None = None  # the one that the host runs on
     has_left = False  # the stage is over for it, though one of its threads may not be
+    others: Mapping[str, Host] = MappingProxyType({})  # its copies of those that an `On` names
     _credentials: list[str] | None = None
     _reported: str | None = None
 
@@ -40,35 +45,40 @@ class HostRun(StageOutcome):
         self,
         task: Task,
         name: str | None,
-        steps: StageSteps,
+        context: StageContext,
+        run_steps: RunSteps,
         values: dict[str, Any],
         shared: JobResources,
         mask: Callable[[str], str],
     ) -> None:
         self.task = task
         self.name = name  # None when the nodes are the shared ones
-        self.plan = steps.plan
-        self.values = steps.common | values
+        self.plan = context.plan
+        self.values = context.common | values
         self.shared = shared
-        self._steps = steps
+        self._context = context
+        self._run_steps = run_steps
         self._job_mask = mask
         self._checkpoint = task.checkpoint if task.control is None else task.control.check
 
     def graph_node(self, name: str) -> Node:
-        return self._steps.graph.nodes[name]
+        return self._context.graph.nodes[name]
 
-    def run_nodes(self, names: Collection[str] | None = None) -> Procedure[None]:
+    def run_nodes(
+        self, names: Collection[str] | None = None, until_finding: bool = False
+    ) -> Procedure[None]:
         """Run these nodes of the stage, or all, in the plan's order. Raises the first failure.
 
         A node is passed over if it has a value already, or if one of its arguments has none.
+        With `until_finding`, so is every node after a verdict that doesn't pass.
         """
-        return self._steps.run(self, names)
+        return self._run_steps(self, names, until_finding)
 
     def arguments(self, params: Iterable[Param]) -> Procedure[dict[str, Any]]:
         """What each parameter gets, connections included. One that has no value is left out."""
         found = {}
         for param in params:
-            if self._steps.resource_of(param) is not None:
+            if self._context.resource_of(param) is not None:
                 found[param.name] = yield from self.connection(param)
             elif (name := value_name(param)) in self.values:
                 found[param.name] = self.values[name]
@@ -76,21 +86,54 @@ class HostRun(StageOutcome):
 
     def connection(self, wanted: object) -> Procedure[Any]:
         """The open connection, or the `Host`, that a parameter or an annotation asks for."""
-        task = self.task
-        resource = resource_in(wanted.type if isinstance(wanted, Param) else wanted)
-        if resource is None:
-            raise TypeError(f"{wanted!r} is no connection: use Ssh, Cli or Connection(...)")
-        if resource == HOST:
-            return task.host
-        provider = self.shared.connections
-        return (yield from provider.open(task.host, resource, task.fleet.config, self.loop))
+        host, plugin = self._resolve(wanted)
+        provider, config = self.shared.connections, self.task.fleet.config
+        if plugin == HOST:
+            return host
+        if host is not self.task.host and plugin in SHAREABLE:
+            return (yield from provider.share(host, plugin, config, self))
+        return (yield from provider.open(host, plugin, config, self.loop))
+
+    def new_login(self, wanted: object) -> Procedure[None]:
+        """Open a second such connection and close it, leaving the first alone. It may raise."""
+        host, plugin = self._resolve(wanted)
+        if plugin != HOST:
+            host = copy.copy(host)
+            yield from self.shared.connections.open(host, plugin, self.task.fleet.config, self.loop)
+            yield Wait(partial(close, [host]), partial(aclose, [host]))
+
+    def forget_connection(self, wanted: object) -> Procedure[None]:
+        """Drop a connection that was lost, unless it reconnects by itself."""
+        host, plugin = self._resolve(wanted)
+        if plugin not in SHAREABLE and plugin in host.connections:
+            with suppress(Exception):
+                yield Wait(
+                    partial(host.close_connection, plugin), partial(host.aclose_connection, plugin)
+                )
+
+    def connected_hosts(self) -> list[Host]:
+        """The host, and its copies of others, as far as they have connections to close."""
+        return [host for host in (self.task.host, *self.others.values()) if host.connections]
+
+    def _resolve(self, wanted: object) -> tuple[Host, str]:
+        declared = wanted.type if isinstance(wanted, Param) else wanted
+        if (plugin := resource_in(declared)) is None:
+            raise TypeError(f"{declared!r} is no connection: use Ssh, Cli or Connection(...)")
+        if (on := other_host_in(declared)) is None:
+            return self.task.host, plugin
+        name = on.name_for(self.task.host)
+        if name is None or name not in self.shared.inventory:
+            raise LookupError(f"{on} names no known host")
+        if name not in self.others:
+            self.others = {**self.others, name: copy.copy(self.shared.inventory[name])}
+        return self.others[name], plugin
 
     @contextmanager
     def permit(self, change: Node | None = None) -> Iterator[NodeRun]:
         """Leave to write, for a change or else for an undo, until the block ends."""
         running = NodeRun(self, self.node if change is None else change.name)
         if change is not None:
-            running.barred = self._steps.change_functions - {unwrap(change.origin)}
+            running.barred = self._context.change_functions - {unwrap(change.origin)}
         running.granted = True
         active_permits.add(running)
         token = current_permit.set(running)
@@ -113,8 +156,8 @@ class HostRun(StageOutcome):
     def begin(self, node: str) -> None:
         """Note that a node starts, and report that once. It is a checkpoint."""
         self.node = node
-        if self._steps.reports_progress and node != self._reported:
-            self._reported, percent = node, self._steps.percent[node]
+        if self._context.reports_progress and node != self._reported:
+            self._reported, percent = node, self._context.percent[node]
             self.task.report_progress(PartialResult(self.task.host, node, percent=percent))
         else:
             self._checkpoint()
@@ -124,8 +167,8 @@ class HostRun(StageOutcome):
         end = monotonic() + seconds
         while (left := end - monotonic()) > 0:
             sleep(min(left, poll_interval()))
-            self.task.checkpoint()
-        self.task.checkpoint()
+            checkpoint()
+        checkpoint()
 
     async def offload(self, call: Callable[[], object]) -> object:
         """Make a blocking call on a thread, for a host that runs on the event loop."""
@@ -135,7 +178,7 @@ class HostRun(StageOutcome):
                 return call()
             finally:
                 if self.has_left:  # it was interrupted, and this thread may have connected since
-                    self.shared.connections.close(self.task.host)
+                    close(self.connected_hosts())
 
         return await self.shared.threads.run(on_thread)
 
@@ -155,7 +198,7 @@ class HostRun(StageOutcome):
     def note_secrets(self, *more: object) -> None:
         """Find those that no annotation announced. It reads every value, so call it rarely."""
         # Not those that all hosts share: to read a gather for each would be quadratic.
-        common = set(map(id, self._steps.common.values()))
+        common = set(map(id, self._context.common.values()))
         own = [value for value in (*self.values.copy().values(), *more) if id(value) not in common]
         self.secrets = tuple({*self.secrets, *secrets_in(own)})
 
@@ -178,6 +221,9 @@ class NodeRun(WritePermit):
     @property
     def fetched(self) -> dict[str, str | None]:
         return self.run.shared.fetched
+
+    def borrows(self, host: str) -> bool:
+        return host in self.run.others
 
     def reaches(self, host: str) -> bool:
         return host == self.run.name or host in self.run.shared.inventory

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Container
+from collections.abc import Mapping
 from typing import Any
 
 from hostloom.fleet import Fleet
+from hostloom.inventory import Host
 from hostloom.job.running.connections import ConnectionProvider
 from hostloom.job.running.credentials import Credentials
 from hostloom.job.running.threads import Threads
@@ -14,15 +15,17 @@ from hostloom.job.running.threads import Threads
 class JobResources:
     """They belong to one process: a worker that is sent a stage gets new ones."""
 
-    def __init__(self, fleet: Fleet | None = None) -> None:
-        self.inventory: Container[str] = () if fleet is None else fleet.inventory.hosts
+    def __init__(self, fleet: Fleet | None = None, hosts: Mapping[str, Host] | None = None) -> None:
+        """`hosts` stand in for the fleet's whole inventory."""
+        self.inventory = (hosts or {}) if fleet is None else fleet.inventory.whole.hosts
         self.threads = Threads()
         self.connections = ConnectionProvider()
         self.credentials = Credentials()
         self.fetched: dict[str, str | None] = {}  # which host has written each local file
 
     def close(self) -> None:
+        self.connections.close_shared()
         self.threads.close()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return JobResources, ()
+        return JobResources, (None, self.inventory)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import copy
+import threading
 from collections.abc import Callable, Generator, Iterable
 from dataclasses import dataclass, field, replace
 from itertools import chain
@@ -14,13 +15,16 @@ from hostloom.connections.permit import active_permits, current_permit
 from hostloom.fleet import PartialResult, Result, Task
 from hostloom.fleet.run.tracebacks import release_frames
 from hostloom.graph.run.procedures import START, Procedure, aperform, attempt, perform, resume
+from hostloom.inventory.host import secret_values_of
 from hostloom.job.frames import error_text
 from hostloom.job.planning.convert import is_immutable
 from hostloom.job.planning.stage_plan import StagePlan
 from hostloom.job.planning.variants import Variants
+from hostloom.job.running.connections import aclose, close
 from hostloom.job.running.host_run import HostRun, NodeRun
 from hostloom.job.running.outcome import StageOutcome
 from hostloom.job.running.resources import JobResources
+from hostloom.job.running.stage_context import StageContext
 from hostloom.job.running.stage_steps import StageSteps
 from hostloom.secrets import Masker, given_secrets, secrets_in
 
@@ -54,31 +58,35 @@ class StageTask:
         try:
             return perform(self._run(run))
         finally:
-            if task.host.connections:
-                self.shared.connections.close(task.host)
+            if task.host.connections or run.others:
+                close(run.connected_hosts())
 
     def leave(self, outcome: StageOutcome | None) -> None:
         """Let go of a host that was recorded while its thread is stuck in a call."""
         if isinstance(outcome, HostRun) and outcome.loop is None and not outcome.has_left:
             permits = (one for one in active_permits.copy() if isinstance(one, NodeRun))
             active_permits.difference_update([one for one in permits if one.run is outcome])
-            if outcome.task.host.connections:
-                self.shared.connections.close_in_background(outcome.task.host)
+            if hosts := outcome.connected_hosts():
+                threading.Thread(target=close, args=(hosts,), daemon=True).start()
 
     # A runner that works in other processes calls the next six methods.
 
     def for_hosts(self, names: Iterable[str]) -> Self:
-        """A copy for another process, with no other host's data."""
+        """A copy for another process, with the data of no other host but those they connect to."""
         plans = {name: self.plans[name] for name in names}
         secrets = {name: self.secrets[name] for name in plans if name in self.secrets}
         values = {name: self.values[name] for name in plans}
+        inventory = self.shared.inventory
+        named = {on.name_for(inventory[name]) for name, plan in plans.items() for on in plan.others}
+        others = {name: inventory[name] for name in named if name is not None}
+        known = given_secrets(self.common), secrets_in(values), secret_values_of(others.values())
         return replace(
             self,
             plans=plans,
             values=values,
             secrets=secrets,
-            mask=Masker(chain(*secrets.values(), given_secrets(self.common), secrets_in(values))),
-            shared=JobResources(),
+            mask=Masker(chain(*secrets.values(), *known)),
+            shared=JobResources(hosts=others),
             outcomes={},
             _modules=[module for part in self.variants.recipe.parts for module in part.modules],
         )
@@ -114,17 +122,15 @@ class StageTask:
         name = task.host.name
         plan = self.plans[name]
         if (steps := self._steps.get(plan)) is None:
+            graph, recipe = self.variants.graph(plan.select), self.variants.recipe
+            context = StageContext(plan, graph, self.common, task.is_watched and not self.is_lazy)
             steps = self._steps[plan] = StageSteps(
-                plan,
-                self.variants.graph(plan.select),
-                self.variants.recipe,
-                self.common,
-                is_watched=task.is_watched,
-                is_lazy=self.is_lazy,
-                keeps_values=self.procedure is not None,
+                context, recipe, is_lazy=self.is_lazy, keeps_values=self.procedure is not None
             )
         own_name = None if self.is_shared else name
-        run = HostRun(task, own_name, steps, self.values[name], self.shared, self.mask)
+        run = HostRun(
+            task, own_name, steps.context, steps.run, self.values[name], self.shared, self.mask
+        )
         self.outcomes[name] = run
         for mutable in plan.mutable:  # the host's own, though its group's hosts share the data
             run.values[mutable] = _own_copy(run.values[mutable])
@@ -142,6 +148,8 @@ class StageTask:
                 run.fail(error)
         finally:
             run.has_left = True
+            if run.others:
+                self.shared.connections.release(run)
             active_permits.discard(common)
             current_permit.reset(token)
         if run.error is None:
@@ -163,7 +171,7 @@ class StageTask:
                 is_over, need = resume(procedure, outcome)
             return need
         finally:
-            self.shared.connections.close(run.task.host)
+            close(run.connected_hosts())
 
 
 class AsyncStageTask(StageTask):
@@ -175,8 +183,8 @@ class AsyncStageTask(StageTask):
         try:
             return await aperform(self._run(run), run.offload)
         finally:
-            if task.host.connections:
-                await self.shared.connections.aclose(task.host)
+            if task.host.connections or run.others:
+                await aclose(run.connected_hosts())
 
 
 class _Failed(Result):

@@ -3,33 +3,38 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Sequence
 from dataclasses import replace
 
 from hostloom.connections import CommandResult
 from hostloom.connections.permit import current_permit
 from hostloom.graph.build.recipe import Recipe
-from hostloom.graph.node import Node
+from hostloom.graph.node import Node, Param
 from hostloom.graph.run.procedures import Procedure, aperform, perform
 from hostloom.graph.run.steps import Step, bare_step, observed
 from hostloom.job.planning.roles import (
-    UNDO,
     change_of,
+    is_argument,
     is_plain,
     is_verdict,
     resource_of,
     value_name,
+    verdict_of,
 )
 from hostloom.job.running.cache import GuardedStore
-from hostloom.job.running.host_run import NodeRun, current_host_run
+from hostloom.job.running.host_run import HostRun, NodeRun, current_host_run
+from hostloom.job.running.waiting import wait_for_pass
 from hostloom.secrets import may_hold_secret, secrets_in
 
 Finish = Callable[[NodeRun, object], object]  # gets a node's result, and gives its value
 
 
-def graph_step(node: Node, recipe: Recipe, absent: Container[str], connects: bool) -> Step:
+def graph_step(
+    node: Node, recipe: Recipe, absent: Container[str], resources: Sequence[Param]
+) -> Step:
     """The node with its checks, retries, wrappers and hooks, and the cache where a job uses it."""
-    step = bare_step(_as_called(node), recipe, absent)
+    step = bare_step(_as_called(node, resources), recipe, absent)
+    connects = any(map(resource_of, resources))
     is_cached = "cache" in node.marks and not (connects or is_verdict(node) or change_of(node))
     if recipe.cache is None or not is_cached:
         return observed(step, recipe.hooks)
@@ -71,33 +76,39 @@ def reason_of(answer: object) -> str | None:
     return f"returned {answer!r}, and only True passes"
 
 
-def _as_called(node: Node) -> Node:
+def _as_called(node: Node, resources: Sequence[Param]) -> Node:
     """The node as it is called, which undoes what `adapt` did for the graph's checks."""
-    params = tuple(
-        replace(param, source=value_name(param))
-        for param in node.params
-        if not param.name.startswith(UNDO)
-    )
-    if change_of(node):
-        return replace(node, params=params, function=_through_procedure(node), retry=None)
+    params, function = list(filter(is_argument, node.params)), node.function
     retry = node.retry and node.retry._replace(sleep=lambda wait: current_host_run().pause(wait))
-    return replace(node, params=params, retry=retry, type=node.marks.get("verdict", node.type))
+    if change_of(node):  # only the stage's procedure calls it, inside any wrapper or hook
+        function, retry = _through(node, lambda run, call: run.call_change(node, call)), None
+    elif (verdict := verdict_of(node)) and verdict.waits:  # it connects anew for each try
+        function = _through(node, functools.partial(wait_for_pass, node, verdict, resources))
+        params = [param for param in params if param not in resources]
+    return replace(
+        node,
+        params=tuple(replace(param, source=value_name(param)) for param in params),
+        function=function,
+        retry=retry,
+        type=node.marks.get("returns", node.type),
+    )
 
 
-def _through_procedure(change: Node) -> Callable[..., object]:
-    """A change's function, which only the stage's procedure calls, inside any wrapper or hook."""
-
-    def ask(args: tuple[object, ...], kwargs: dict[str, object]) -> Procedure[object]:
-        call = functools.partial(change.function, *args, **kwargs)
-        return current_host_run().call_change(change, call)
+def _through(
+    node: Node, procedure: Callable[[HostRun, Callable[..., object]], Procedure[object]]
+) -> Callable[..., object]:
+    """A stand-in for the node's function, which hands each call to `procedure` to make."""
 
     def call(*args: object, **kwargs: object) -> object:
-        return perform(ask(args, kwargs))
+        run = current_host_run()
+        return perform(procedure(run, functools.partial(node.function, *args, **kwargs)))
 
     async def acall(*args: object, **kwargs: object) -> object:
-        return await aperform(ask(args, kwargs), current_host_run().offload)
+        run = current_host_run()
+        work = procedure(run, functools.partial(node.function, *args, **kwargs))
+        return await aperform(work, run.offload)
 
-    return functools.wraps(change.function)(acall if change.is_async else call)
+    return functools.wraps(node.function)(acall if node.is_async else call)
 
 
 def _finisher(node: Node) -> Finish:

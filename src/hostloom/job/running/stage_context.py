@@ -1,0 +1,39 @@
+"""What the hosts that share a `StagePlan` have in common while they run it."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from inspect import unwrap
+from typing import Any
+
+from hostloom.graph.build.graph import Graph
+from hostloom.graph.node import Param
+from hostloom.job.planning.roles import resource_of
+from hostloom.job.planning.stage_plan import StagePlan
+
+
+class StageContext:
+    """The plan with its graph, and the shared values that it reads."""
+
+    def __init__(
+        self, plan: StagePlan, graph: Graph, common: dict[str, Any], reports_progress: bool
+    ) -> None:
+        self.plan = plan
+        self.graph = graph
+        self.common = common
+        self.reports_progress = reports_progress
+        self.percent = {  # of the host's nodes that come before each
+            name: 100 * place / plan.total for place, name in enumerate(plan.nodes, plan.done)
+        }
+
+    def resource_of(self, param: Param) -> str | None:
+        """The host or connection that it gets, unless a node or a value of its name wins."""
+        source = param.source
+        is_named = source in self.graph.nodes or source in self.common or source in self.plan.absent
+        return None if is_named else resource_of(param)
+
+    @cached_property
+    def change_functions(self) -> frozenset[object]:
+        """Those of the host's changes, in any stage."""
+        names = (name for name, changes in self.plan.behind.items() if name in changes)
+        return frozenset(unwrap(self.graph.nodes[name].origin) for name in names)

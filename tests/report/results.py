@@ -111,6 +111,10 @@ def saying(text):
         failures={"c": failure(f"OSError: {text}")},
         findings=[Finding("current", "a", text), Finding("current", None, text)],
         withheld={"push": {"a": {"diff": f"+{text}\n-x", "note": text}}},
+        is_dry=True,
+        would_change=("a",),
+        left_alone={"b": text},
+        irreversible={"push": {"a": text}},
         stopped=text,
         shared_failure=failure(f"KeyError: {text}", node="usual"),
     )
@@ -144,7 +148,7 @@ def dry_run_of(count):
     """Every tenth host would get a diff."""
     hosts = [f"web-{number}" for number in range(count)]
     given = {h: {"diff": "" if n % 10 else DIFF, "port": 123} for n, h in enumerate(hosts)}
-    return result_of(hosts, withheld={"push": given})
+    return result_of(hosts, withheld={"push": given}, is_dry=True, would_change=tuple(hosts))
 
 
 def rollout():
@@ -173,3 +177,40 @@ def rollout():
         journal=Path("ntp.journal"),
         stopped="the failure budget is spent",
     )
+
+
+def plan():
+    """A dry run on 20 hosts: 9 would change, in two ways, and 2 are held back."""
+    hosts = [f"web-{number}" for number in range(20)]
+    diffs = dict.fromkeys(hosts[:2], "+rare\n") | dict.fromkeys(hosts[2:9], DIFF)
+    return result_of(
+        hosts,
+        mode="dry_run",
+        is_dry=True,
+        order=("push", "restart"),
+        would_change=tuple(diffs),
+        withheld={"push": {h: {"diff": diff, "port": 123, "name": h} for h, diff in diffs.items()}},
+        diffs={"push": diffs},
+        changes={name: dict.fromkeys(hosts[9:18], "unchanged") for name in ("push", "restart")},
+        irreversible={"push": dict.fromkeys(hosts[2:9], "ntp 4.2.6 can't be had back")},
+        verdicts=("current", "healthy"),
+        findings=[Finding("current", "web-18", "runs 5.10")],
+        failures={"web-19": failure("OSError: refused")},
+        left_alone={"web-18": "the guard 'current' did not pass"},
+    )
+
+
+def one_of_twenty(**fields):
+    """A rollout that had work on one host."""
+    hosts = [f"web-{number}" for number in range(20)]
+    states = dict.fromkeys(hosts, "unchanged")
+    changes = {"drain": states | {"web-7": "lifted"}, "push": states | {"web-7": "changed"}}
+    defaults = {
+        "mode": "apply",
+        "order": ("drain", "push"),
+        "temporaries": frozenset({"drain"}),
+        "changes": changes,
+        "diffs": {"push": {"web-7": DIFF}},
+        "waves": [Wave(1, ("web-7",), ())],
+    }
+    return result_of(hosts, **defaults | fields)

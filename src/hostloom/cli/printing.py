@@ -1,49 +1,155 @@
-"""Sends what the user's code prints or logs to standard error, with secrets masked."""
+"""Standard output and error while the user's code runs.
+
+What that code prints is masked and goes to standard error. Threads of our own write to both
+streams, so that a reader that is slow or gone never holds up or fails a host.
+"""
 
 import os
+import queue
 import sys
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, redirect_stderr, redirect_stdout
-from dataclasses import dataclass
-from typing import Any
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from typing import NamedTuple, TextIO
 
-from hostloom.job.running.host_run import mask_here
+from hostloom.capture import captured
 
+_MOST_WAITING = 32 * 2**20  # characters of messages; a reader that is further behind loses some
 
-@dataclass
-class _MaskedStream:
-    """Masks each write as a whole, so nothing is held back and a key of many lines is found."""
-
-    target: Any
-    mask: Callable[[Any], Any]
-
-    def write(self, data: str | bytes) -> int:
-        self.target.write(self.mask(data))
-        return len(data)
-
-    def writelines(self, lines: Iterable[str | bytes]) -> None:
-        for line in lines:
-            self.write(line)
-
-    @property
-    def buffer(self) -> "_MaskedStream":
-        """Some libraries print through this, as click does."""
-        return _MaskedStream(self.target.buffer, self._mask_bytes)
-
-    def _mask_bytes(self, data: bytes) -> bytes:
-        return os.fsencode(self.mask(os.fsdecode(bytes(data))))
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self.target, name)
+UNTIL_EXIT = ExitStack()  # closed as the program ends
 
 
-# One for the process: a logging handler keeps the stream that it found when the job's file loaded.
-_STREAM: Any = _MaskedStream(None, str)
+class BackgroundWriter:
+    """A text stream whose `write` neither waits nor raises. `error` is the first that it met."""
+
+    def __init__(self, stream: TextIO, most_waiting: float = float("inf")) -> None:
+        self.stream, self.encoding = stream, stream.encoding
+        self.error: Exception | None = None
+        self._is_terminal = stream.isatty()
+        self._most_waiting = most_waiting
+        self._taken = self._written = self._dropped = 0  # characters; each has one writer
+        self._queue: queue.SimpleQueue[str | Callable[[], str] | None] = queue.SimpleQueue()
+        self._lock = threading.RLock()
+        threading.Thread(target=self._serve, name="hostloom-output", daemon=True).start()
+
+    def write(self, text: str) -> int:
+        with self._lock:
+            if self._taken - self._written > self._most_waiting:
+                self._dropped += len(text)
+            else:
+                self._note_dropped()
+                self._taken += len(text)
+                self._queue.put(text)
+        return len(text)
+
+    def write_later(self, make: Callable[[], str]) -> None:
+        """Write what `make` gives when its turn comes, so that waiting text takes no memory."""
+        self._queue.put(make)
+
+    def flush(self) -> None:
+        """The thread flushes whenever it has caught up."""
+
+    def isatty(self) -> bool:
+        return self._is_terminal
+
+    def wait(self) -> None:
+        """Until all so far has been written, or can't be."""
+        done = threading.Event()
+
+        def finish() -> str:
+            self._attempt(self.stream.flush)
+            done.set()
+            return ""
+
+        with self._lock:
+            self._note_dropped()
+        self._queue.put(finish)
+        done.wait()
+
+    def close(self) -> None:
+        self.wait()
+        self._queue.put(None)
+
+    def _note_dropped(self) -> None:
+        if dropped := self._dropped:
+            self._dropped = 0
+            self.write_later(
+                lambda: f"\n({dropped:,} characters were dropped: nothing read them)\n"
+            )
+
+    def _serve(self) -> None:
+        while (item := self._queue.get()) is not None:
+            self._attempt(self._write, item)
+
+    def _write(self, item: str | Callable[[], str]) -> None:
+        if isinstance(item, str):
+            self._written += len(item)
+        if text := item if isinstance(item, str) else item():
+            self.stream.write(text)
+            if self._queue.empty():
+                self.stream.flush()
+
+    def _attempt(self, action: Callable[..., object], *arguments: object) -> None:
+        try:
+            action(*arguments)
+        except Exception as error:
+            self.error = self.error or error
+
+
+class Streams(NamedTuple):
+    """The real standard output and error."""
+
+    results: BackgroundWriter
+    messages: BackgroundWriter
+
+
+_diverted: list[Streams] = []
 
 
 @contextmanager
-def prints_diverted(mask: Callable[[str], str] = lambda text: text) -> Iterator[None]:
-    """Send both of Python's streams through `mask` to standard error."""
-    _STREAM.target, _STREAM.mask = sys.stderr, lambda text: mask(mask_here(text))
-    with redirect_stdout(_STREAM), redirect_stderr(_STREAM):
-        yield
+def prints_diverted(mask: Callable[[str], str] = str) -> Iterator[Streams]:
+    """Send all that is printed, by child processes too, through `mask` to standard error."""
+    from hostloom.job.running.host_run import mask_here
+
+    with ExitStack() as stack:
+        if not _diverted:
+            results = BackgroundWriter(stack.enter_context(_copy_of(sys.stdout)))
+            messages = BackgroundWriter(stack.enter_context(_copy_of(sys.stderr)), _MOST_WAITING)
+            _diverted.append(Streams(*map(stack.enter_context, map(closing, (results, messages)))))
+            stack.callback(_diverted.clear)
+        streams = _diverted[0]
+        with captured(streams.messages.write, lambda text: mask(mask_here(text))):
+            yield streams
+
+
+def divert_prints(mask: Callable[[str], str] = str) -> Streams:
+    """`prints_diverted` until the program ends: a host that timed out may print at any time."""
+    return UNTIL_EXIT.enter_context(prints_diverted(mask))
+
+
+def write_result(text: str) -> None:
+    """Write to standard output while prints are diverted. It neither waits nor raises."""
+    _diverted[0].results.write(text)
+
+
+def write_message(text: str) -> None:
+    """Write to standard error, unmasked. It doesn't raise."""
+    if _diverted:
+        _diverted[0].messages.write(text)
+    else:
+        with suppress(OSError):
+            print(text, end="", file=sys.stderr, flush=True)
+
+
+@contextmanager
+def _copy_of(stream: TextIO) -> Iterator[TextIO]:
+    """`stream` on a descriptor of its own, which the capture leaves alone."""
+    if stream not in (sys.__stdout__, sys.__stderr__):
+        yield stream
+        return
+    copy = open(os.dup(stream.fileno()), "w", encoding=stream.encoding, errors="backslashreplace")  # noqa: SIM115
+    try:
+        yield copy
+    finally:
+        with suppress(OSError):
+            copy.close()

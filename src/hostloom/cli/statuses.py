@@ -1,11 +1,14 @@
 """Exit statuses, and how a refusal reaches the user."""
 
+import atexit
 import functools
 import io
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
+
+from hostloom.cli.printing import UNTIL_EXIT, write_message
 
 OK, FAILED, REFUSED, INTERRUPTED = 0, 1, 2, 130
 
@@ -28,7 +31,7 @@ def say(text: str) -> None:
     """Print a message for the user on standard error."""
     from hostloom.report import inert
 
-    print(inert(text), file=sys.stderr, flush=True)
+    write_message(inert(text) + "\n")
 
 
 def exits(command: Callable[..., int]) -> Callable[..., None]:
@@ -36,10 +39,12 @@ def exits(command: Callable[..., int]) -> Callable[..., None]:
 
     @functools.wraps(command)
     def exiting(**flags: Any) -> None:
+        is_embedded = sys.stdout is not sys.__stdout__  # in a program that goes on afterwards
         if isinstance(sys.stdout, io.TextIOWrapper):
             # What isn't shown on a terminal is a file or goes to a program, and those expect UTF-8.
             encoding = None if sys.stdout.isatty() else "utf-8"
             sys.stdout.reconfigure(encoding=encoding, errors="backslashreplace")
+        atexit.register(UNTIL_EXIT.close)  # now, so that it runs after any handler of the user's
         try:
             status = command(**flags)
         except Refusal as refusal:
@@ -47,6 +52,9 @@ def exits(command: Callable[..., int]) -> Callable[..., None]:
             status = REFUSED
         except KeyboardInterrupt:
             status = INTERRUPTED
+        finally:
+            if is_embedded:
+                UNTIL_EXIT.close()
         sys.exit(status)
 
     return exiting

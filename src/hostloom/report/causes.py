@@ -60,6 +60,14 @@ def by_cause(
     return sorted(causes.values(), key=lambda cause: -len(cause.hosts))
 
 
+def by_key(causes: list[Cause[K]]) -> list[tuple[K, list[Cause[K]]]]:
+    """Each node has a quota of its own, so a flood of messages from one hides no other."""
+    keyed: dict[K, list[Cause[K]]] = {}
+    for cause in causes:
+        keyed.setdefault(cause.key, []).append(cause)
+    return list(keyed.items())
+
+
 def _blank(word: str, text: str) -> str:
     """`text` with NUL for each whole `word`. A pattern compiled for every host would be slow."""
     if not word:

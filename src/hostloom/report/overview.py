@@ -6,16 +6,15 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from textwrap import dedent
-from typing import TYPE_CHECKING, NamedTuple
+from typing import Any, NamedTuple
 
 from hostloom.report.causes import Cause, by_cause
+from hostloom.report.outcomes import ChangeOutcomes
+from hostloom.report.pieces import readable
 from hostloom.report.record import RecordedFailure, RecordedFinding, RunRecord
-from hostloom.report.values import as_block
+from hostloom.report.text import name_hosts
 
-if TYPE_CHECKING:
-    from hostloom.job.result import Wave
-
-# Hosts' statuses and changes' states, the most urgent first, each with the tone it is shown in.
+# Hosts' statuses and outcomes, and changes' states, the most urgent first, each with its tone.
 TONES = {
     "unknown": "unsure",
     "failed": "bad",
@@ -24,9 +23,15 @@ TONES = {
     "finding": "warn",
     "cancelled": "quiet",
     "not_started": "quiet",
+    "held_back": "warn",
+    "left_alone": "warn",
     "skipped": "quiet",
-    "changed": "good",
+    "would_change": "name",
+    "changed": "name",
     "resumed": "good",
+    "lifted": "good",
+    "unchanged": "good",
+    "already_right": "good",
     "ok": "good",
 }
 URGENCY = {status: rank for rank, status in enumerate(TONES)}
@@ -37,24 +42,23 @@ MEANINGS = {
     "rolled_back": "changed, then undone",
     "skipped": "not changed",
     "resumed": "changed by an earlier run",
+    "lifted": "in force for a while, then taken back",
+    "unchanged": "nothing to do",
 }
 VERDICTS = {True: "pass", False: "FAIL"}
 
 
-class Withheld(NamedTuple):
-    """The arguments, as text by name, that a change would get on `hosts` (none if it's shared)."""
+class VerdictTally(NamedTuple):
+    """Where a verdict passed, failed and never ran. A shared one has the one host None."""
 
-    arguments: tuple[tuple[str, str], ...]
-    hosts: list[str]
+    passed: list[str | None]
+    failed: list[str | None]
+    not_run: list[str | None]
 
-
-class WaveGroup(NamedTuple):
-    """One wave, or several in a row that went well, and how their hosts ended."""
-
-    label: str
-    hosts: list[str]
-    totals: dict[str, int]
-    failed: tuple[str, ...]
+    @property
+    def urgency(self) -> tuple[int, int]:
+        """Sorts the one that failed on most hosts first."""
+        return -len(self.failed), len(self.passed)
 
 
 def totals_of(statuses: Iterable[str] | Counter[str]) -> dict[str, int]:
@@ -76,7 +80,12 @@ def frames_of(failure: RecordedFailure) -> str:
     return dedent(text.removeprefix("Traceback (most recent call last):\n"))
 
 
-def by_state(states: Mapping[str | None, str]) -> dict[str, list[str]]:
+def masked_note(record: RunRecord) -> str:
+    nodes = list(dict.fromkeys(place.node for place in record.masked))
+    return f"Secrets are masked in {name_hosts(nodes)}. --reveal gives those values whole."
+
+
+def by_state(states: Mapping[Any, str]) -> dict[str, list[str]]:
     """One change's hosts by state, the least urgent first. A shared change has a state only."""
     hosts: dict[str, list[str]] = {state: [] for state in totals_of(states.values())}
     for host, state in states.items():
@@ -90,14 +99,20 @@ class Overview:
 
     def __init__(self, record: RunRecord) -> None:
         self.record = record
-        self.totals = totals_of(record.hosts.values())
-        self._texts: dict[int, str] = {}  # by the id of an argument, which the record keeps alive
+        self.outcomes = ChangeOutcomes(record)
+        self.tones = TONES | {"rolled_back": "name"} if record.mode == "undo" else TONES
+        # A host that nothing was wrong with, but that didn't get its changes, is not shown as ok.
+        idle = "held_back" if record.is_dry else "left_alone"
+        self.statuses = record.hosts | {
+            host: idle for host in self.outcomes.reasons if record.hosts[host] == "ok"
+        }
+        self.totals = totals_of(self.statuses.values())
 
     @cached_property
     def shared_texts(self) -> dict[str, str]:
         verdicts = self.record.verdicts
         return {
-            name: VERDICTS[bool(data)] if name in verdicts else as_block(data)
+            name: VERDICTS[bool(data)] if name in verdicts else readable(data)
             for name, data in self.record.shared.items()
         }
 
@@ -111,13 +126,14 @@ class Overview:
 
     @cached_property
     def failures(self) -> dict[str, RecordedFailure]:
-        """All but the failed checks that were undone, which are shown as findings."""
-        return {
-            host: failure
-            for host, failure in self.record.failures.items()
-            if failure.status != "rolled_back"
-            or all(finding.node != failure.node for finding in self.findings.get(host, ()))
-        }
+        """All but what is shown elsewhere: a failed check that was undone, a host left alone."""
+
+        def is_shown(host: str, failure: RecordedFailure) -> bool:
+            if failure.status == "rolled_back":
+                return any(one.node == failure.node for one in self.findings.get(host, ()))
+            return failure.status == "not_started" and host in self.outcomes.reasons
+
+        return {host: one for host, one in self.record.failures.items() if not is_shown(host, one)}
 
     @cached_property
     def failure_causes(self) -> list[Cause[tuple[str, str | None]]]:
@@ -136,32 +152,30 @@ class Overview:
         return by_cause(troubles, self.record.addresses, any_address=False)
 
     @cached_property
-    def withheld(self) -> dict[str, list[Withheld]]:
-        """For each withheld change, its hosts grouped by equal arguments."""
-        changes = {}
-        for change, given in self.record.withheld.items():
-            groups: dict[tuple[tuple[str, str], ...], list[str]] = {}
-            for host, arguments in given.items():
-                hosts = groups.setdefault(self._arguments(arguments), [])
-                hosts += [] if host is None else [host]
-            changes[change] = [Withheld(*group) for group in groups.items()]
-        return changes
-
-    @cached_property
-    def waves(self) -> list[WaveGroup]:
-        """The rollout. When it is long, waves in a row with only `ok` hosts are joined."""
-        runs: list[list[Wave]] = []
-        may_join = False
-        for wave in self.record.waves:
-            went_well = len(self.record.waves) > 20 and all(
-                self.record.hosts[h] == "ok" for h in wave.hosts
+    def verdicts(self) -> dict[str, VerdictTally]:
+        record = self.record
+        found = {(finding.node, finding.host) for finding in record.findings}
+        tallies = {}
+        for name in dict.fromkeys([*record.verdicts, *(one.node for one in record.findings)]):
+            tally = tallies[name] = VerdictTally([], [], [])
+            is_shared = (
+                name in record.shared_nodes or name in record.outputs.keys() - record.per_host
             )
-            if went_well and may_join:
-                runs[-1].append(wave)
-            else:
-                runs.append([wave])
-            may_join = went_well
-        return [self._wave_group(run) for run in runs]
+            hosts: Iterable[str | None] = [None] if is_shared else record.hosts
+            for host in hosts:
+                if (name, host) in found:
+                    tally.failed.append(host)
+                else:
+                    (tally.passed if self._finished(name, host) else tally.not_run).append(host)
+            if (name, None) in found and not is_shared:  # overridden
+                tallies[name] = VerdictTally([], [None], [])
+        return tallies
+
+    def totals_among(self, hosts: Iterable[str]) -> dict[str, int]:
+        return totals_of(self.statuses[host] for host in hosts)
+
+    def slowest_node(self, host: str) -> tuple[str, float] | None:
+        return max(self.record.times.get(host, {}).items(), key=lambda pair: pair[1], default=None)
 
     def findings_text(self, host: str | None) -> str:
         return "\n".join(f"{f.node}: {reason_of(f)}" for f in self.findings.get(host, ()))
@@ -169,15 +183,9 @@ class Overview:
     def running_time(self, host: str) -> float:
         return sum([span.end - span.start for span in self.record.spans.get(host, ())])
 
-    def _arguments(self, given: Mapping[str, object]) -> tuple[tuple[str, str], ...]:
-        # Every host may be given one large shared value, so each is put into words once.
-        for value in given.values():
-            if id(value) not in self._texts:
-                self._texts[id(value)] = as_block(value)
-        return tuple((name, self._texts[id(value)]) for name, value in given.items())
-
-    def _wave_group(self, waves: list[Wave]) -> WaveGroup:
-        first, last = waves[0], waves[-1]
-        label = f"wave {first.number}" if first is last else f"waves {first.number}-{last.number}"
-        hosts = [host for wave in waves for host in wave.hosts]
-        return WaveGroup(label, hosts, totals_of(self.record.hosts[h] for h in hosts), first.failed)
+    def _finished(self, node: str, host: str | None) -> bool:
+        record = self.record
+        if node in record.outputs and (host is None or host in record.outputs[node]):
+            return True
+        failure = record.shared_failure if host is None else record.failures.get(host)
+        return node in record.times.get(host, ()) and (failure is None or failure.node != node)

@@ -2,17 +2,24 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
-from functools import lru_cache
-from typing import TYPE_CHECKING, Any, NamedTuple
+from functools import partial
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
-from hostloom.report.values import Mask, plain
+from hostloom.report.values import Mask, ValueMasker, plain
 
 if TYPE_CHECKING:
     from hostloom.graph.draw.drawing import Drawing
     from hostloom.job.result import Failure, Finding, JobResult, Span, Wave
+
+FORMAT = 2  # of the record as JSON. Format 1 has no number.
+
+K = TypeVar("K")
+T = TypeVar("T")
+ByChange = Mapping[str, Mapping[str | None, T]]  # then by host, or under None if it is shared
 
 
 class RecordedFailure(NamedTuple):
@@ -33,29 +40,53 @@ class RecordedFinding(NamedTuple):
     reason: str | None
 
 
+class ValuePlace(NamedTuple):
+    """Where a value is in the record: the field, such as `outputs`, and its node and host."""
+
+    field: str
+    node: str
+    host: str | None
+
+
 @dataclass(frozen=True)
 class RunRecord:
-    """All text in it is masked, and none is escaped. A host of None stands for what is shared."""
+    """All text in it is masked, and none is escaped. A host of None stands for what is shared.
+
+    A host's values are converted each time they are read, so that they are never all in memory
+    twice. `masked` is therefore complete once each has been read.
+    """
 
     started: datetime
     seconds: float
     drawing: Callable[[], Drawing]
     mask: Mask  # for what a report adds, such as its title
     outputs: dict[str, Any]  # by name: values by host for those in `per_host`, else one value
+    masked: Mapping[ValuePlace, None]  # the values that masking altered, as an ordered set
     per_host: frozenset[str] = frozenset()
+    shared_nodes: frozenset[str] = frozenset()
     verdicts: tuple[str, ...] = ()
     hosts: dict[str, str] = field(default_factory=dict)  # each one's status, in inventory order
     failures: dict[str, RecordedFailure] = field(default_factory=dict)
     shared_failure: RecordedFailure | None = None
     addresses: Mapping[str, str] = field(default_factory=dict)  # of the hosts that failed
     findings: list[RecordedFinding] = field(default_factory=list)
-    # By change and host: the arguments that a dry run withheld, and the state that a rollout left.
-    withheld: dict[str, dict[str | None, dict[str, Any]]] = field(default_factory=dict)
-    changes: Mapping[str, Mapping[str | None, str]] = field(default_factory=dict)
-    waves: list[Wave] = field(default_factory=list)
     spans: Mapping[str, list[Span]] = field(default_factory=dict)
-    journal: str | None = None
+    times: Mapping[str | None, Mapping[str, float]] = field(default_factory=dict)  # by node
     stopped: str | None = None
+
+    mode: str = "read"
+    is_dry: bool = False
+    order: tuple[str, ...] = ()  # the changes, as they run
+    would_change: tuple[str, ...] = ()  # hosts
+    withheld: ByChange[dict[str, Any]] = field(default_factory=dict)  # arguments
+    irreversible: ByChange[str] = field(default_factory=dict)  # a line for each part
+    changes: ByChange[str] = field(default_factory=dict)  # states
+    diffs: ByChange[str] = field(default_factory=dict)
+    temporaries: frozenset[str] = frozenset()
+    in_force: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # temporaries, by host
+    left_alone: Mapping[str, str] = field(default_factory=dict)  # why, by host
+    waves: list[Wave] = field(default_factory=list)
+    journal: str | None = None
 
     @property
     def ok(self) -> bool:
@@ -72,49 +103,110 @@ class RunRecord:
         return {name: value for name, value in self.outputs.items() if name not in self.per_host}
 
 
-def record_of(result: JobResult | RunRecord) -> RunRecord:
+class ValueRecorder:
+    """Converts values for a record, and lists those that masking alters."""
+
+    def __init__(self, mask: Mask, reveal: bool) -> None:
+        self.masked: dict[ValuePlace, None] = {}
+        self._masker = ValueMasker(mask, reveal)
+        # By id, what several hosts are given: its data, and whether masking altered it.
+        self._common: dict[int, tuple[Any, bool] | None] = {}
+
+    def value(self, field: str, node: str, host: str | None, value: object) -> Any:
+        data, altered = converted = self._common.get(id(value)) or self._masker.convert(value)
+        if id(value) in self._common:
+            self._common[id(value)] = converted
+        if altered:
+            self.masked[ValuePlace(field, node, host)] = None
+        return data
+
+    def arguments(self, change: str, host: str | None, given: Mapping[str, object]) -> Any:
+        return {name: self.value("withheld", change, host, one) for name, one in given.items()}
+
+    def finding(self, finding: Finding) -> RecordedFinding:
+        node, host = finding.node, finding.host
+        return RecordedFinding(node, host, self.value("findings", node, host, finding.reason))
+
+    def withheld(self, change: str, given: Mapping[Any, Any]) -> Mapping[str | None, Any]:
+        uses = Counter([id(value) for own in given.values() for value in own.values()])
+        self._common.update({key: None for key, number in uses.items() if number > 1})
+        return _ConvertedOnRead(given, partial(self.arguments, change))
+
+    def by_host(self, field: str, node: str, values: Mapping[K, Any]) -> Mapping[K, Any]:
+        return _ConvertedOnRead(values, partial(self.value, field, node))
+
+
+class _ConvertedOnRead(Mapping[K, Any], Generic[K]):
+    def __init__(self, values: Mapping[K, Any], convert: Callable[[Any, Any], Any]) -> None:
+        self._values, self._convert = values, convert
+
+    def __getitem__(self, key: K) -> Any:
+        return self._convert(key, self._values[key])
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._values
+
+    def __iter__(self) -> Iterator[K]:
+        return iter(self._values)
+
+    def __len__(self) -> int:
+        return len(self._values)
+
+
+def record_of(result: JobResult | RunRecord, *, reveal: bool = False) -> RunRecord:
+    """With `reveal`, values are whole. Errors stay masked."""
     if isinstance(result, RunRecord):
         return result
-    mask = lru_cache(maxsize=4096)(result.mask)  # a fleet says the same few things over and over
-    converted: dict[int, Any] = {}  # by id: every host may be given one large shared value
+    mask, values = result.mask, ValueRecorder(result.mask, reveal)
+    found, shared_failure = {finding.host for finding in result.findings}, result.shared_failure
+    hosts = {host: status_of(result.failures.get(host), host in found) for host in result.hosts}
 
-    def arguments(given: Mapping[str, object]) -> dict[str, Any]:
-        for value in given.values():
-            if id(value) not in converted:
-                converted[id(value)] = plain(value, mask)
-        return {name: converted[id(value)] for name, value in given.items()}
+    def each(field: str, by_change: ByChange[str]) -> ByChange[str]:
+        return {change: values.by_host(field, change, own) for change, own in by_change.items()}
 
-    shared_failure = record_failure(result.shared_failure, mask) if result.shared_failure else None
-    found = {finding.host for finding in result.findings}
     return RunRecord(
         result.started,
         result.seconds,
         result.drawing,
         mask,
         outputs={
-            name: {host: plain(own, mask) for host, own in value.items()}
+            name: values.by_host("outputs", name, value)
             if name in result.per_host
-            else plain(value, mask)
+            else values.value("outputs", name, None, value)
             for name, value in result.outputs.items()
         },
+        masked=values.masked,
         per_host=result.per_host,
+        shared_nodes=result.shared,
         verdicts=result.verdicts,
-        hosts={host: status_of(result.failures.get(host), host in found) for host in result.hosts},
+        hosts=hosts,
         failures={host: record_failure(one, mask) for host, one in result.failures.items()},
-        shared_failure=shared_failure,
+        shared_failure=record_failure(shared_failure, mask) if shared_failure else None,
         addresses=result.addresses,
-        findings=[record_finding(finding, mask) for finding in result.findings],
+        findings=list(map(values.finding, result.findings)),
+        spans=result.spans,
+        times=getattr(result, "times", {}),
+        stopped=plain(result.stopped, mask),
+        mode=result.mode,
+        is_dry=result.is_dry or bool(result.withheld),
+        order=tuple(dict.fromkeys([*result.order, *result.withheld, *result.changes])),
+        would_change=tuple(
+            host
+            for host in result.would_change or {h: 0 for g in result.withheld.values() for h in g}
+            if host in hosts
+        ),
         withheld={
-            change: {None: arguments(given)}
-            if change in result.shared
-            else {host: arguments(own) for host, own in given.items()}
+            change: values.withheld(change, {None: given} if change in result.shared else given)
             for change, given in result.withheld.items()
         },
+        irreversible=each("irreversible", result.irreversible),
         changes=result.changes,
+        diffs=each("diffs", result.diffs),
+        temporaries=result.temporaries,
+        in_force=result.in_force,
+        left_alone={host: plain(why, mask) for host, why in result.left_alone.items()},
         waves=result.waves,
-        spans=result.spans,
         journal=None if result.journal is None else str(result.journal),
-        stopped=plain(result.stopped, mask),
     )
 
 
@@ -125,10 +217,6 @@ def record_failure(failure: Failure, mask: Mask) -> RecordedFailure:
     return RecordedFailure(
         failure.status, failure.node, error, message, plain(failure.traceback, mask)
     )
-
-
-def record_finding(finding: Finding, mask: Mask) -> RecordedFinding:
-    return RecordedFinding(finding.node, finding.host, plain(finding.reason, mask))
 
 
 def status_of(failure: Failure | RecordedFailure | None, has_findings: bool) -> str:

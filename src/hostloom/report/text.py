@@ -8,6 +8,8 @@ from hostloom.graph.draw.drawing import visible
 
 _BEYOND_PLAIN_ASCII = re.compile(r"[^ -~\n\t]+")
 _HUNK = re.compile(r"^@@ -\d|^--- .*\n\+\+\+ ", re.M)
+DIFF_PARTS = {"+": "added", "-": "removed", "@": "hunk"}  # by a line's first character
+_WORDS = {"finding": "with findings", "resumed": "changed earlier"}
 
 
 def inert(text: str) -> str:
@@ -39,10 +41,7 @@ def spoken(status: str) -> str:
 
 def tally(counts: Mapping[str, int]) -> dict[str, str]:
     """For each status or state, a phrase such as "3 timed out"."""
-    return {
-        status: f"{number:,} {'with findings' if status == 'finding' else spoken(status)}"
-        for status, number in counts.items()
-    }
+    return {key: f"{number:,} {_WORDS.get(key, spoken(key))}" for key, number in counts.items()}
 
 
 def duration(seconds: float) -> str:
@@ -54,9 +53,13 @@ def duration(seconds: float) -> str:
     return f"{minutes} min {rest} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
 
 
+def is_diff(name: str, text: str) -> bool:
+    """Whether the value `name` is to be coloured as a diff."""
+    return "diff" in name.lower().split("_") or _HUNK.search(text) is not None
+
+
 def diff_lines(name: str, text: str) -> Iterator[tuple[str, str]]:
     """Each line of the value `name`, and its part in a diff: added, removed, hunk or ""."""
-    is_diff = "diff" in name.lower().split("_") or _HUNK.search(text)
-    parts = {"+": "added", "-": "removed", "@": "hunk"} if is_diff else {}
+    parts = DIFF_PARTS if is_diff(name, text) else {}
     for line in text.removesuffix("\n").split("\n"):
         yield line, parts.get(line[:1], "")

@@ -3,6 +3,8 @@
 import dataclasses
 import json
 import math
+import operator
+import re
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Set, ValuesView
 from datetime import date, time
@@ -17,7 +19,9 @@ Mask = Callable[[str], str]
 _DEEPEST = 100
 # Python refuses to write or read an integer of much more than this in decimal.
 _MOST_BITS = 14_000
+_MOST_REMEMBERED, _LONGEST_REMEMBERED = 4096, 256
 
+_SURROGATE = re.compile("[\ud800-\udfff]")
 _compact = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
 
 
@@ -26,7 +30,39 @@ def plain(value: object, mask: Mask) -> Any:
 
     All text has been through `mask`. Nothing raises: what has no better form becomes its `str`.
     """
-    return _plain(value, mask, ())
+    return _plain(value, ValueMasker(mask), ())
+
+
+class ValueMasker:
+    """Converts values as `plain` does, and notices masking. With `reveal` it masks nothing."""
+
+    def __init__(self, mask: Mask, reveal: bool = False) -> None:
+        self._mask, self._reveal = mask, reveal
+        self._altered = False
+        self._recent: dict[str, str] = {}  # a fleet says the same few things over and over
+
+    def convert(self, value: object) -> tuple[Any, bool]:
+        """The plain data, and whether masking altered it."""
+        self._altered = False
+        return _plain(value, self, ()), self._altered
+
+    def text(self, text: str) -> str:
+        if self._reveal:
+            return text
+        if len(text) > _LONGEST_REMEMBERED:
+            masked = self._mask(text)
+        elif (masked := self._recent.get(text, "")) == "":
+            if len(self._recent) >= _MOST_REMEMBERED:
+                self._recent.clear()
+            masked = self._recent[text] = self._mask(text)
+        if masked == text:
+            return text
+        self._altered = True
+        return masked
+
+    def secret(self, holder: Any) -> object:
+        self._altered |= not self._reveal
+        return holder.get_secret_value() if self._reveal else MASK
 
 
 def as_text(data: object) -> str:
@@ -49,11 +85,11 @@ def as_block(data: object) -> str:
     return "\n".join(item.rstrip("\n").replace("\n", "\n  ") for item in items)
 
 
-def _plain(value: Any, mask: Mask, within: tuple[int, ...]) -> Any:
+def _plain(value: Any, mask: ValueMasker, within: tuple[int, ...]) -> Any:
     kind = type(value)
     if kind is str:
-        text = mask(value)
-        return text if text.isascii() else text.encode(errors="backslashreplace").decode()
+        text = mask.text(value)
+        return text if text.isascii() else _SURROGATE.sub(_spelled, text)
     if value is None or kind is bool:
         return value
     if kind is int:
@@ -67,11 +103,15 @@ def _plain(value: Any, mask: Mask, within: tuple[int, ...]) -> Any:
     within = (*within, id(value))
     try:
         if kind not in (dict, list, _Pairs):
-            value = _simpler(value)
+            value = mask.secret(value) if hasattr(kind, "get_secret_value") else _simpler(value)
+        # What is plain already is kept, not copied: it may be most of the process's memory.
         if type(value) is list:
-            return [_plain(item, mask, within) for item in value]
+            items = [_plain(item, mask, within) for item in value]
+            return value if _is_same(items, value) else items
         if type(value) is dict:
-            return _keyed(value.items(), mask, within)
+            data = _keyed(value.items(), mask, within)
+            same = _is_same(data.values(), value.values()) and _is_same(data, value)
+            return value if same else data
         if type(value) is _Pairs:
             return _keyed(value.pairs, mask, within)
         if isinstance(value, Set):
@@ -88,12 +128,22 @@ class _Pairs:
     pairs: Iterable[tuple[object, object]]
 
 
+def _spelled(surrogate: re.Match[str]) -> str:
+    """Strict parsers refuse one. If it stands for a byte that isn't UTF-8, this gives the byte."""
+    code = ord(surrogate[0])
+    return f"\\x{code - 0xDC00:x}" if 0xDC80 <= code <= 0xDCFF else f"\\u{code:x}"
+
+
+def _is_same(one: Iterable[object], other: Iterable[object]) -> bool:
+    return all(map(operator.is_, one, other))
+
+
 def _rank(data: object) -> tuple[int, Any]:
     return (0, data) if isinstance(data, int | float) else (1, as_text(data))
 
 
 def _keyed(
-    pairs: Iterable[tuple[object, object]], mask: Mask, within: tuple[int, ...]
+    pairs: Iterable[tuple[object, object]], mask: ValueMasker, within: tuple[int, ...]
 ) -> dict[str, Any]:
     """Keys that come out alike, as `1` and `"1"` or two secrets do, are numbered, not lost."""
     data: dict[str, Any] = {}
@@ -110,8 +160,6 @@ def _keyed(
 def _simpler(value: Any) -> object:
     """One step towards plain data. Libraries are known by their shape, so none is imported."""
     kind = type(value)
-    if hasattr(kind, "get_secret_value"):
-        return MASK
     if dataclasses.is_dataclass(kind):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(kind)}
     if isinstance(value, Enum):

@@ -4,6 +4,7 @@ import pty
 import select
 import subprocess
 import sys
+import time
 
 import pyte
 
@@ -76,6 +77,7 @@ def test_waves_are_told_as_they_start_and_end():
 TERMINAL = {"TERM": "xterm-256color", "COLUMNS": "80", "LINES": "24"}
 HELD = """
 import sys
+import time
 from hostloom import Host
 
 def reboot(host: Host) -> str:
@@ -116,3 +118,18 @@ def test_a_terminal_shows_the_slow_host_live_and_then_only_the_report(tmp_path):
     assert after[-5:-1] == ["host status reboot", "r1 ok up", "[/slow] ok up", "r3 ok up"]
     assert not any("running" in line or "hosts done" in line for line in after), after
     assert not screen.cursor.hidden
+
+
+def test_a_hung_host_is_named_though_no_event_comes(monkeypatch):
+    monkeypatch.setattr("hostloom.report.console.progress._TICK", 0.001)
+    console, now = console_of(), [0.0]
+
+    def hang(host: Host) -> None:
+        now[0] = 7.0
+        while "waiting" not in console.file.getvalue():
+            time.sleep(0.001)
+
+    fleet = Fleet(Inventory(Hosts({"r1": Host("r1")})), SerialRunner())
+    with Progress(1, console, clock=lambda: now[0]) as progress:
+        Job(Builder().with_functions(hang), fleet).start().complete(progress.update)
+    assert "waiting for r1 in hang (7.0 s)" in console.file.getvalue()

@@ -7,11 +7,14 @@ from rich.cells import cell_len
 from hostloom import report
 from hostloom.job.result import Finding, Wave
 from tests.report.results import (
+    DIFF,
     HOSTILE,
     audit_of,
     console_of,
     dry_run_of,
     failure,
+    one_of_twenty,
+    plan,
     result_of,
     rollout,
     saying,
@@ -125,7 +128,9 @@ def test_a_dry_run_groups_equal_arguments_and_colours_diffs():
     assert "\x1b[32m+server new\x1b[0m" in text
     assert "\x1b[31m-server old\x1b[0m" in text
     lines = lines_of(dry_run_of(20))
-    assert lines[:3] == ["Dry run: push would run on 20 hosts", "web-0, web-10", "diff"]
+    assert lines.index("web-1, web-2, web-3, web-4, web-5, web-6 and 12 more") < lines.index(
+        "web-0, web-10"
+    )
     assert lines.count("+server new") == 1
     assert "Dry run: nothing was changed." in lines
 
@@ -136,7 +141,9 @@ def test_a_list_is_not_taken_for_a_diff():
 
 
 def test_a_withheld_shared_change_is_shown_once():
-    result = result_of("ab", withheld={"notify": {"text": "hi"}}, shared=frozenset({"notify"}))
+    result = result_of(
+        "ab", withheld={"notify": {"text": "hi"}}, shared=frozenset({"notify"}), is_dry=True
+    )
     assert lines_of(result)[:2] == ["Dry run: notify would run once", "text hi"]
 
 
@@ -150,9 +157,14 @@ def test_a_rollout_is_told_wave_by_wave_with_each_hosts_state():
     ]
     assert "1 unknown (may or may not have changed: check by hand): d" in lines
     assert "1 skipped (not changed): f" in lines
-    causes = [line for line in lines if line.startswith("1 host ")]
-    assert [causes[0].split()[2], causes[-1].split()[2]] == ["not", "unknown"]  # the worst last
-    assert lines[-3:-1] == ["Journal: ntp.journal", "Stopped: the failure budget is spent"]
+    assert lines[lines.index("Left alone") + 1 :][:2] == ["1 host drained", "f"]
+    causes = [line for line in lines[lines.index("Failures") :] if line.startswith("1 host ")]
+    assert [cause.split()[2] for cause in causes] == ["rolled", "failed", "unknown"]  # worst last
+    assert lines[-4:-1] == [
+        "Journal: ntp.journal",
+        "Changes: 1 changed, 1 changed earlier, 1 rolled back, 1 left alone, 1 failed, 1 unknown",
+        "Stopped: the failure budget is spent",
+    ]
 
 
 def test_a_long_rollout_joins_the_waves_that_went_well():
@@ -187,3 +199,81 @@ def test_answers_are_grouped_and_only_the_commonest_group_is_abridged():
         "8 hosts: r0, r1, r2, r3, r4, r5, r6, r7",
         r"  odd\x1b[2J",
     ]
+
+
+def test_a_dry_run_reads_as_a_plan():
+    lines = lines_of(plan())
+    assert lines[: lines.index("Findings")] == [
+        "Plan for 20 hosts: 9 would change, 9 already right, 2 held back",
+        "1 host held back the guard 'current' did not pass",
+        "web-18",
+        "1 host held back it failed in kernel",
+        "web-19",
+        "Order: push, restart",
+        "",
+        "Dry run: push would run on 9 hosts",
+        "web-2, web-3, web-4, web-5, web-6, web-7 and 1 more",
+        "diff",
+        *(line.strip() for line in DIFF.splitlines()),
+        "port 123",
+        "name (differs by host)",
+        "web-0, web-1",
+        "diff",
+        "+rare",
+        "port 123",
+        "name (differs by host)",
+        "",
+        "Dry run: restart may run on 9 hosts",
+        "web-0, web-1, web-2, web-3, web-4, web-5 and 3 more",
+        "It is decided once an earlier change has run.",
+        "",
+        "Can't be undone",
+        "push on 7 hosts ntp 4.2.6 can't be had back",
+        "",
+    ]
+
+
+def test_the_largest_group_of_a_plan_is_never_cut_off():
+    given = {f"r{n}": {"diff": f"+line {min(n, 100)}"} for n in range(200)}
+    result = result_of(given, withheld={"push": given}, is_dry=True, would_change=tuple(given))
+    assert lines_of(result)[3:5] == [
+        "r100, r101, r102, r103, r104, r105 and 94 more",
+        "diff +line 100",
+    ]
+
+
+def test_a_rollout_counts_only_what_really_changed_and_shows_its_diff():
+    lines = lines_of(one_of_twenty())
+    assert lines[-2] == "Changes: 1 changed, 19 unchanged"
+    assert "+server new" in lines
+
+
+def test_a_temporary_in_force_is_among_the_last_lines():
+    states = {"drain": {"web-7": "changed"}, "push": {"web-7": "failed"}}
+    lines = lines_of(one_of_twenty(changes=states, in_force={"web-7": ("drain",)}))
+    assert lines[-2] == "Still in force: drain on web-7"
+    assert "+server new" not in lines
+
+
+def test_a_host_that_a_shared_guard_held_is_not_called_ok():
+    result = result_of(
+        "ab",
+        changes={"push": dict.fromkeys("ab", "skipped")},
+        findings=[Finding("quorum", None, None)],
+    )
+    lines = lines_of(result)
+    assert "2 hosts the verdict 'quorum' did not pass" in lines
+    assert lines[-1].startswith("2 hosts: 2 left alone;")
+
+
+def test_rows_that_differ_only_far_into_a_value_are_not_joined():
+    values = {f"r{n}": {"text": "x" * 5000 + str(n == 7)} for n in range(40)}
+    lines = lines_of(result_of(values, per_host={"value": values}))
+    assert [line.split(" ok ")[0] for line in lines[1:3]] == ["r0 and 38 more", "r7"]
+
+
+def test_a_long_answer_is_whole_and_indented():
+    answer = "a\tb\n\n\n\nc\x1b\n" * 200_000
+    console = console_of()
+    report.print_grouped({"r": answer}, console)
+    assert console.file.getvalue() == "1 host: r\n" + "  a       b\n\n\n\n  c\\x1b\n" * 200_000

@@ -59,4 +59,4 @@ def test_a_verdict_passes_only_where_it_is_known_to_have_run():
     )
     assert outcomes(result, "healthy") == {"a": "passed", "b": "skipped"}
     assert outcomes(result, "quorum") == {"shared": "passed"}
-    assert outcomes(result, "guard") == {"b": "failure"}
+    assert outcomes(result, "guard") == {"a": "skipped", "b": "failure"}

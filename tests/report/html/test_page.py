@@ -65,7 +65,8 @@ def test_the_summary_counts_hosts_and_groups_causes(show):
     totals = page.locator("#totals button").all_inner_texts()
     assert totals == ["880 ok", "20 with findings", "100 failed"]
     assert page.locator("#failures h3").all_inner_texts() == ["100 hosts failed in kernel"]
-    assert page.locator("#findings h3").all_inner_texts() == ["current on 20 hosts"]
+    verdict = page.locator("#findings .total").all_inner_texts()
+    assert verdict == ["20 failed", "880 passed", "100 not run"]
 
 
 def test_the_table_starts_with_trouble_and_sorts_names_and_numbers_naturally(show):
@@ -119,7 +120,10 @@ def test_a_row_opens_to_its_whole_values(show):
 
 def test_the_graph_marks_where_hosts_failed(show):
     marked = show(audit_of(100)).locator("#graph .trouble title").all_text_contents()
-    assert sorted(marked) == ["current: verdict: 2 findings", "kernel: str: 10 failed"]
+    assert sorted(marked) == [
+        "current: verdict, not run on 10: 2 findings",
+        "kernel: str: 10 failed",
+    ]
 
 
 def test_a_wide_graph_fits_the_page_until_it_is_clicked(show):
@@ -141,7 +145,7 @@ def test_one_slow_host_in_thousands_has_the_longest_line_of_the_timeline(show):
 
 def test_a_dry_run_shows_coloured_diffs_by_group_and_by_host(show):
     page = show(dry_run_of(20))
-    page.locator("#withheld .who").first.click()
+    page.locator("#withheld .who").last.click()
     assert column(page) == ["web-0", "web-10"]
     page.locator("#table tbody tr").last.click()
     for place in ("#withheld", ".details"):

@@ -1,9 +1,6 @@
 """`hostloom exec`: one command on every host, as a job like any other."""
 
 from contextlib import ExitStack
-from dataclasses import replace
-
-from rich.console import Console
 
 from hostloom import report
 from hostloom.cli.exec.flags import CommandFlags
@@ -17,7 +14,7 @@ from hostloom.cli.standard_input import has_input, read_input
 from hostloom.cli.statuses import Refusal, refusing
 from hostloom.connections import Cli, CommandResult, Ssh
 from hostloom.graph import Builder, config
-from hostloom.job import Job, JobResult, verdict
+from hostloom.job import Job, verdict
 
 
 def run_command(flags: CommandFlags, hosts: HostFlags, running: RunFlags) -> int:
@@ -47,7 +44,7 @@ def run_command(flags: CommandFlags, hosts: HostFlags, running: RunFlags) -> int
         with refusing():
             run = job.start(outputs, overrides=given, run_options=options)
         result, status = follow(run, len(fleet.inventory.hosts), running)
-    published = publish(result, running, "hostloom exec", _show_answers)
+    published = publish(result, running, "hostloom exec", report.print_answers)
     return status or published
 
 
@@ -76,15 +73,3 @@ def exit_status(command: CommandResult) -> int:
 @verdict
 def succeeded(exit_status: int) -> bool | str:
     return exit_status == 0 or f"exit status {exit_status}"
-
-
-def _show_answers(result: JobResult, console: Console) -> None:
-    answers = {}
-    for host, status in result["exit_status"].items():
-        parts = [result["stdout"][host], result["stderr"][host]]
-        parts.append(f"(exit status {status})" if status else "")
-        answers[host] = result.mask("\n".join(part.removesuffix("\n") for part in parts if part))
-    report.print_grouped(answers, console)
-    if answers:
-        console.line()
-    report.print_table(replace(result, outputs={}), console)

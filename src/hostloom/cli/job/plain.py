@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from time import monotonic
 from typing import Any
 
-from hostloom.cli.printing import prints_diverted
+from hostloom.cli.printing import divert_prints
 from hostloom.cli.running.flags import RunFlags
 from hostloom.cli.running.following import new_loop
 from hostloom.cli.statuses import FAILED, INTERRUPTED, OK
@@ -18,8 +18,7 @@ from hostloom.job.frames import error_text, user_traceback, users_locals
 from hostloom.job.job import JobRequest, Outputs
 from hostloom.job.planning.picture import draw
 from hostloom.job.result import Status
-from hostloom.report.record import RecordedFailure, RunRecord, record_failure
-from hostloom.report.values import plain
+from hostloom.report.record import RecordedFailure, RunRecord, ValueRecorder, record_failure
 from hostloom.secrets import Masker, given_secrets, secrets_in
 
 
@@ -61,10 +60,10 @@ def run_plain(
     tracker, values, failure, status = _NodeTracker(), {}, None, OK
     builder = builder.with_hooks(tracker)
     started, began = datetime.now(UTC), monotonic()
+    divert_prints(mask)
     try:
-        with prints_diverted(mask):
-            execute = _execute_async if job.is_async else _execute
-            values = execute(builder, names, given, flags.timeout, tracker)
+        execute = _execute_async if job.is_async else _execute
+        values = execute(builder, names, given, flags.timeout, tracker)
     except KeyboardInterrupt:
         stop = TaskCancelledError("the run was interrupted")
         failure, status = _recorded("cancelled", stop, tracker, mask), INTERRUPTED
@@ -72,10 +71,15 @@ def run_plain(
         how: Status = "timed_out" if error is tracker.timeout else "failed"
         failure, status = _recorded(how, error, tracker, mask), FAILED
     mask.update(secrets_in(values))
-    shown = {name: plain(value, mask) for name, value in values.items()}
-    seconds = monotonic() - began
+    recorder = ValueRecorder(mask, flags.reveal)
     return RunRecord(
-        started, seconds, lambda: draw(plan), mask, shown, shared_failure=failure
+        started,
+        monotonic() - began,
+        lambda: draw(plan),
+        mask,
+        {name: recorder.value("outputs", name, None, value) for name, value in values.items()},
+        recorder.masked,
+        shared_failure=failure,
     ), status
 
 

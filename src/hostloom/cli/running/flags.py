@@ -19,6 +19,7 @@ class RunFlags(NamedTuple):
     dask: str | None
     format: str
     reports: tuple[Path, ...]
+    reveal: bool
 
 
 run_flags = bundle(
@@ -37,4 +38,5 @@ run_flags = bundle(
         help="What goes to standard output.",
     ),
     many("--report", "reports", type=FILE, metavar="FILE", help="Also write .html, .xml or .json."),
+    click.option("--reveal", is_flag=True, help="Leave secrets in the results unmasked."),
 )

@@ -1,14 +1,12 @@
 """Runs a job while showing its progress and handling Ctrl-C."""
 
 import asyncio
-import sys
-import threading
-from contextlib import ExitStack, suppress
-
-from rich.console import Console
+from contextlib import ExitStack
 
 from hostloom import report
-from hostloom.cli.printing import prints_diverted
+from hostloom.capture import captured
+from hostloom.cli.printing import divert_prints
+from hostloom.cli.running.consoles import console_on
 from hostloom.cli.running.flags import RunFlags
 from hostloom.cli.running.interrupts import Interrupts
 from hostloom.cli.statuses import FAILED, INTERRUPTED, OK, say
@@ -20,37 +18,28 @@ from hostloom.job.run import JobRun
 
 def follow(run: JobRun, hosts: int, flags: RunFlags) -> tuple[JobResult, int]:
     """Run the job until it ends, fails or is interrupted. Gives the result and exit status."""
+    results, messages = divert_prints(run.mask)
     if run.journal is not None:
         say(f"Journal: {run.journal}")
-    results, writing = sys.stdout, threading.Lock()
     shares_terminal = flags.format == "jsonl" and results.isatty()
-    console = Console(
-        file=sys.stderr,
-        markup=False,  # what nodes print passes through it
-        emoji=False,
-        highlight=False,
-        force_interactive=False if shares_terminal else None,
+    console = console_on(
+        messages.stream, file=messages, force_interactive=False if shares_terminal else None
     )
     progress = report.Progress(hosts, console)
 
     def emit(event: object) -> None:
-        try:
-            progress.update(event)
-            if flags.format == "jsonl" and type(event) is HostCompleted:
-                line = report.json_line(event.result)
-                with writing:
-                    print(line, file=results, flush=True)
-        except OSError:  # a closed pipe or terminal is no reason to fail a host
-            pass
+        progress.update(event)
+        if flags.format == "jsonl" and type(event) is HostCompleted:
+            results.write_later(lambda: report.json_line(event.result, reveal=flags.reveal) + "\n")
 
     interrupts, status = Interrupts(run), None
     try:
         with ExitStack() as stack:
             if hosts:
                 stack.enter_context(interrupts)
-            stack.enter_context(suppress(OSError))
             stack.enter_context(progress)
-            stack.enter_context(prints_diverted(run.mask))
+            if console.is_interactive:
+                stack.enter_context(captured(progress.write, str, progress.flush))
             try:
                 run.complete(emit, new_loop)
             except Exception as error:

@@ -2,11 +2,11 @@
 
 import queue
 import signal
+import sys
 import threading
 from contextlib import ExitStack, suppress
 from typing import Self
 
-from hostloom.cli.statuses import say
 from hostloom.job.run import JobRun
 
 _GRACE = 5.0  # seconds that cancelled hosts get to stop
@@ -53,8 +53,7 @@ class Interrupts:
             if not self._signals.get():
                 return
             stop()
-            with suppress(OSError):
-                say(text)
+            print(text, file=sys.stderr)  # through the capture, to stand above the live view
         with suppress(queue.Empty):
             self._signals.get(timeout=_GRACE)
         self._run.give_up()

@@ -1,27 +1,27 @@
-"""Changes on a terminal: what a dry run withheld, and what a rollout or a journal says happened."""
+"""Changes on a terminal: a dry run's plan, and what a rollout or a journal says happened."""
 
 from collections.abc import Mapping
 
 from rich.console import Console
 
 from hostloom.report.causes import by_cause
-from hostloom.report.console.screen import Screen, tallied
+from hostloom.report.console.screen import Piece, Screen, tallied
+from hostloom.report.outcomes import ChangeGroup
 from hostloom.report.overview import MEANINGS, TONES, Overview, by_state
+from hostloom.report.record import ByChange
 from hostloom.report.text import count, spoken
 
 _MOST_GROUPS, _MOST_LINES, _MOST_WAVES, _MOST_CAUSES = 50, 200, 50, 20
 
-Changes = Mapping[str, Mapping[str | None, str]]
-
 
 def print_changes(
-    changes: Changes, errors: Mapping[tuple[str, str | None], str], console: Console
+    changes: ByChange[str], errors: Mapping[tuple[str, str | None], str], console: Console
 ) -> None:
     """What changed, what didn't and what is unknown, from a journal. `errors` must be masked."""
     screen = Screen(console)
-    if changes:
-        _show_states(screen, changes)
-    else:
+    for change, states in changes.items():
+        _show_states(screen, change, states, TONES)
+    if not changes:
         screen.line("No change was begun.")
     if errors:
         screen.heading("Errors")
@@ -36,40 +36,92 @@ def print_changes(
     screen.print()
 
 
-def show_withheld(screen: Screen, overview: Overview) -> None:
-    for change, groups in overview.withheld.items():
-        hosts = sum(len(group.hosts) for group in groups)
-        shared = None in overview.record.withheld[change]
-        where = "once" if shared else f"on {count(hosts, 'host')}"
-        screen.heading(f"Dry run: {change} would run {where}")
-        for arguments, names in groups[:_MOST_GROUPS]:
-            if names:
-                screen.line("  ", (screen.hosts(names), "name"))
-            for name, text in arguments:
-                screen.labelled([(name, "strong")], text, 4 if names else 2, _MOST_LINES, name)
-        screen.more(sum(len(group.hosts) for group in groups[_MOST_GROUPS:]), "host")
+def outcome_totals(overview: Overview) -> list[Piece]:
+    """Such as "1 changed, 19 unchanged"."""
+    totals = {outcome: len(hosts) for outcome, hosts in overview.outcomes.hosts.items()}
+    return tallied(totals, overview.tones)
+
+
+def show_plan(screen: Screen, overview: Overview) -> None:
+    """The totals, who is held back and why, each change's diffs, and what can't be undone."""
+    record, outcomes = overview.record, overview.outcomes
+    if record.hosts:
+        title = f"Plan for {count(len(record.hosts), 'host')}: "
+        screen.line((title, "strong"), *outcome_totals(overview))
+    _show_reasons(screen, overview, "held back")
+    if len(record.order) > 1:
+        screen.line("Order: ", ", ".join(record.order))
+    verb = "be undone" if record.mode == "undo" else "run"
+    for change in record.order:
+        groups, later = outcomes.groups.get(change, []), outcomes.undecided.get(change, [])
+        if groups:
+            hosts = sum(len(group.hosts) for group in groups)
+            where = f"on {count(hosts, 'host')}" if hosts else "once"
+            brief = ", and be lifted afterwards" * (change in record.temporaries and verb == "run")
+            screen.heading(f"Dry run: {change} would {verb} {where}{brief}")
+            _show_groups(screen, overview, groups)
+        if later:
+            screen.heading(f"Dry run: {change} may {verb} on {count(len(later), 'host')}")
+            screen.line("  ", (screen.hosts(later), "name"))
+            screen.line("    ", ("It is decided once an earlier change has run.", "quiet"))
+    if outcomes.irreversible:
+        screen.heading("Can't be undone")
+    for change, part, names in outcomes.irreversible[:_MOST_GROUPS]:
+        where = f" on {count(len(names), 'host')}" if names else ""
+        screen.labelled([(change, "warn"), where], part, 2, _MOST_LINES)
+    screen.more(len(outcomes.irreversible) - _MOST_GROUPS, "part")
 
 
 def show_rollout(screen: Screen, overview: Overview) -> None:
-    if waves := overview.waves[-_MOST_WAVES:]:  # the last, where a rollout stops
+    """The waves, each change's states and diffs, and why other hosts were left alone."""
+    record, outcomes = overview.record, overview.outcomes
+    if waves := outcomes.waves[-_MOST_WAVES:]:  # the last, where a rollout stops
         screen.heading("Waves")
-        screen.more(len(overview.waves) - _MOST_WAVES, "line")
+        screen.more(len(outcomes.waves) - _MOST_WAVES, "line")
         labels = max(len(wave.label) for wave in waves)
         sizes = max(len(count(len(wave.hosts), "host")) for wave in waves)
         for wave in waves:
-            size = count(len(wave.hosts), "host")
+            size, totals = count(len(wave.hosts), "host"), overview.totals_among(wave.hosts)
             blamed = f" ({screen.hosts(wave.failed)})" if wave.failed else ""
-            screen.line(f"  {wave.label:{labels}}  {size:{sizes}}  ", *tallied(wave.totals), blamed)
-    _show_states(screen, overview.record.changes)
+            screen.line(f"  {wave.label:{labels}}  {size:{sizes}}  ", *tallied(totals), blamed)
+    for change in filter(record.changes.__contains__, record.order):
+        _show_states(screen, change, record.changes[change], overview.tones)
+        _show_groups(screen, overview, outcomes.groups[change])
+    if outcomes.reasons:
+        screen.heading("Left alone")
+        _show_reasons(screen, overview, "")
 
 
-def _show_states(screen: Screen, changes: Changes) -> None:
-    for change, states in changes.items():
-        screen.heading(f"Change {change}")
-        for state, hosts in by_state(states).items():
-            number = f"{len(hosts):,} " if hosts else ""
-            meaning = f" ({MEANINGS[state]})" if state in MEANINGS else ""
-            # Someone has to go and look at each unknown host, so that list is never cut.
-            names = screen.hosts(hosts, len(hosts) if state == "unknown" else 6)
-            label = (number + spoken(state), TONES[state])
-            screen.line("  ", label, (meaning, "quiet"), f": {names}" if hosts else "")
+def _show_reasons(screen: Screen, overview: Overview, what: str) -> None:
+    causes = overview.outcomes.reason_causes
+    for cause in causes[:_MOST_CAUSES]:
+        label = f"{count(len(cause.hosts), 'host')} {what}".rstrip()
+        screen.labelled([(label, "warn")], cause.message, 2, _MOST_LINES)
+        screen.line("    ", (screen.hosts(cause.hosts), "name"))
+    screen.more(sum(len(cause.hosts) for cause in causes[_MOST_CAUSES:]), "host")
+
+
+def _show_groups(screen: Screen, overview: Overview, groups: list[ChangeGroup]) -> None:
+    for group in groups[:_MOST_GROUPS]:
+        indent = 4 if group.hosts else 2
+        if group.hosts:
+            screen.line("  ", (screen.hosts(group.hosts), "name"))
+        for name, text in overview.outcomes.texts(group):
+            screen.labelled([(name, "strong")], text, indent, _MOST_LINES, name)
+        for name in group.varying:
+            screen.was_cut = True
+            screen.line(" " * indent, (name, "strong"), ("  (differs by host)", "quiet"))
+    screen.more(sum(len(group.hosts) for group in groups[_MOST_GROUPS:]), "host")
+
+
+def _show_states(
+    screen: Screen, change: str, states: Mapping[str | None, str], tones: Mapping[str, str]
+) -> None:
+    screen.heading(f"Change {change}")
+    for state, hosts in by_state(states).items():
+        number = f"{len(hosts):,} " if hosts else ""
+        meaning = f" ({MEANINGS[state]})" if state in MEANINGS else ""
+        # Someone has to go and look at each unknown host, so that list is never cut.
+        names = screen.hosts(hosts, len(hosts) if state == "unknown" else 6)
+        label = (number + spoken(state), tones[state])
+        screen.line("  ", label, (meaning, "quiet"), f": {names}" if hosts else "")

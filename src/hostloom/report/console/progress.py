@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import sys
 import threading
 import time
 from collections import Counter
 from collections.abc import Callable
+from contextlib import suppress
 from itertools import islice
 from typing import Any, Self
 
@@ -23,14 +25,16 @@ from hostloom.report.overview import totals_of
 from hostloom.report.record import status_of
 from hostloom.report.text import count, duration, name_hosts
 
-_PLAIN_INTERVAL = 5.0
-_MOST_NODES, _MOST_HOSTS = 4, 6
+_PLAIN_INTERVAL, _LONGEST_SILENCE = 5.0, 60.0  # seconds
+_TICK = 0.5
+_MOST_NODES, _MOST_HOSTS, _MOST_AWAITED = 4, 6, 3
 
 
 class JobProgress:
     """A context manager that follows a job's events. It shows names and counts, never a value.
 
-    Under the live view, standard error goes through `console`, so give one with `markup=False`.
+    Under the live view, standard error goes through `console` if that is where it writes, so
+    give one with `markup=False`. Other text can be put above the view with `write`.
     """
 
     def __init__(
@@ -47,6 +51,9 @@ class JobProgress:
         self._ended: Counter[str] = Counter()
         self._wave = ""
         self._live: Live | None = None
+        self._partial = ""  # what was written since the last line end
+        self._silence = _PLAIN_INTERVAL  # until the next line, if nothing happens
+        self._finished = threading.Event()
 
     def __enter__(self) -> Self:
         if self._total and self._console.is_interactive:
@@ -57,11 +64,16 @@ class JobProgress:
                 refresh_per_second=8,
                 transient=True,
                 redirect_stdout=False,
+                redirect_stderr=self._console.file is sys.stderr,
             )
             self._live.start(refresh=True)
+        elif self._total:
+            threading.Thread(target=self._watch, name="hostloom-progress", daemon=True).start()
         return self
 
     def __exit__(self, *exception: object) -> None:
+        self._finished.set()
+        self.flush()
         if self._live:
             self._live.stop()
         elif self._ended:
@@ -88,9 +100,38 @@ class JobProgress:
             self._print(
                 f"wave {event.wave.number}: ", (blame, "bad") if failed else ("done", "good")
             )
-        if not self._live and self._clock() - self._last_line >= _PLAIN_INTERVAL:
-            self._last_line = self._clock()
-            self._print(*self._counts(), *self._nodes("; running "))
+        self._silence = _PLAIN_INTERVAL
+        if not self._live:
+            self._print_if_due()
+
+    def write(self, text: str) -> None:
+        """Print each line that `text` completes, above the live view."""
+        lines, end, self._partial = (self._partial + text).rpartition("\n")
+        if end:
+            self._console.print(Text.from_ansi(lines), soft_wrap=True)
+
+    def flush(self) -> None:
+        if self._partial:
+            self.write("\n")
+
+    def _watch(self) -> None:
+        """A hung host sends no event."""
+        while not self._finished.wait(_TICK):
+            with suppress(OSError):
+                self._print_if_due()
+
+    def _print_if_due(self) -> None:
+        now = self._clock()
+        if now - self._last_line < self._silence:
+            return
+        self._last_line, self._silence = now, min(2 * self._silence, _LONGEST_SILENCE)
+        waited = [
+            f"{host} in {node} ({duration(now - since)})"
+            for host, (node, since) in islice(self._running.copy().items(), _MOST_AWAITED)
+            if now - since >= _PLAIN_INTERVAL / 2
+        ]
+        awaited = ["; waiting for ", ", ".join(waited)] if waited else []
+        self._print(*self._counts(), *self._nodes("; running "), *awaited)
 
     def _move(self, host: str, node: object, percent: float | None) -> None:
         """`node` is None when the host waits for the others, between stages."""

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from rich.console import Console
 
-from hostloom.report.causes import Cause, K
-from hostloom.report.console.changes import show_rollout, show_withheld
+from hostloom.report.causes import Cause, K, by_key
+from hostloom.report.console.changes import outcome_totals, show_plan, show_rollout
 from hostloom.report.console.screen import Piece, Screen, tallied
 from hostloom.report.console.table import show_hosts
-from hostloom.report.overview import TONES, Overview, frames_of, reason_of
+from hostloom.report.overview import TONES, Overview, frames_of, masked_note, reason_of
 from hostloom.report.record import RunRecord, record_of
 from hostloom.report.text import count, duration, spoken
 
@@ -19,34 +18,24 @@ if TYPE_CHECKING:
     from hostloom.job.result import JobResult
 
 _MOST_CAUSES, _MOST_MESSAGE_LINES, _MOST_LINES = 8, 12, 60
+_NOTICED = 2.0  # seconds
 
 
 def print_table(result: JobResult | RunRecord, console: Console) -> None:
-    """Outputs, changes, findings, failures by cause, and a last line that sums them up."""
-    screen, overview = Screen(console), Overview(record_of(result))
-    if overview.record.columns and overview.record.hosts:
+    """A dry run's plan, outputs, changes, findings, failures by cause, and lines that sum up."""
+    record = record_of(result)
+    screen, overview = Screen(console), Overview(record)
+    if record.is_dry:
+        show_plan(screen, overview)
+    if record.hosts and (any(record.columns.values()) if record.is_dry else record.columns):
+        screen.gap()
         show_hosts(screen, overview)
     _show_shared(screen, overview)
-    show_withheld(screen, overview)
-    show_rollout(screen, overview)
+    if not record.is_dry:
+        show_rollout(screen, overview)
     _show_findings(screen, overview)
     _show_failures(screen, overview)
     _show_summary(screen, overview)
-    screen.print()
-
-
-def print_grouped(answers: Mapping[str, str], console: Console) -> None:
-    """Each distinct answer once and in full, the commonest first. The answers must be masked."""
-    groups: dict[str, list[str]] = {}
-    for host, answer in answers.items():
-        groups.setdefault(answer, []).append(host)
-    screen = Screen(console)
-    for rank, (answer, hosts) in enumerate(sorted(groups.items(), key=lambda g: -len(g[1]))):
-        # Only the largest group is abridged, so a host named nowhere is known to be in it.
-        names = screen.hosts(hosts, len(hosts) if rank else 6)
-        screen.gap()
-        screen.line((count(len(hosts), "host"), "strong"), ": ", (names, "name"))
-        screen.block(answer or "(no output)", 2, most=None, tone="" if answer else "quiet")
     screen.print()
 
 
@@ -67,7 +56,7 @@ def _show_findings(screen: Screen, overview: Overview) -> None:
         screen.heading("Findings")
     for finding in overview.findings.get(None, ()):
         screen.labelled([(finding.node, "warn")], reason_of(finding), 2, _MOST_MESSAGE_LINES)
-    for verdict, causes in _by_key(overview.finding_causes):
+    for verdict, causes in by_key(overview.finding_causes):
         for cause in causes[:_MOST_CAUSES]:
             label: list[Piece] = [(verdict, "warn"), f" on {count(len(cause.hosts), 'host')}"]
             _show_cause(screen, label, cause)
@@ -78,7 +67,7 @@ def _show_failures(screen: Screen, overview: Overview) -> None:
     shared = overview.record.shared_failure
     if shared or overview.failures:
         screen.heading("Failures")
-    for (status, node), causes in reversed(_by_key(overview.failure_causes)):
+    for (status, node), causes in reversed(by_key(overview.failure_causes)):
         seen = {""}
         for cause in causes[:_MOST_CAUSES]:
             what = f"{count(len(cause.hosts), 'host')} {spoken(status)}"
@@ -95,14 +84,6 @@ def _show_failures(screen: Screen, overview: Overview) -> None:
             screen.block(frames, 4, most=_MOST_LINES, tone="quiet")
 
 
-def _by_key(causes: list[Cause[K]]) -> list[tuple[K, list[Cause[K]]]]:
-    """Each node has a quota of its own, so a flood of messages from one hides no other."""
-    keyed: dict[K, list[Cause[K]]] = {}
-    for cause in causes:
-        keyed.setdefault(cause.key, []).append(cause)
-    return list(keyed.items())
-
-
 def _show_rest(screen: Screen, causes: list[Cause[K]], what: str) -> None:
     if hosts := [host for cause in causes[_MOST_CAUSES:] for host in cause.hosts]:
         screen.was_cut = True
@@ -116,14 +97,32 @@ def _show_cause(screen: Screen, label: list[Piece], cause: Cause[K]) -> None:
     screen.line("    ", (screen.hosts(cause.hosts), "name"), (note, "quiet"))
 
 
+def _show_slowest(screen: Screen, overview: Overview) -> None:
+    """Only a host that stands out."""
+    times = sorted((overview.running_time(host), host) for host in overview.record.spans)
+    if not times:
+        return
+    (seconds, host), (usual, _) = times[-1], times[(len(times) - 1) // 2]
+    if seconds > 3 * usual + _NOTICED and (node := overview.slowest_node(host)):
+        where = f"{duration(node[1])} of it in {node[0]}; the median is {duration(usual)}"
+        screen.line("Slowest: ", (host, "name"), f" took {duration(seconds)}, {where}")
+
+
 def _show_summary(screen: Screen, overview: Overview) -> None:
     record = overview.record
     screen.gap()
     screen.say_if_cut("For everything, use --format json or csv, or --report FILE.html.")
+    if record.masked:
+        screen.line((masked_note(record), "quiet"))
+    _show_slowest(screen, overview)
     if record.journal:
         screen.line(f"Journal: {record.journal}")
-    if record.withheld:
+    if record.is_dry:
         screen.line(("Dry run: nothing was changed.", "strong"))
+    if overview.outcomes.hosts:
+        screen.line("Plan: " if record.is_dry else "Changes: ", *outcome_totals(overview))
+    for change, hosts in overview.outcomes.in_force.items():  # each needs lifting, so all are named
+        screen.line((f"Still in force: {change}", "bad"), " on ", screen.hosts(hosts, len(hosts)))
     if record.stopped:
         screen.line(("Stopped: ", "bad"), record.stopped)
     pieces: list[Piece] = []

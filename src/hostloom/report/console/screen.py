@@ -1,6 +1,7 @@
 """Lines for a terminal. They go out as segments, so rich never reads markup in them."""
 
 from collections.abc import Collection, Mapping
+from itertools import islice
 
 from rich.cells import cell_len, set_cell_size
 from rich.console import Console
@@ -9,7 +10,8 @@ from rich.style import Style
 
 from hostloom.graph.draw.drawing import visible
 from hostloom.report.overview import TONES
-from hostloom.report.text import diff_lines, inert, name_hosts, tally
+from hostloom.report.pieces import PIECE, whole_lines
+from hostloom.report.text import diff_lines, inert, is_diff, name_hosts, tally
 
 Piece = str | tuple[str, str]  # text, perhaps with its tone
 
@@ -26,51 +28,63 @@ STYLES = {
     "removed": "red",
     "hunk": "cyan",
 }
-_LONGEST_LINE = 2000
+_LONGEST_LINE, _LONGEST_COLOURED = 2000, 20_000
 
 
-def tallied(totals: Mapping[str, int]) -> list[Piece]:
+def tallied(totals: Mapping[str, int], tones: Mapping[str, str] = TONES) -> list[Piece]:
     """Such as "7 ok, 2 failed", each part in its tone."""
     pieces: list[Piece] = []
     for status, phrase in tally(totals).items():
-        pieces += (", ", (phrase, TONES[status]))
+        pieces += (", ", (phrase, tones[status] if totals[status] else "quiet"))
     return pieces[1:]
 
 
 class Screen:
-    """Collects a report and prints it at once. Control characters in it are spelled out."""
+    """Collects a report's lines and prints them together, with control characters spelled out."""
 
     def __init__(self, console: Console) -> None:
         self.console = console
         self.was_cut = False  # something was left out, so the report must say how to get it
         self._segments: list[Segment] = []
+        self._has_printed = False
+        self._waiting = 0  # characters of whole blocks
 
     def line(self, *pieces: Piece) -> None:
-        encoding = self.console.encoding
         for piece in pieces:
             text, tone = (piece, "") if isinstance(piece, str) else piece
-            text = visible(text).encode(encoding, "backslashreplace").decode(encoding)
-            self._segments.append(Segment(text, Style.parse(STYLES[tone])))
+            self._add(visible(text), tone)
         self._segments.append(Segment.line())
 
     def gap(self) -> None:
-        if self._segments:
+        if self._segments or self._has_printed:
             self.line()
 
     def heading(self, title: str) -> None:
         self.gap()
         self.line((title, "strong"))
 
-    def block(
-        self, text: str, indent: int, *, most: int | None, name: str = "", tone: str = ""
-    ) -> None:
+    def block(self, text: str, indent: int, *, most: int, name: str = "", tone: str = "") -> None:
         """Up to `most` lines of text, indented so that none can pass for the report's own."""
-        lines = list(diff_lines(name, inert(text)))
-        for line, part in lines[:most]:
-            shown = line if most is None else self.fit(line, _LONGEST_LINE)
-            self.line(" " * indent if line else "", (shown.expandtabs(), part or tone))
-        if most is not None:
-            self.more(len(lines) - most, "line", indent)
+        for line, part in islice(diff_lines(name, inert(text)), most):
+            shown = self.fit(line.expandtabs(), _LONGEST_LINE)
+            self.line(" " * indent if line else "", (shown, part or tone))
+        self.more(text.count("\n") + (not text.endswith("\n")) - most, "line", indent)
+
+    def whole_block(self, text: str, indent: int) -> None:
+        """All of a text, indented. It is printed as it goes, and coloured only if it is short."""
+        if len(text) < _LONGEST_COLOURED and is_diff("", text):
+            for line, part in diff_lines("", inert(text)):
+                self.line(" " * indent if line else "", (line.expandtabs(), part))
+            return
+        margin = "\n" + " " * indent
+        for piece in whole_lines(text):
+            indented = margin + inert(piece).removesuffix("\n").expandtabs().replace("\n", margin)
+            for _ in range(2):  # empty lines get no indent; each pass takes every other of a run
+                indented = indented.replace(margin + "\n", "\n\n")
+            self._add(indented[1:] + "\n", "")
+            self._waiting += len(piece)
+            if self._waiting >= PIECE:
+                self.print()
 
     def labelled(
         self, label: list[Piece], text: str, indent: int, most: int, name: str = ""
@@ -106,3 +120,9 @@ class Screen:
 
     def print(self) -> None:
         self.console.print(Segments(self._segments), soft_wrap=True, end="")
+        self._segments, self._waiting, self._has_printed = [], 0, True
+
+    def _add(self, text: str, tone: str) -> None:
+        encoding = self.console.encoding
+        text = text.encode(encoding, "backslashreplace").decode(encoding)
+        self._segments.append(Segment(text, Style.parse(STYLES[tone])))

@@ -9,13 +9,14 @@ from rich.cells import cell_len
 from hostloom.graph.draw.drawing import visible
 from hostloom.report.console.screen import Piece, Screen
 from hostloom.report.overview import TONES, URGENCY, VERDICTS, Overview
+from hostloom.report.pieces import identity, start_of
 from hostloom.report.text import count, spoken
-from hostloom.report.values import as_text
 
 _MOST_ROWS = 30
 _SAMPLES = 4  # of each status, when even the joined rows are too many
 _WIDEST, _NARROWEST, _GAP = 80, 10, 2
 _ABSENT = "-"
+_KEPT = 400  # characters of a cell
 
 Row = tuple[str, ...]  # a status, then each output as text
 
@@ -24,7 +25,7 @@ def show_hosts(screen: Screen, overview: Overview) -> None:
     """A row for each host. In a large fleet equal rows are joined, and trouble comes first."""
     hosts = overview.record.hosts
     texts = {name: _texts(overview, name) for name in overview.record.columns}
-    rows = list(zip(overview.record.hosts.values(), *texts.values(), strict=True))
+    rows = list(zip(overview.statuses.values(), *texts.values(), strict=True))
     shown = _choose(rows, list(hosts))
     table = [("host", "status", *texts)]
     table += [(screen.hosts(names, 1), spoken(row[0]), *row[1:]) for row, names in shown]
@@ -60,9 +61,16 @@ def _choose(rows: list[Row], hosts: Sequence[str]) -> list[tuple[Row, list[str]]
 
 def _texts(overview: Overview, name: str) -> list[str]:
     values, hosts = overview.record.columns[name], overview.record.hosts
-    if name in overview.record.verdicts:
-        return [VERDICTS[bool(values[host])] if host in values else _ABSENT for host in hosts]
-    return [as_text(values.get(host, _ABSENT)).removesuffix("\n") for host in hosts]
+    is_verdict = name in overview.record.verdicts
+    return [_text(values[host], is_verdict) if host in values else _ABSENT for host in hosts]
+
+
+def _text(data: object, is_verdict: bool) -> str:
+    if is_verdict:
+        return VERDICTS[bool(data)]
+    text = start_of(data, _KEPT)
+    # What follows the start is never shown. It keeps rows apart that differ only further on.
+    return text.removesuffix("\n") if len(text) < _KEPT else f"{text}{identity(data)}"
 
 
 def _tone(cell: str, is_verdict: bool) -> str:

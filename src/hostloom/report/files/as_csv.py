@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import csv
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, TextIO
 
 from hostloom.report.overview import Overview
@@ -29,8 +29,8 @@ def write_csv(result: JobResult | RunRecord, file: TextIO) -> None:
     overview = Overview(record)
     hosts = list(record.hosts) or [""]
 
-    def each(values: Mapping[Any, object]) -> list[str]:
-        return [_cell(values.get(host)) for host in hosts]
+    def each(values: Mapping[Any, object]) -> Iterable[str]:
+        return (_cell(values.get(host)) for host in hosts)  # as its row is written
 
     def repeated(data: object) -> list[str]:
         cell = _cell(data)
@@ -43,7 +43,10 @@ def write_csv(result: JobResult | RunRecord, file: TextIO) -> None:
         statuses = {"": status_of(record.shared_failure, bool(findings))}
         failures = {"": record.shared_failure} if record.shared_failure else {}
 
-    columns = {"host": [_cell(host) for host in hosts], "status": list(statuses.values())}
+    columns: dict[str, Iterable[str]] = {
+        "host": [_cell(host) for host in hosts],
+        "status": list(statuses.values()),
+    }
     for name in record.outputs:
         heading = f"{name} (output)" if name in _OWN_COLUMNS else name
         per_host = name in record.per_host
@@ -54,6 +57,10 @@ def write_csv(result: JobResult | RunRecord, file: TextIO) -> None:
         columns[f"{change} (change)"] = repeated(states[None]) if None in states else each(states)
     for change, given in record.withheld.items():
         columns[f"{change} (withheld)"] = repeated(given[None]) if None in given else each(given)
+    for change, diffs in record.diffs.items():
+        columns[f"{change} (diff)"] = repeated(diffs[None]) if None in diffs else each(diffs)
+    if overview.outcomes.reasons:
+        columns["host (left alone)"] = each(overview.outcomes.reasons)
     columns["findings"] = each(findings)
     columns["failed_node"] = each({host: failure.node for host, failure in failures.items()})
     columns["error"] = each({host: f.error for host, f in failures.items()})

@@ -1,62 +1,64 @@
-"""A result as one JSON document, or as JSON Lines while the job runs."""
+"""A run's record as one JSON document, or as JSON Lines while the job runs."""
 
 from __future__ import annotations
 
-import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, TextIO
 
 from hostloom.report.overview import totals_of
+from hostloom.report.pieces import json_pieces, to_json
 from hostloom.report.record import (
+    FORMAT,
+    ByChange,
     RecordedFailure,
     RunRecord,
+    ValueRecorder,
     record_failure,
-    record_finding,
     record_of,
     status_of,
 )
-from hostloom.report.values import Mask, plain
+from hostloom.report.values import plain
 
 if TYPE_CHECKING:
     from hostloom.fleet import MultiResult
     from hostloom.job.result import JobResult
 
-# ASCII only, so that nothing in it can act on a terminal.
-_encode = json.JSONEncoder(allow_nan=False, check_circular=False).encode
+# How many levels of a field get a line for each item. Any other field has one level.
+_LEVELS = {
+    **dict.fromkeys(("outputs", "withheld", "changes", "diffs", "irreversible"), 2),
+    **dict.fromkeys(("totals", "per_host", "verdicts", "order", "temporaries"), 0),
+}
 
 
 def write_json(result: JobResult | RunRecord, file: TextIO) -> None:
-    """The whole result, with a line for each host's value, failure or finding."""
-    record = record_of(result)
-    document = {
-        "ok": record.ok,
-        "outputs": record.outputs,
-        "failures": {host: _failure(failure) for host, failure in record.failures.items()},
-        "findings": [finding._asdict() for finding in record.findings],
-        "withheld": {name: given.get(None, given) for name, given in record.withheld.items()},
-        "changes": {name: states.get(None, states) for name, states in record.changes.items()},
-        **_ending(record),
-    }
-    depths = {"outputs": 2, "withheld": 2, "changes": 2, "totals": 0}
-    members = (
-        f'"{name}": {_lines(value, depths.get(name, 1), "  ")}' for name, value in document.items()
-    )
-    file.write("{\n  " + ",\n  ".join(members) + "\n}\n")
+    """The whole record, with a line for each host's value, failure or finding."""
+    for piece in _indented(_fields(record_of(result)), "{}", ""):
+        file.write(piece)
+    file.write("\n")
 
 
-def json_line(host_result: MultiResult) -> str:
+def json_line(host_result: MultiResult, *, reveal: bool = False) -> str:
     """One finished host as a line of JSON, without the line end."""
     outcome: Any = host_result[0]
-    mask = outcome.mask
-    return _encode(
+    host, values = outcome.host.name, ValueRecorder(outcome.mask, reveal)
+
+    def each(field: str, named: Mapping[str, object]) -> dict[str, Any]:
+        return {name: values.value(field, name, host, value) for name, value in named.items()}
+
+    return to_json(
         {
-            "host": outcome.host.name,
+            "host": host,
             "status": status_of(outcome.failure, bool(outcome.findings)),
-            "outputs": _named(outcome.result, mask),
-            "failure": _failure(outcome.failure and record_failure(outcome.failure, mask)),
-            "findings": [record_finding(one, mask)._asdict() for one in outcome.findings],
-            "withheld": {change: _named(given, mask) for change, given in outcome.withheld.items()},
+            "outputs": each("outputs", outcome.result),
+            "failure": _failure(outcome.failure and record_failure(outcome.failure, outcome.mask)),
+            "findings": [values.finding(finding)._asdict() for finding in outcome.findings],
+            "withheld": {c: values.arguments(c, host, own) for c, own in outcome.withheld.items()},
             "changes": outcome.changes,
+            "diffs": each("diffs", outcome.diffs),
+            "in_force": list(outcome.in_force),
+            "left_alone": plain(outcome.left_alone, outcome.mask),
+            "times": _rounded(getattr(outcome, "times", {})),
+            "masked": [place._asdict() for place in values.masked],
         }
     )
 
@@ -64,20 +66,53 @@ def json_line(host_result: MultiResult) -> str:
 def json_summary_line(result: JobResult | RunRecord) -> str:
     """The last line of JSON Lines: all that belongs to no one host. Its `host` is null."""
     record = record_of(result)
-    return _encode(
+
+    def shared(by_change: ByChange[Any]) -> dict[str, Any]:
+        return {change: own[None] for change, own in by_change.items() if None in own}
+
+    return to_json(
         {
             "host": None,
             "ok": record.ok,
             "outputs": record.shared,
             "findings": [one._asdict() for one in record.findings if one.host is None],
-            "withheld": {c: given[None] for c, given in record.withheld.items() if None in given},
-            "changes": {c: states[None] for c, states in record.changes.items() if None in states},
-            **_ending(record),
+            "withheld": shared(record.withheld),
+            "changes": shared(record.changes),
+            **_of_the_job(record),
+            "diffs": shared(record.diffs),
+            "irreversible": shared(record.irreversible),
+            "masked": [place._asdict() for place in record.masked if place.host is None],
         }
     )
 
 
-def _ending(record: RunRecord) -> dict[str, Any]:
+def _fields(record: RunRecord) -> Iterator[tuple[str, Iterator[str]]]:
+    def unnested(by_change: ByChange[Any]) -> dict[str, Any]:
+        return {change: own.get(None, own) for change, own in by_change.items()}
+
+    fields = {
+        "format": FORMAT,
+        "ok": record.ok,
+        "outputs": record.outputs,
+        "failures": {host: _failure(failure) for host, failure in record.failures.items()},
+        "findings": [finding._asdict() for finding in record.findings],
+        "withheld": unnested(record.withheld),
+        "changes": unnested(record.changes),
+        "diffs": unnested(record.diffs),
+        "irreversible": unnested(record.irreversible),
+        "would_change": list(record.would_change),
+        "in_force": record.in_force,
+        "left_alone": record.left_alone,
+        "hosts": record.hosts,
+        "times": {host: _rounded(own) for host, own in record.times.items() if host is not None},
+        **_of_the_job(record),
+    }
+    for name, value in fields.items():
+        yield name, _laid_out(value, _LEVELS.get(name, 1), "  ")
+    yield "masked", _laid_out([place._asdict() for place in record.masked], 1, "  ")  # known now
+
+
+def _of_the_job(record: RunRecord) -> dict[str, Any]:
     return {
         "waves": [wave._asdict() for wave in record.waves],
         "journal": record.journal,
@@ -86,25 +121,41 @@ def _ending(record: RunRecord) -> dict[str, Any]:
         "totals": {"hosts": len(record.hosts), "ok": 0, **totals_of(record.hosts.values())},
         "started": record.started.isoformat(timespec="seconds"),
         "seconds": round(record.seconds, 3),
+        "format": FORMAT,
+        "mode": record.mode,
+        "dry_run": record.is_dry,
+        "per_host": list(record.columns),
+        "verdicts": list(record.verdicts),
+        "order": list(record.order),
+        "temporaries": sorted(record.temporaries),
+        "shared_times": _rounded(record.times.get(None, {})),
     }
-
-
-def _named(values: Mapping[str, object], mask: Mask) -> dict[str, Any]:
-    return {name: plain(value, mask) for name, value in values.items()}
 
 
 def _failure(failure: RecordedFailure | None) -> dict[str, Any] | None:
     return failure and {"status": failure.status, "node": failure.node, "error": failure.error}
 
 
-def _lines(data: Any, depth: int, margin: str) -> str:
-    """JSON indented for `depth` levels only: it greps well, and `indent=` is far slower."""
-    if not depth or not data or not isinstance(data, dict | list):
-        return _encode(data)
-    inner = margin + "  "
-    if isinstance(data, list):
-        ends, items = "[]", [_lines(item, depth - 1, inner) for item in data]
-    else:
-        ends = "{}"
-        items = [f"{_encode(key)}: {_lines(item, depth - 1, inner)}" for key, item in data.items()]
-    return f"{ends[0]}\n{inner}" + f",\n{inner}".join(items) + f"\n{margin}{ends[1]}"
+def _rounded(times: Mapping[str, float]) -> dict[str, float]:
+    return {node: round(seconds, 6) for node, seconds in times.items()}
+
+
+def _laid_out(data: Any, levels: int, margin: str) -> Iterator[str]:
+    """JSON indented for `levels` only: it greps well, and `indent=` is far slower."""
+    if levels and isinstance(data, Mapping | list):
+        inner = margin + "  "
+        if isinstance(data, list):
+            return _indented(((None, _laid_out(x, levels - 1, inner)) for x in data), "[]", margin)
+        return _indented(((k, _laid_out(data[k], levels - 1, inner)) for k in data), "{}", margin)
+    return json_pieces(data)
+
+
+def _indented(
+    items: Iterator[tuple[str | None, Iterator[str]]], ends: str, margin: str
+) -> Iterator[str]:
+    before = ends[0]
+    for key, pieces in items:
+        yield f"{before}\n{margin}  " if key is None else f"{before}\n{margin}  {to_json(key)}: "
+        yield from pieces
+        before = ","
+    yield f"\n{margin}{ends[1]}" if before == "," else ends

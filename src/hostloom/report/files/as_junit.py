@@ -99,19 +99,15 @@ def _hosts_suite(overview: Overview) -> _Suite:
 
 
 def _verdict_suite(overview: Overview, verdict: str) -> _Suite:
-    """One that is no output left no record of where it ran, so it has only its findings."""
-    record, suite = overview.record, _Suite(verdict)
-    found = {finding.host: finding for finding in record.findings if finding.node == verdict}
-    hosts: tuple[str | None, ...] = tuple(found)
-    if verdict in record.outputs:
-        hosts = tuple(record.hosts) if verdict in record.per_host else (None,)
-    for host in hosts:
+    suite, tally = _Suite(verdict), overview.verdicts[verdict]
+    passed, skipped = set(tally.passed), set(tally.not_run)
+    reasons = {one.host: reason_of(one) for one in overview.record.findings if one.node == verdict}
+    for host in (None, *overview.record.hosts):
         name = "shared" if host is None else host
-        if host in found:
-            reason = reason_of(found[host])
-            suite.add(name, "failure", "finding", reason, reason)
-        elif host is None or host in record.outputs[verdict]:
+        if host in reasons:
+            suite.add(name, "failure", "finding", reasons[host], reasons[host])
+        elif host in passed:
             suite.add(name)
-        else:
+        elif host in skipped:
             suite.add(name, "skipped", message="the verdict didn't run")
     return suite

@@ -38,7 +38,7 @@ def timeline_of(overview: Overview) -> Timeline | None:
             (100 * span.start / whole, 100 * (span.end - span.start) / whole)
             for span in spans[host]
         ]
-        return Lane(host, overview.record.hosts[host], times[host], bars)
+        return Lane(host, overview.statuses[host], times[host], bars)
 
     by_start = sorted(times, key=lambda host: spans[host][0].start)
     size = math.ceil(len(times) / _MOST_LANES)

@@ -1,0 +1,89 @@
+"""Plain data as text, a piece at a time, so that a large value is never copied whole."""
+
+import json
+from collections.abc import Callable, Iterator
+from itertools import islice
+from typing import Any
+
+from hostloom.report.values import as_block, as_text
+
+Encode = Callable[[Any], str]
+
+# ASCII only, so that nothing in it can act on a terminal.
+to_json: Encode = json.JSONEncoder(allow_nan=False, check_circular=False).encode
+
+PIECE = 2**20  # characters, roughly
+_BATCH = 1000  # items
+_CUT = "... (too long to show: the JSON report has all of it)"
+
+
+def json_pieces(data: Any, encode: Encode = to_json) -> Iterator[str]:
+    """Joined, they are `encode(data)`."""
+    if _is_small(data):
+        yield encode(data)
+    elif isinstance(data, str):
+        yield '"'
+        yield from (encode(data[at : at + PIECE])[1:-1] for at in range(0, len(data), PIECE))
+        yield '"'
+    else:
+        is_dict = isinstance(data, dict)
+        items, comma = iter(data.items() if is_dict else data), ""
+        yield "{" if is_dict else "["
+        while batch := type(data)(islice(items, _BATCH)):
+            if _is_small(batch):
+                yield comma + encode(batch)[1:-1]
+            else:
+                for item in batch:
+                    yield f"{comma}{encode(item)}: " if is_dict else comma
+                    yield from json_pieces(batch[item] if is_dict else item, encode)
+                    comma = ", "
+            comma = ", "
+        yield "}" if is_dict else "]"
+
+
+def identity(data: Any) -> object:
+    """A small stand-in for grouping: equal for equal data and, but for chance, for no other."""
+    if isinstance(data, str):
+        return data if len(data) < 100 else (len(data), hash(data))
+    return tuple(map(hash, json_pieces(data)))
+
+
+def start_of(data: Any, length: int) -> str:
+    """The first `length` characters of `as_text(data)`."""
+    if isinstance(data, str) or _is_small(data):
+        return as_text(data)[:length]
+    text = ""
+    for piece in json_pieces(data, json.JSONEncoder(ensure_ascii=False).encode):
+        if len(text := text + piece) >= length:
+            break
+    return text[:length]
+
+
+def readable(data: Any) -> str:
+    """`as_block(data)`, or the start of a value that is too long for anyone to read."""
+    return as_block(data) if _is_small(data) else f"{start_of(data, PIECE)}\n{_CUT}"
+
+
+def whole_lines(text: str) -> Iterator[str]:
+    """`text` in pieces, each but the last ending with a line end."""
+    at = 0
+    while at < len(text):
+        end = text.find("\n", at + PIECE) + 1 or len(text)
+        yield text[at:end]
+        at = end
+
+
+def _is_small(data: object) -> bool:
+    room, waiting = PIECE, [data]
+    while waiting:
+        part: Any = waiting.pop()
+        kind = type(part)
+        if kind is str:
+            room -= len(part)
+        elif kind is list or kind is dict:
+            room -= 8 * len(part)
+            if room >= 0:
+                waiting += part if kind is list else (*part, *part.values())
+        if room < 0:
+            return False
+    return True

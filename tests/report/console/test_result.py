@@ -276,4 +276,7 @@ def test_a_long_answer_is_whole_and_indented():
     answer = "a\tb\n\n\n\nc\x1b\n" * 200_000
     console = console_of()
     report.print_grouped({"r": answer}, console)
-    assert console.file.getvalue() == "1 host: r\n" + "  a       b\n\n\n\n  c\\x1b\n" * 200_000
+    assert (
+        console.file.getvalue().split("  a       b\n\n\n\n  c\\x1b\n")
+        == ["1 host: r\n"] + [""] * 200_000
+    )

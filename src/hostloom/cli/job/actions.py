@@ -74,9 +74,12 @@ def validate_job(flags: JobFlags, hosts: HostFlags) -> int:
         job, _, request = _load(flags, hosts, stack)
         if job.fleet is not None:
             set_runner(job.fleet, job.is_async)
-        _validate(job, flags.outputs or None, request)
+        with _advising():
+            plan = job.check(flags.outputs or None, **request)
     on = "" if job.fleet is None else f" on {count(len(_host_names(job)), 'host')}"
     print(report.inert(f"{flags.file} is ready to run{on}."))
+    if len(plan.changes) > 1:
+        print(report.inert(f"Its changes run in this order: {', '.join(plan.changes)}"))
     return OK
 
 

@@ -45,7 +45,7 @@ def outcome_totals(overview: Overview) -> list[Piece]:
 def show_plan(screen: Screen, overview: Overview) -> None:
     """The totals, who is held back and why, each change's diffs, and what can't be undone."""
     record, outcomes = overview.record, overview.outcomes
-    if record.hosts:
+    if outcomes.hosts:
         title = f"Plan for {count(len(record.hosts), 'host')}: "
         screen.line((title, "strong"), *outcome_totals(overview))
     _show_reasons(screen, overview, "held back")

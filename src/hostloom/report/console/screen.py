@@ -78,10 +78,11 @@ class Screen:
             return
         margin = "\n" + " " * indent
         for piece in whole_lines(text):
-            indented = margin + inert(piece).removesuffix("\n").expandtabs().replace("\n", margin)
+            lines = inert(piece).removesuffix("\n").expandtabs()
+            indented = margin + lines.replace("\n", margin) + "\n"
             for _ in range(2):  # empty lines get no indent; each pass takes every other of a run
                 indented = indented.replace(margin + "\n", "\n\n")
-            self._add(indented[1:] + "\n", "")
+            self._add(indented[1:], "")
             self._waiting += len(piece)
             if self._waiting >= PIECE:
                 self.print()

@@ -12,8 +12,10 @@ from typing import Any, Self
 
 from hostloom.inventory import ConnectionOptions, Defaults, Host, Hosts, Inventory
 from hostloom.lab.answers import Answers
+from hostloom.lab.devices.device import LabDevice
 from hostloom.lab.faults import Fault
 from hostloom.lab.host import LabHost
+from hostloom.lab.machine import LabMachine
 from hostloom.suggest import did_you_mean
 
 ADDRESS = "127.0.0.1"
@@ -26,6 +28,7 @@ class BaseLab:
         self,
         count: int,
         *,
+        devices: int = 0,
         faults: Mapping[str, Fault | str] | None = None,
         port: int = 0,
         password: str | None = None,
@@ -35,20 +38,27 @@ class BaseLab:
 
         `authorized_keys` are public keys, in OpenSSH's spelling, that every host also accepts.
         """
-        if type(count) is not int or not 1 <= count <= MAX_HOSTS:
-            raise ValueError(f"a lab has from 1 to {MAX_HOSTS:,} hosts")
+        sizes = (count, devices)
+        if any(type(n) is not int or n < 0 for n in sizes) or not 1 <= sum(sizes) <= MAX_HOSTS:
+            raise ValueError(f"a lab has from 1 to {MAX_HOSTS:,} hosts and devices")
         self.port = port
         self.password = password or secrets.token_urlsafe(12)
         self._authorized_keys = list(authorized_keys)
         self._answers = Answers()
         hosts = (LabHost(number, self.password, self._answers) for number in range(1, count + 1))
         self._hosts = {host.name: host for host in hosts}
+        routers = [LabDevice(n, self.password, self._answers) for n in range(1, devices + 1)]
+        for one, other in zip(routers[::2], routers[1::2], strict=False):
+            one.peer, other.peer = other, one
+        self._devices = {device.name: device for device in routers}
+        self._machines: dict[str, LabMachine] = {**self._hosts, **self._devices}
         for name, fault in (faults or {}).items():
-            if name not in self._hosts:
+            if name not in self._machines:
                 raise ValueError(
-                    f"the lab has no host {name!r}{did_you_mean(str(name), self._hosts)}"
+                    f"the lab has no host {name!r}{did_you_mean(str(name), self._machines)}"
                 )
-            self._hosts[name].fault = fault
+            self._machines[name].fault = fault
+        self._plugins = ("ssh", "cli") if devices else ("ssh",)
         self._running: ExitStack | None = None
         self._known_hosts = Path()
 
@@ -103,7 +113,8 @@ class BaseLab:
     def inventory(self) -> Inventory:
         """A new inventory of the lab's hosts, whose connections never look in ~/.ssh."""
         fields, extras = self._defaults(self.known_hosts)
-        defaults = Defaults(**fields, connection_options={"ssh": ConnectionOptions(extras=extras)})
+        options = {name: ConnectionOptions(extras=dict(extras)) for name in self._plugins}
+        defaults = Defaults(**fields, connection_options=options)
         hosts = {name: Host(name, defaults=defaults, **entry) for name, entry in self._entries()}
         return Inventory(hosts=Hosts(hosts), defaults=defaults)
 
@@ -111,7 +122,7 @@ class BaseLab:
         """Write the inventory as files that `load_inventory` reads. Replaces only a lab's own."""
         folder = Path(folder).absolute()
         fields, extras = self._defaults(folder / "known_hosts")
-        fields["connection_options"] = {"ssh": {"extras": extras}}
+        fields["connection_options"] = {name: {"extras": extras} for name in self._plugins}
         texts = {
             "hosts.yaml": "".join(_yaml(name, entry) for name, entry in self._entries()),
             "defaults.yaml": "".join(_yaml(key, value) for key, value in fields.items()),
@@ -131,7 +142,7 @@ class BaseLab:
         return fields, {"known_hosts": str(known_hosts), "client_keys": [], "ssh_config": "none"}
 
     def _entries(self) -> Iterator[tuple[str, dict[str, Any]]]:
-        for name, host in self._hosts.items():
+        for name, host in self._machines.items():
             yield name, {"username": name, "platform": host.platform, "data": dict(host.data)}
 
 

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from hostloom.lab.answers import Answer, Answers
-from hostloom.lab.faults import Fault
+from hostloom.lab.answers import Answers
+from hostloom.lab.machine import LabMachine
 
 SITES = ("ams", "fra", "nyc")
 ROLES = ("web", "db", "cache", "web")
@@ -46,13 +46,13 @@ DISTRIBUTIONS = {
 }
 
 
-class LabHost:
+class LabHost(LabMachine):
     """A simulated host. A test may read and set its attributes while the lab runs."""
 
     def __init__(self, number: int, password: str, shared_answers: Answers) -> None:
+        super().__init__(f"host{number:04}", password, shared_answers)
         pair = (number - 1) // 2
         self.number = number
-        self.name = f"host{number:04}"
         self.platform = "rhel" if number % 3 == 2 else "debian"
         self.data = {
             "site": SITES[pair % len(SITES)],
@@ -78,16 +78,7 @@ class LabHost:
         self.links: dict[str, str] = {}
         self.folders: set[str] = set()  # besides those that hold something
         self.ids = {"root": 0, self.name: 1000}  # any other user or group gets one when first seen
-
-        self.password = password
         self.sudo = "password"  # or "nopasswd", or "denied"
-        self.commands: list[str] = []  # each command and transfer, as it arrived
-        self.interrupted: list[str] = []  # those of them that a signal ended
-        self.logins = 0
-        self.wrong_passwords = 0  # at login and to sudo
-        self.connections = 0  # open now
-        self._fault: Fault | None = None
-        self._answers = (Answers(), shared_answers)
 
     @cached_property
     def repository(self) -> dict[str, list[str]]:
@@ -112,23 +103,3 @@ class LabHost:
             self.ntp_config: f"{servers}driftfile /var/lib/chrony/drift\nmakestep 1 3\nrtcsync\n",
         }
         return {path: text.encode() for path, text in texts.items()}
-
-    @property
-    def fault(self) -> Fault | None:
-        """Set it to a `Fault`, the name of a kind of fault, or None."""
-        return self._fault
-
-    @fault.setter
-    def fault(self, fault: Fault | str | None) -> None:
-        self._fault = fault if isinstance(fault, Fault | None) else Fault(fault)
-
-    def answer(self, command: str, answer: Answer) -> None:
-        """Answer `command`, which may be a glob, ahead of the lab's answers and programs."""
-        self._answers[0].add(command, answer)
-
-    def answer_to(self, command: str) -> Answer | None:
-        own = self._answers[0].find(command)
-        return self._answers[1].find(command) if own is None else own
-
-    def __repr__(self) -> str:
-        return f"<LabHost {self.name}>"

@@ -34,10 +34,11 @@ class LabProcess(BaseLab):
         settings = {
             "listener": listener.fileno(),
             "count": len(self._hosts),
+            "devices": len(self._devices),
             "password": self.password,
             "host_key": self._new_key(),
             "authorized_keys": self._authorized_keys,
-            "faults": {name: astuple(h.fault) for name, h in self._hosts.items() if h.fault},
+            "faults": {name: astuple(h.fault) for name, h in self._machines.items() if h.fault},
             "folder": os.fspath(self._known_hosts.parent),
         }
         assert child.stdin is not None

@@ -12,7 +12,10 @@ from typing import Any, TypeVar
 
 import asyncssh
 
+from hostloom.lab.devices.device import LabDevice
+from hostloom.lab.devices.prompt import DevicePrompt
 from hostloom.lab.host import LabHost
+from hostloom.lab.machine import LabMachine
 from hostloom.lab.sftp import LabSftpServer
 from hostloom.lab.shell.interpreter import Shell, as_written
 
@@ -20,14 +23,57 @@ T = TypeVar("T")
 
 
 class _LabSession(asyncssh.SSHServerProcess[bytes]):
-    """One channel: a command, or SFTP. There is no shell, and no terminal."""
+    """One channel to a host or a device."""
 
-    def __init__(self, host: LabHost, connection: asyncssh.SSHServerConnection) -> None:
-        sftp = partial(LabSftpServer, host=host, perform=self._perform)
+    def __init__(
+        self, machine: LabMachine, connection: asyncssh.SSHServerConnection, sftp: Any = None
+    ) -> None:
         super().__init__(self._serve, sftp, sftp_version=3, allow_scp=False)
-        self._host, self._connection = host, connection
+        self._machine, self._connection = machine, connection
         self._running_task: asyncio.Task[Any] | None = None
         self._logged_as = ""
+
+    async def _serve(self, _: object) -> None:
+        raise NotImplementedError
+
+    async def _perform(self, command: str, act: Callable[[], Awaitable[T]]) -> T:
+        """Log a command or transfer, and carry it out under the host's fault."""
+        self._machine.commands.append(command)
+        self._logged_as, self._running_task = command, asyncio.current_task()
+        try:
+            fault = self._machine.fault
+            if fault is None or not fault.applies_to(command):
+                return await act()
+            if fault.kind in ("slow", "hung"):
+                await asyncio.sleep(fault.seconds if fault.kind == "slow" else math.inf)
+            outcome = await act()
+            if fault.kind == "dropping":
+                self._connection.abort()
+            return outcome
+        finally:
+            self._running_task = None
+
+    def signal_received(self, signal: str) -> None:
+        if self._running_task is not None and self._running_task.cancel():
+            self._running_task = None
+            self._machine.interrupted.append(self._logged_as)
+            self.exit_with_signal(signal)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        if self._running_task is not None:
+            self._running_task.cancel()
+        super().connection_lost(exc)
+
+
+class _HostSession(_LabSession):
+    """A command, or SFTP. There is no shell, and no terminal."""
+
+    def __init__(self, host: LabHost, connection: asyncssh.SSHServerConnection) -> None:
+        super().__init__(host, connection, partial(LabSftpServer, host=host, perform=self._perform))
+        self._host = host
+
+    def pty_requested(self, *_: Any) -> bool:
+        return False
 
     def shell_requested(self) -> bool:
         return False
@@ -53,33 +99,30 @@ class _LabSession(asyncssh.SSHServerProcess[bytes]):
             self.channel.write_eof()
             self.exit(status)
 
-    async def _perform(self, command: str, act: Callable[[], Awaitable[T]]) -> T:
-        """Log a command or transfer, and carry it out under the host's fault."""
-        self._host.commands.append(command)
-        self._logged_as, self._running_task = command, asyncio.current_task()
-        try:
-            fault = self._host.fault
-            if fault is None or not fault.applies_to(command):
-                return await act()
-            if fault.kind in ("slow", "hung"):
-                await asyncio.sleep(fault.seconds if fault.kind == "slow" else math.inf)
-            outcome = await act()
-            if fault.kind == "dropping":
-                self._connection.abort()
-            return outcome
-        finally:
-            self._running_task = None
 
-    def signal_received(self, signal: str) -> None:
-        if self._running_task is not None and self._running_task.cancel():
-            self._running_task = None
-            self._host.interrupted.append(self._logged_as)
-            self.exit_with_signal(signal)
+class _DeviceSession(_LabSession):
+    """A terminal at the device's prompt, and nothing else."""
 
-    def connection_lost(self, exc: Exception | None) -> None:
-        if self._running_task is not None:
-            self._running_task.cancel()
-        super().connection_lost(exc)
+    def __init__(self, device: LabDevice, connection: asyncssh.SSHServerConnection) -> None:
+        super().__init__(device, connection)
+        self._prompt = DevicePrompt(device)
+
+    def exec_requested(self, command: str) -> bool:
+        return False
+
+    async def _serve(self, _: object) -> None:
+        def say(text: str) -> None:
+            self.stdout.write(text.replace("\n", "\r\n").encode(errors="surrogateescape"))
+
+        said: str | None = "\n"
+        with suppress(asyncssh.Error, ConnectionError, asyncio.IncompleteReadError):
+            while said is not None:
+                say(f"{said}{self._prompt}")
+                typed = await self.stdin.readuntil((b"\n", b"\r"))
+                line = typed.decode(errors="surrogateescape").strip()
+                say(f"{line}\n")
+                said = line and await self._perform(line, partial(self._prompt.reply, line))
+        self.exit(0)
 
 
 def _sink(writer: asyncssh.SSHWriter[bytes]) -> Callable[[bytes], None]:
@@ -95,12 +138,12 @@ class _LoginServer(asyncssh.SSHServer):
 
     def __init__(
         self,
-        hosts: Mapping[str, LabHost],
+        hosts: Mapping[str, LabMachine],
         keys: set[bytes],
         connections: set[asyncssh.SSHServerConnection],
     ) -> None:
         self._hosts, self._keys, self._connections = hosts, keys, connections
-        self._host: LabHost | None = None
+        self._host: LabMachine | None = None
         self._logged_in = False
 
     def connection_made(self, conn: asyncssh.SSHServerConnection) -> None:
@@ -140,8 +183,10 @@ class _LoginServer(asyncssh.SSHServer):
         self._host.connections += 1
 
     def session_requested(self) -> Any:
-        assert self._host is not None
-        return _LabSession(self._host, self._connection)
+        if isinstance(self._host, LabDevice):
+            return _DeviceSession(self._host, self._connection)
+        assert isinstance(self._host, LabHost)
+        return _HostSession(self._host, self._connection)
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._connections.discard(self._connection)
@@ -151,7 +196,7 @@ class _LoginServer(asyncssh.SSHServer):
 
 async def serve(
     listener: socket.socket,
-    hosts: Mapping[str, LabHost],
+    hosts: Mapping[str, LabMachine],
     host_key: str,
     authorized_keys: Sequence[str],
     until: Awaitable[object],
@@ -169,7 +214,6 @@ async def serve(
         gss_host=None,
         encoding=None,
         line_editor=False,
-        allow_pty=False,
         agent_forwarding=False,
         max_startups=None,  # one port stands for every host
     )

@@ -9,7 +9,10 @@ from hostloom.cli.statuses import exits
 
 
 @click.command()
-@click.argument("count", type=click.IntRange(min=1), metavar="N")
+@click.argument("count", type=click.IntRange(min=0), metavar="N")
+@click.option(
+    "--devices", type=click.IntRange(min=0), default=0, help="Also serve so many routers."
+)
 @click.option("--dir", "folder", type=FILE, default="lab", help="Where the inventory goes.")
 @click.option("--port", type=click.IntRange(0, 65535), default=0, help="Default: any free one.")
 @click.option(
@@ -20,8 +23,8 @@ from hostloom.cli.statuses import exits
     help="slow, hung, refusing or dropping.",
 )
 @exits
-def lab(count: int, folder: Path, port: int, faults: tuple[str, ...]) -> int:
+def lab(count: int, devices: int, folder: Path, port: int, faults: tuple[str, ...]) -> int:
     """Serve N simulated hosts, and write their inventory."""
     from hostloom.cli.lab.serving import serve_lab
 
-    return serve_lab(count, folder, port, faults)
+    return serve_lab(count, devices, folder, port, faults)

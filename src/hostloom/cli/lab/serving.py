@@ -15,15 +15,18 @@ from hostloom.report import inert
 from hostloom.report.text import count
 
 
-def serve_lab(hosts: int, folder: Path, port: int, faults: Sequence[str]) -> int:
+def serve_lab(hosts: int, devices: int, folder: Path, port: int, faults: Sequence[str]) -> int:
     raise_descriptor_limit()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt), ExitStack() as stack:
         with refusing():
-            lab = stack.enter_context(Lab(hosts, port=port, faults=pairs("--fault", faults)))
+            lab = stack.enter_context(
+                Lab(hosts, devices=devices, port=port, faults=pairs("--fault", faults))
+            )
             lab.write_inventory(folder)
-        example = shlex.join(["hostloom", "exec", "uname -r", "-i", str(folder)])
-        print(f"Serving {count(hosts, 'host')} on 127.0.0.1:{lab.port} until Ctrl-C.")
+        command = ["uname -r"] if hosts else ["show version", "--cli"]
+        example = shlex.join(["hostloom", "exec", *command, "-i", str(folder)])
+        print(f"Serving {count(hosts + devices, 'host')} on 127.0.0.1:{lab.port} until Ctrl-C.")
         print(inert(f"Try: {example}"), flush=True)
         threading.Event().wait()
     return OK

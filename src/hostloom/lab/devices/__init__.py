@@ -1,0 +1,1 @@
+"""Simulated routers, with a prompt and a configuration like those of Cisco IOS."""

@@ -34,7 +34,10 @@ class OutputLimitError(ConnectionAbortedError):
 
 
 class CommandTimeoutError(TimeoutError):
-    """A command or transfer was stopped at its `timeout`."""
+    """A command or transfer was stopped at its `timeout`. What it had printed is kept."""
+
+    stdout = ""
+    stderr = ""
 
 
 class CommandError(RuntimeError):

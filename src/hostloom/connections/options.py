@@ -1,12 +1,12 @@
 """A connection's `extras`, checked."""
 
+import math
 import os
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from hostloom.secrets import Masker
 from hostloom.suggest import did_you_mean
 
 _HOP = re.compile(r"(?:ssh://)?(?:(.+)@)?(?:\[([^\]\s]+)\]|([^\s:@\[\]]+))(?::(\d+))?")
@@ -15,6 +15,12 @@ _NETMIKO = (
     *("global_delay_factor", "global_cmd_verify", "fast_cli", "read_timeout_override"),
     *("default_enter", "response_return", "disable_lf_normalization", "allow_auto_change"),
     *("session_log", "session_log_record_writes", "session_log_file_mode"),
+)
+# Keywords of the SSH config that would change the route or the login, were they honoured.
+_UNSUPPORTED = (
+    *("host", "match", "include", "canonicalizehostname", "bindinterface", "proxyusefdpass"),
+    *("pkcs11provider", "knownhostscommand", "remotecommand", "hostbasedauthentication"),
+    "gssapiauthentication",
 )
 
 
@@ -41,15 +47,19 @@ class SshOptions:
     connect_timeout: float | None = None
     legacy_algorithms: bool = False
     ssh_config: str = "~/.ssh/config"
+    ssh_options: tuple[tuple[str, str], ...] = ()
     max_output: int = 32 * 2**20
+    max_sessions: int | None = None
     sudo_password: str | None = field(default=None, repr=False)
     secret: str | None = field(default=None, repr=False)
     error_pattern: re.Pattern[str] | None = None
+    dialect: Mapping[str, Any] = field(default_factory=dict, repr=False)
     netmiko: Mapping[str, Any] = field(default_factory=dict, repr=False)
 
-    def hide(self, text: str, login: Login) -> str:
-        """`text` from a host, without the credentials that the host was given."""
-        return Masker(filter(None, (login.password, self.sudo_password, self.secret)))(text)
+
+def check_timeout(timeout: float | None) -> None:
+    if timeout is not None and not timeout > 0:
+        raise ValueError("timeout must be a number of seconds above zero, or None")
 
 
 def hops(text: str) -> tuple[Login, ...]:
@@ -128,6 +138,24 @@ def _netmiko(value: object) -> object:
     return value
 
 
+def _mapping(value: object) -> Mapping[Any, Any]:
+    if not isinstance(value, Mapping):
+        raise ValueError("must be a mapping")
+    return value
+
+
+def _ssh_options(value: object) -> tuple[tuple[str, str], ...]:
+    lines = []
+    for keyword, said in _mapping(value).items():
+        # YAML reads yes, no and numbers as such.
+        text = {True: "yes", False: "no"}[said] if isinstance(said, bool) else said
+        text = str(text) if isinstance(text, int) else _text(text)
+        if str(keyword).lower() in _UNSUPPORTED and text.lower() not in ("no", "false", "none"):
+            raise ValueError(f"has {keyword}, which hostloom can't honour")
+        lines.append((str(keyword), text))
+    return tuple(lines)
+
+
 _COMMON: dict[str, Callable[[Any], Any]] = {
     "known_hosts": _paths,
     "host_keys": _policy,
@@ -137,11 +165,22 @@ _COMMON: dict[str, Callable[[Any], Any]] = {
     "connect_timeout": _positive,
     "legacy_algorithms": _flag,
     "ssh_config": _path,
+    "ssh_options": _ssh_options,
     "max_output": lambda value: int(_positive(value)),
 }
-_READERS = {
-    "ssh": {**_COMMON, "sudo_password": _text},
-    "cli": {**_COMMON, "secret": _text, "error_pattern": _pattern, "netmiko": _netmiko},
+_READERS: dict[str, dict[str, Callable[[Any], Any]]] = {
+    "ssh": {
+        **_COMMON,
+        "sudo_password": _text,
+        "max_sessions": lambda value: math.ceil(_positive(value)),
+    },
+    "cli": {
+        **_COMMON,
+        "secret": _text,
+        "error_pattern": _pattern,
+        "netmiko": _netmiko,
+        "dialect": _mapping,
+    },
 }
 
 

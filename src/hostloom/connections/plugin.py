@@ -1,16 +1,21 @@
 """What `Ssh` and `Cli` share as connection plugins."""
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+import asyncio
+import time
+from collections.abc import Callable, Coroutine, Mapping
+from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
 from hostloom.connections.errors import CommandError, ConnectError
-from hostloom.connections.options import Login, read_options
+from hostloom.connections.options import Login, SshOptions, read_options
 from hostloom.connections.result import CommandResult
+from hostloom.connections.transport.loops import await_on, background_loop, wait_on
 
 if TYPE_CHECKING:
-    import asyncio
-
     from hostloom.connections.transport.reconnecting import Reconnecting
+
+T = TypeVar("T")
+
+_RESTARTING = 5.0  # seconds for which a server that was just reloaded may not be listening
 
 
 class SshPlugin:
@@ -22,6 +27,7 @@ class SshPlugin:
     def __init__(self) -> None:
         self._opened: Reconnecting | None = None
         self._host_name: str | None = None
+        self._opened_with: tuple[Login, SshOptions, str | None] | None = None
 
     @property
     def connection(self) -> Self:
@@ -32,10 +38,63 @@ class SshPlugin:
         """Raise the ValueError that opening with these extras would. Touches no host or file."""
         read_options(cls.plugin_name, extras)
 
+    def open(
+        self,
+        hostname: str | None = None,
+        username: str | None = None,
+        password: str | None = None,
+        port: int | None = None,
+        platform: str | None = None,
+        extras: Mapping[str, Any] | None = None,
+        configuration: object = None,
+        name: str = "",
+    ) -> None:
+        """Connect and log in, or raise a `ConnectError`. Without a hostname, `name` serves."""
+        login = Login(hostname or name, port, username, password)
+        self._prepare(background_loop(), login, extras, configuration, name, platform)
+        try:
+            self._wait(lambda: self._connect(platform))
+        except BaseException:
+            self.close()  # it may have connected just as the wait was interrupted
+            raise
+
+    async def aopen(
+        self,
+        hostname: str | None = None,
+        username: str | None = None,
+        password: str | None = None,
+        port: int | None = None,
+        platform: str | None = None,
+        extras: Mapping[str, Any] | None = None,
+        configuration: object = None,
+        name: str = "",
+    ) -> None:
+        """`open`, with the connection on the running loop."""
+        login = Login(hostname or name, port, username, password)
+        self._prepare(asyncio.get_running_loop(), login, extras, configuration, name, platform)
+        try:
+            await self._connect(platform)
+        except BaseException:
+            self._transport.close()
+            raise
+
     def close(self) -> None:
         """Stop what is running and disconnect. Closing twice is harmless."""
         if self._opened is not None:
             self._opened.close()
+
+    async def aclose(self) -> None:
+        """`close`, without blocking the loop."""
+        if self._opened is not None:
+            await self._await(self._opened.aclose)
+
+    def verify_login(self) -> None:
+        """Raise a `ConnectError` unless a second login works now. This connection stays open."""
+        self._wait(self._log_in_again)
+
+    async def averify_login(self) -> None:
+        """`verify_login`, for a coroutine."""
+        await self._await(self._log_in_again)
 
     def __repr__(self) -> str:
         where = self._opened.login.hostname if self._opened else "(not open)"
@@ -44,24 +103,56 @@ class SshPlugin:
     def __reduce__(self) -> Any:
         raise TypeError(f"a {type(self).__name__} connection can't be pickled or copied")
 
+    async def _connect(self, platform: str | None) -> None:
+        """Log in, on the connection's loop, and get ready for the first command."""
+        await self._transport.connection()
+
+    async def _check_usable(self, fresh: Self) -> None:
+        """Raise a `ConnectError` if `fresh`, which has just logged in, would be of no use."""
+
+    async def _log_in_again(self) -> None:
+        assert self._opened_with is not None
+        deadline = time.monotonic() + _RESTARTING
+        while True:
+            fresh = type(self)()
+            fresh._attach(asyncio.get_running_loop(), *self._opened_with)
+            try:
+                await fresh._connect(self._opened_with[2])
+                return await self._check_usable(fresh)
+            except ConnectError as error:
+                if type(error) is not ConnectError or time.monotonic() > deadline:
+                    raise
+            finally:
+                await fresh.aclose()
+            await asyncio.sleep(0.5)
+
     def _prepare(
         self,
-        loop: "asyncio.AbstractEventLoop",
+        loop: asyncio.AbstractEventLoop,
         login: Login,
         extras: Mapping[str, Any] | None,
         configuration: object,
         name: str,
+        platform: str | None = None,
     ) -> "Reconnecting":
-        from hostloom.connections.transport.reconnecting import Reconnecting
-
         if not login.hostname:
             raise ValueError("the host has no hostname")
         self.close()
         self._host_name = name
-        self._opened = Reconnecting(
-            login, read_options(self.plugin_name, extras, configuration), loop
-        )
-        return self._opened
+        self._attach(loop, login, read_options(self.plugin_name, extras, configuration), platform)
+        return self._transport
+
+    def _attach(
+        self,
+        loop: asyncio.AbstractEventLoop,
+        login: Login,
+        options: SshOptions,
+        platform: str | None,
+    ) -> None:
+        from hostloom.connections.transport.reconnecting import Reconnecting
+
+        self._opened_with = login, options, platform
+        self._opened = Reconnecting(login, options, loop)
 
     @property
     def _transport(self) -> "Reconnecting":
@@ -69,16 +160,13 @@ class SshPlugin:
             raise ConnectError("the connection has not been opened")
         return self._opened
 
+    def _wait(self, work: Callable[[], Coroutine[Any, Any, T]]) -> T:
+        return wait_on(self._transport.loop(background_loop), work)
+
+    def _await(self, work: Callable[[], Coroutine[Any, Any, T]]) -> Coroutine[Any, Any, T]:
+        return await_on(self._transport.loop(asyncio.get_running_loop), work)
+
     def _failure(
         self, kind: type[CommandError], what: str, said: str, result: CommandResult
     ) -> CommandError:
-        """An error that ends with the last of what the host `said`."""
-        said = self._transport.options.hide(said[-2000:], self._transport.login)
-        lines = [line.strip() for line in said.splitlines() if line.strip()]
-        ending = " / ".join(lines[-3:])[-300:]
-        return kind(f"{what}: {ending}" if ending else what, result)
-
-
-def check_timeout(timeout: float | None) -> None:
-    if timeout is not None and not timeout > 0:
-        raise ValueError("timeout must be a number of seconds above zero, or None")
+        return self._transport.failure(kind, what, said, result)

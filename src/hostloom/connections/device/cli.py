@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 from hostloom.connections.device import dialects
 from hostloom.connections.errors import CommandError, ConnectError
-from hostloom.connections.options import Login
+from hostloom.connections.options import Login, check_timeout
 from hostloom.connections.permit import require_change
-from hostloom.connections.plugin import SshPlugin, check_timeout
+from hostloom.connections.plugin import SshPlugin
 from hostloom.connections.result import CommandResult
 from hostloom.connections.transport.loops import background_loop, checkpoint, poll_interval
 

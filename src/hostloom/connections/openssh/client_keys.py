@@ -23,7 +23,8 @@ class _KeyFile(NamedTuple):
 def _read(path: str, passphrase: str | None) -> _KeyFile:
     try:
         # Validating an RSA key takes longer than fifty handshakes, and it is the user's own.
-        pairs = asyncssh.load_keypairs(path, passphrase, unsafe_skip_rsa_key_validation=True)
+        key = asyncssh.read_private_key(path, passphrase, unsafe_skip_rsa_key_validation=True)
+        pairs = asyncssh.load_keypairs([key])
         return _KeyFile(pairs, pairs[0].key_public_data, "")
     except (OSError, ValueError) as error:
         for source in (f"{path}.pub", path):
@@ -32,8 +33,14 @@ def _read(path: str, passphrase: str | None) -> _KeyFile:
         return _KeyFile((), None, str(error))
 
 
+def _read_certificate(path: str) -> asyncssh.SSHCertificate | None:
+    with suppress(OSError, ValueError):  # as OpenSSH does, go on with the plain key
+        return asyncssh.read_certificate(path)
+    return None
+
+
 _key_files = FileCache(_read)
-_certificates = FileCache(asyncssh.read_certificate)
+_certificates = FileCache(_read_certificate)
 
 
 def keys_to_offer(
@@ -58,7 +65,8 @@ def keys_to_offer(
         files += pairs
     others = [] if identities.only else list(agents)
     offered = others + files if identities.files is None else files + others
-    offered = _certified(offered, identities.certificates) + offered
+    beside = (f"{path.removesuffix('.pub')}-cert.pub" for path in paths)
+    offered = _certified(offered, (*identities.certificates, *beside)) + offered
     distinct: dict[bytes, asyncssh.SSHKeyPair] = {}
     for pair in offered:  # a host counts each offer against its few allowed tries
         distinct.setdefault(pair.public_data, pair)

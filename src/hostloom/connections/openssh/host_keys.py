@@ -5,7 +5,6 @@ import base64
 import os
 import shlex
 from collections.abc import Sequence
-from contextlib import suppress
 
 import asyncssh
 
@@ -16,14 +15,16 @@ from hostloom.connections.openssh.known_hosts import (
     add_known_host,
     read_known_hosts,
 )
+from hostloom.connections.openssh.revoked import read_revoked_keys
 from hostloom.connections.openssh.target import HostKeyPolicy
 
 
 class HostKeyCheck:
     """Checks one host's key against known_hosts.
 
-    The usual case is settled during the first handshake. Otherwise that handshake fails, and
-    `reconsider` does the slow work, off the loop, and says whether another is worth making.
+    The usual case is settled at once, by `may_accept`. The slow work, such as searching hashed
+    lines or recording a new key, is `reconsider`'s. It happens within the handshake if the key is
+    likely to pass, since OpenSSH 10 locks out a client that abandons many.
     """
 
     def __init__(self, policy: HostKeyPolicy) -> None:
@@ -32,7 +33,16 @@ class HostKeyCheck:
         self._presented: asyncssh.SSHKey | None = None
         self._searched = False
         self._read()
-        self._authorities = [key for file in self._files for key in file.authorities(policy.name)]
+        self._unconfirmed = False
+        self._revoked = read_revoked_keys(policy.revoked) if policy.revoked else None
+        if policy.revoked and self._revoked is None:
+            raise ValueError(f"{policy.revoked}, the SSH config's RevokedHostKeys, does not exist")
+        self._authorities = self._authorities_of(policy.name) or self._authorities_of(
+            policy.bare_name
+        )
+
+    def _authorities_of(self, name: str) -> list[HostKey]:
+        return [key for file in self._files for key in file.authorities(name)]
 
     def _read(self) -> None:
         self._files: list[KnownHosts] = list(
@@ -50,29 +60,44 @@ class HostKeyCheck:
         usable = [name for name in allowed if self._authorities or "-cert" not in name]
         return sorted(usable, key=lambda name: "-cert" not in name and name not in types)
 
-    def revoked(self) -> list[asyncssh.SSHKey]:
-        """For asyncssh, which alone sees the key inside a certificate."""
-        keys = []
-        for file in self._files if self._authorities else ():
-            for key in file.revoked:
-                with suppress(asyncssh.KeyImportError):
-                    keys.append(asyncssh.import_public_key(" ".join(key)))
-        return keys
-
-    def accepts(self, presented: asyncssh.SSHKey) -> bool:
-        self._presented, key = presented, _as_text(presented)
-        return not self._is_revoked(key) and any(
-            file.has_key(name, key) for name in self._names for file in self._files
+    def may_accept(self, presented: asyncssh.SSHKey) -> bool:
+        """Whether the handshake goes on. No credential is sent until `confirm` agrees."""
+        self._presented, key, policy = presented, _as_text(presented), self._policy
+        is_known = self._has(key, *self._names)
+        self._unconfirmed = not (is_known or self._keys(policy.name)) and (
+            policy.accept_new or self._has(key, policy.bare_name)
         )
+        return is_known or self._unconfirmed
 
     def accepts_authority(self, presented: asyncssh.SSHKey) -> bool:
-        return _as_text(presented) in self._authorities
+        doubted = self._revoked is not None and self._revoked.doubts(presented.public_data)
+        return _as_text(presented) in self._authorities and not (
+            doubted or self._is_revoked(presented)
+        )
 
-    def _is_revoked(self, key: HostKey) -> bool:
-        return any(key in file.revoked for file in self._files)
+    async def confirm(self, presented: asyncssh.SSHKey) -> bool:
+        """Whether the key, or the one in the certificate, passes. If not, another type may."""
+        self._presented = presented
+        self._check_revocation(presented)
+        if not self._unconfirmed:
+            return True
+        await self.reconsider()
+        return self._has(_as_text(presented), *self._names)
+
+    def _has(self, key: HostKey, *names: str) -> bool:
+        return any(file.has_key(name, key) for name in names for file in self._files)
+
+    def _is_revoked(self, key: asyncssh.SSHKey) -> bool:
+        return any(file.revoked and _as_text(key) in file.revoked for file in self._files)
+
+    def _check_revocation(self, key: asyncssh.SSHKey) -> None:
+        if self._is_revoked(key):
+            raise self._refusal("the host's key is marked @revoked in known_hosts")
+        if self._revoked is not None and key.public_data in self._revoked:
+            raise self._refusal(f"the host's key is revoked in {self._policy.revoked}")
 
     async def reconsider(self) -> None:
-        """After a refused key: return if another handshake may succeed, else raise."""
+        """For a key that isn't plainly known: return if it or another may pass, else raise."""
         policy, presented = self._policy, self._presented
         if presented is None:
             if not self._authorities:
@@ -80,8 +105,7 @@ class HostKeyCheck:
             self._authorities = []  # its certificate failed; its plain key may yet be known
             return
         key = _as_text(presented)
-        if self._is_revoked(key):
-            raise self._refusal("the host's key is marked @revoked in known_hosts")
+        self._check_revocation(presented)
         if not self._searched:
             self._searched = True
             await self._search(policy.name)
@@ -92,7 +116,7 @@ class HostKeyCheck:
             # A host has a key of each type, and the known one may be of another.
             if key in known or (known and all(each.type != key.type for each in known)):
                 return
-        if self._keys(policy.name):
+        if (known := self._keys(policy.name)) and key not in known:
             holder = next(
                 p for p in policy.files if (f := read_known_hosts(p)) and f.keys(policy.name)
             )
@@ -103,6 +127,8 @@ class HostKeyCheck:
                 f"Remove the old one: ssh-keygen -R {self._pattern} -f {shlex.quote(holder)}",
                 f"Add the new one: {self._scan} >> {shlex.quote(holder)}",
             )
+        if known:  # another connection has just recorded it
+            return
         if not policy.accept_new:
             raise self._refusal(
                 f"the host's key is unknown: it is not in {policy.files[0]}",

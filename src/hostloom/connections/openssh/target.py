@@ -5,7 +5,8 @@ import os
 import re
 from dataclasses import dataclass, field, replace
 
-from hostloom.connections.openssh.config import HostConfig, SshConfig, read_config
+from hostloom.connections.openssh.config import SshConfig, read_config
+from hostloom.connections.openssh.host_config import HostConfig
 from hostloom.connections.options import Login, SshOptions, hops
 
 CONNECT_TIMEOUT = 20.0
@@ -21,6 +22,7 @@ class HostKeyPolicy:
     files: tuple[str, ...]  # a new key goes into the first
     accept_new: bool
     hash_new: bool
+    revoked: str | None  # a file of keys
     plugin: str  # whose extras these came from
 
 
@@ -51,6 +53,8 @@ class SshTarget:
     connect_timeout: float
     jump: "SshTarget | None"
     proxy_command: str | None
+    forwarded_agent: str
+    max_sessions: int | None
 
 
 async def resolve(login: Login, options: SshOptions) -> SshTarget:
@@ -71,18 +75,22 @@ def _resolve(login: Login, options: SshOptions, config: SshConfig | None, depth:
             f"more than {_MAX_HOPS} jump hosts in a row: does ProxyJump in the SSH config also "
             "apply to the jump host itself?"
         )
-    settings = config.lookup(login) if config else HostConfig(login)
+    settings = HostConfig(login, options.ssh_options)
+    if config is not None:
+        config.fill(settings)
     chain, proxy_command = options.jump, None
     if chain is None:
         try:
-            chain = hops(settings.word("proxyjump", "none"))
+            chain = hops(settings.expand(settings.word("proxyjump", "none")))
         except ValueError as error:
             raise ValueError(f"ProxyJump in the SSH config {error}") from None
         if (command := settings.word("proxycommand", "none")).lower() != "none":
             proxy_command = settings.expand(command, for_shell=True)
     jump = None
     if chain:
-        jump = _resolve(chain[-1], replace(options, jump=chain[:-1] or None), config, depth + 1)
+        # As with `ssh -o`, ssh_options are for the host alone.
+        of_jump = replace(options, jump=chain[:-1] or None, ssh_options=())
+        jump = _resolve(chain[-1], of_jump, config, depth + 1)
     return SshTarget(
         settings.hostname,
         settings.port,
@@ -95,6 +103,8 @@ def _resolve(login: Login, options: SshOptions, config: SshConfig | None, depth:
         options.connect_timeout or _seconds(settings.word("connecttimeout")) or CONNECT_TIMEOUT,
         jump,
         proxy_command,
+        _forwarded_agent(settings),
+        options.max_sessions,
     )
 
 
@@ -112,6 +122,7 @@ def _policy(settings: HostConfig, options: SshOptions) -> HostKeyPolicy:
     name = bare_name if alias or settings.port == 22 else f"[{bare_name}]:{settings.port}"
     if re.search(r"[\s,*?!#|@]", name):  # each means something in a line of known_hosts
         raise ValueError("the host's hostname is not a host name or an address")
+    revoked = settings.word("revokedhostkeys", "none")
     accept_new = options.host_keys == "accept-new"
     return HostKeyPolicy(
         name,
@@ -119,6 +130,7 @@ def _policy(settings: HostConfig, options: SshOptions) -> HostKeyPolicy:
         files or (os.devnull,),
         accept_new,
         settings.flag("hashknownhosts"),
+        None if revoked.lower() == "none" else settings.path(revoked),
         options.plugin,
     )
 
@@ -129,14 +141,25 @@ def _identities(settings: HostConfig, options: SshOptions) -> KeyChoice:
         files = tuple(map(os.path.expanduser, options.client_keys or ()))
     elif "identityfile" in settings:
         files = tuple(settings.path(path) for path in settings["identityfile"] if path != "none")
-    agent = settings.word("identityagent", "SSH_AUTH_SOCK")
-    if agent == "SSH_AUTH_SOCK" or re.fullmatch(r"\$\w+", agent):
-        agent = os.environ.get(agent.lstrip("$"), "")
-    else:
-        agent = "" if agent == "none" else settings.path(agent)
+    agent = _agent(settings, settings.word("identityagent", "SSH_AUTH_SOCK"))
     certificates = tuple(map(settings.path, settings.get("certificatefile", ())))
     only = required or settings.flag("identitiesonly")
     return KeyChoice(files, required, only, certificates, agent, options.passphrase)
+
+
+def _agent(settings: HostConfig, named: str) -> str:
+    if named == "SSH_AUTH_SOCK" or re.fullmatch(r"\$\w+", named):
+        return os.environ.get(named.lstrip("$"), "")
+    return "" if named == "none" else settings.path(named)
+
+
+def _forwarded_agent(settings: HostConfig) -> str:
+    if not settings.flag("forwardagent"):
+        return ""
+    named = settings.word("forwardagent")
+    if named.lower() in ("yes", "true"):
+        named = settings.word("identityagent", "SSH_AUTH_SOCK")
+    return _agent(settings, named)
 
 
 def _seconds(text: str) -> float:

@@ -1,23 +1,27 @@
 """`Ssh`: commands and files on a host, from threads and from coroutines alike."""
 
-import asyncio
 import os
-import re
-import shlex
+import posixpath
 import stat
-from collections.abc import Callable, Coroutine, Mapping, Sequence
-from typing import Any, TypeVar, overload
+from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
+from functools import partial
+from typing import TYPE_CHECKING, Any, Self, overload
 
-from hostloom.connections.errors import CommandError, SudoError
-from hostloom.connections.options import Login
+from hostloom.connections.errors import ConnectError
+from hostloom.connections.options import check_timeout
 from hostloom.connections.permit import claim_local_file, must_be_awaited, require_change
-from hostloom.connections.plugin import SshPlugin, check_timeout
+from hostloom.connections.plugin import SshPlugin
 from hostloom.connections.result import CommandResult
-from hostloom.connections.transport.loops import await_on, background_loop, wait_on
+from hostloom.connections.ssh.inputs import Input
+from hostloom.connections.ssh.quoting import Command
 
-T = TypeVar("T")
+if TYPE_CHECKING:  # these import asyncssh, which takes a while
+    from hostloom.connections.ssh.files.remote import RemoteFiles
+    from hostloom.connections.ssh.lines import LineReader
+    from hostloom.connections.ssh.shell import RemoteShell
+
 Path = str | os.PathLike[str]
-Command = str | Sequence[Path | int]
+SudoChoice = bool | str | None  # None: as `with_sudo` has it, or else False
 
 
 class Ssh(SshPlugin):
@@ -29,102 +33,132 @@ class Ssh(SshPlugin):
 
     plugin_name = "ssh"
     capabilities = frozenset({"sync", "asyncio"})
+    _usual_sudo: bool | str = False
+    _opened_shell: "RemoteShell | None" = None
 
-    def open(
-        self,
-        hostname: str | None = None,
-        username: str | None = None,
-        password: str | None = None,
-        port: int | None = None,
-        platform: str | None = None,
-        extras: Mapping[str, Any] | None = None,
-        configuration: object = None,
-        name: str = "",
-    ) -> None:
-        """Connect and log in, or raise a `ConnectError`. Without a hostname, `name` serves."""
-        login = Login(hostname or name, port, username, password)
-        transport = self._prepare(background_loop(), login, extras, configuration, name)
-        try:
-            self._wait(transport.connection)
-        except BaseException:
-            transport.close()  # it may have connected just as the wait was interrupted
-            raise
-
-    async def aopen(
-        self,
-        hostname: str | None = None,
-        username: str | None = None,
-        password: str | None = None,
-        port: int | None = None,
-        platform: str | None = None,
-        extras: Mapping[str, Any] | None = None,
-        configuration: object = None,
-        name: str = "",
-    ) -> None:
-        """`open`, with the connection on the running loop."""
-        login = Login(hostname or name, port, username, password)
-        await self._prepare(
-            asyncio.get_running_loop(), login, extras, configuration, name
-        ).connection()
-
-    async def aclose(self) -> None:
-        """`close`, without blocking the loop."""
-        if self._opened is not None:
-            await self._await(self._opened.aclose)
+    def with_sudo(self, sudo: bool | str = True) -> Self:
+        """The same connection, whose methods use `sudo` unless told otherwise. Root needs none."""
+        view = type(self)()
+        vars(view).update(vars(self), _usual_sudo=self._sudo(sudo))
+        if sudo is True and self._transport.username == "root":
+            view._usual_sudo = False
+        return view
 
     def run(
         self,
         command: Command,
         *,
-        input: str | bytes | None = None,
+        input: Input | None = None,
         timeout: float | None = None,
-        sudo: bool | str = False,
+        sudo: SudoChoice = None,
         check: bool = True,
+        pty: bool = False,
     ) -> CommandResult:
         """Run text in the host's shell, or a list of words, each of which arrives as it is.
 
         `sudo` is True or a user's name. Raises `CommandError` on a status other than 0, unless
         `check` is False. Waiting is a checkpoint: a cancelled host stops its command.
         """
-        return self._wait(lambda: self._run(command, input, timeout, sudo, check))
+        shell, chosen = self._shell, self._sudo(sudo)
+        streams = shell.streams(input, pty)
+        return self._wait(partial(shell.run, command, streams, chosen, timeout, check))
 
     @must_be_awaited
     async def arun(
         self,
         command: Command,
         *,
-        input: str | bytes | None = None,
+        input: Input | None = None,
         timeout: float | None = None,
-        sudo: bool | str = False,
+        sudo: SudoChoice = None,
         check: bool = True,
+        pty: bool = False,
     ) -> CommandResult:
         """`run`, for a coroutine. Cancelling it stops the command."""
-        return await self._await(lambda: self._run(command, input, timeout, sudo, check))
+        shell, chosen = self._shell, self._sudo(sudo)
+        streams = shell.streams(input, pty)
+        return await self._await(partial(shell.run, command, streams, chosen, timeout, check))
+
+    def lines(
+        self,
+        command: Command,
+        *,
+        input: Input | None = None,
+        timeout: float | None = None,
+        sudo: SudoChoice = None,
+        check: bool = True,
+        pty: bool = False,
+        stderr: bool = False,
+    ) -> Iterator[str]:
+        """Like `run`, but yields each line of output as it comes, without its line break.
+
+        With `stderr`, that stream's lines come too. Leaving the loop early stops the command.
+        """
+        reader = self._reader(command, input, timeout, sudo, check, pty, stderr)
+        try:
+            while lines := self._wait(reader.next_lines):
+                yield from lines
+        finally:
+            reader.stop()
+
+    async def alines(
+        self,
+        command: Command,
+        *,
+        input: Input | None = None,
+        timeout: float | None = None,
+        sudo: SudoChoice = None,
+        check: bool = True,
+        pty: bool = False,
+        stderr: bool = False,
+    ) -> AsyncIterator[str]:
+        """`lines`, for `async for`."""
+        reader = self._reader(command, input, timeout, sudo, check, pty, stderr)
+        try:
+            while lines := await self._await(reader.next_lines):
+                for line in lines:
+                    yield line
+        finally:
+            reader.stop()
 
     @overload
-    def get(self, remote: Path, *, timeout: float | None = None) -> bytes: ...
-    @overload
-    def get(self, remote: Path, local: Path, *, timeout: float | None = None) -> None: ...
     def get(
-        self, remote: Path, local: Path | None = None, *, timeout: float | None = None
+        self, remote: Path, *, timeout: float | None = ..., sudo: SudoChoice = ...
+    ) -> bytes: ...
+    @overload
+    def get(
+        self, remote: Path, local: Path, *, timeout: float | None = ..., sudo: SudoChoice = ...
+    ) -> None: ...
+    def get(
+        self,
+        remote: Path,
+        local: Path | None = None,
+        *,
+        timeout: float | None = None,
+        sudo: SudoChoice = None,
     ) -> bytes | None:
-        """Copy a file from the host to `local`, or return its content if there is no `local`."""
-        if local is not None:
-            claim_local_file(os.fspath(local), self._host_name)
-        return self._wait(lambda: self._get(remote, local, timeout))
+        """Copy a file or folder from the host to `local`. Without `local`, give a file's bytes."""
+        return self._wait(self._getting(remote, local, timeout, sudo))
 
     @overload
-    async def aget(self, remote: Path, *, timeout: float | None = None) -> bytes: ...
+    async def aget(
+        self, remote: Path, *, timeout: float | None = ..., sudo: SudoChoice = ...
+    ) -> bytes: ...
     @overload
-    async def aget(self, remote: Path, local: Path, *, timeout: float | None = None) -> None: ...
+    async def aget(
+        self, remote: Path, local: Path, *, timeout: float | None = ..., sudo: SudoChoice = ...
+    ) -> None: ...
     @must_be_awaited
     async def aget(
-        self, remote: Path, local: Path | None = None, *, timeout: float | None = None
+        self,
+        remote: Path,
+        local: Path | None = None,
+        *,
+        timeout: float | None = None,
+        sudo: SudoChoice = None,
     ) -> bytes | None:
         """`get`, for a coroutine."""
-        if local is not None:
-            claim_local_file(os.fspath(local), self._host_name)
-        return await self._await(lambda: self._get(remote, local, timeout))
+        return await self._await(self._getting(remote, local, timeout, sudo))
 
     def put(
         self,
@@ -133,10 +167,11 @@ class Ssh(SshPlugin):
         *,
         mode: int | None = None,
         timeout: float | None = None,
+        sudo: SudoChoice = None,
     ) -> None:
-        """Copy a local file, or write bytes, to the host. A file there keeps its owner and mode."""
+        """Copy a local file or folder, or write bytes, to the host. A file keeps its access."""
         require_change("Ssh.put", self._host_name)
-        self._wait(lambda: self._put(local, remote, mode, timeout))
+        self._wait(lambda: self._put(local, remote, mode, timeout, sudo))
 
     @must_be_awaited
     async def aput(
@@ -146,105 +181,123 @@ class Ssh(SshPlugin):
         *,
         mode: int | None = None,
         timeout: float | None = None,
+        sudo: SudoChoice = None,
     ) -> None:
         """`put`, for a coroutine."""
         require_change("Ssh.aput", self._host_name)
-        await self._await(lambda: self._put(local, remote, mode, timeout))
+        await self._await(lambda: self._put(local, remote, mode, timeout, sudo))
 
-    def _wait(self, work: Callable[[], Coroutine[Any, Any, T]]) -> T:
-        return wait_on(self._transport.loop(background_loop), work)
+    def reboot(self, *, timeout: float = 600) -> None:
+        """Reboot, with sudo unless the login is root, and return once the host is back."""
+        require_change("Ssh.reboot", self._host_name)
+        self._wait(lambda: self._reboot(timeout))
 
-    def _await(self, work: Callable[[], Coroutine[Any, Any, T]]) -> Coroutine[Any, Any, T]:
-        return await_on(self._transport.loop(asyncio.get_running_loop), work)
+    @must_be_awaited
+    async def areboot(self, *, timeout: float = 600) -> None:
+        """`reboot`, for a coroutine."""
+        require_change("Ssh.areboot", self._host_name)
+        await self._await(lambda: self._reboot(timeout))
 
-    async def _run(
+    async def _connect(self, platform: str | None) -> None:
+        from hostloom.connections.ssh.shell import RemoteShell
+
+        self._opened_shell = RemoteShell(self._transport)
+        await self._transport.connection()
+
+    async def _check_usable(self, fresh: Self) -> None:
+        # A shell of `nologin` lets a user in and runs nothing. A device may refuse on both.
+        tried = await fresh._shell.run("exit 0")
+        if not tried.ok and (await self._shell.run("exit 0")).ok:
+            raise ConnectError("the host lets a new login in, but runs no command for it")
+
+    @property
+    def _shell(self) -> "RemoteShell":
+        if self._opened_shell is None:
+            raise ConnectError("the connection has not been opened")
+        return self._opened_shell
+
+    def _sudo(self, sudo: SudoChoice) -> bool | str:
+        if sudo == "" or not isinstance(sudo, bool | str | None):
+            raise TypeError("sudo is True, False or the name of a user")
+        return self._usual_sudo if sudo is None else sudo
+
+    def _reader(
         self,
         command: Command,
-        input: str | bytes | None,
+        input: Input | None,
         timeout: float | None,
-        sudo: bool | str,
+        sudo: SudoChoice,
         check: bool,
-    ) -> CommandResult:
-        from hostloom.connections.ssh.command import (
-            WRONG_PASSWORD,
-            PasswordlessSudoCommand,
-            RemoteCommand,
-            SudoCommand,
-        )
+        pty: bool,
+        stderr: bool,
+    ) -> "LineReader":
+        from hostloom.connections.ssh.lines import LineReader
 
-        check_timeout(timeout)
-        transport, text = self._transport, _quoted(command)
-        if not isinstance(input, str | bytes | bytearray | None):
-            raise TypeError(f"input is text or bytes, not {type(input).__name__}")
-        data = input.encode() if isinstance(input, str) else bytes(input or b"")
-        limit = transport.options.max_output
-        if sudo is False:
-            session = RemoteCommand(text, data, limit)
-        elif password := transport.options.sudo_password or transport.login.password:
-            # Once refused, it is not tried again: a few wrong tries lock the account.
-            known_wrong = transport.wrong_sudo_password
-            session = SudoCommand(text, data, limit, _sudo(sudo), None if known_wrong else password)
-        else:
-            # A list goes to sudo as it is, so that a sudoers rule for just that program applies.
-            program = f"sh -c {shlex.quote(text)}" if isinstance(command, str) else text
-            session = PasswordlessSudoCommand(f"{_sudo(sudo)} -n -- {program}", data, limit)
-        await transport.use(session.run, timeout)
-        stdout = session.stdout.decode(errors="replace")
-        stderr = session.stderr.decode(errors="replace")
-        result = CommandResult(text, stdout, stderr, session.exit_status)
-        refusal = session.refusal
-        transport.wrong_sudo_password |= refusal == WRONG_PASSWORD
-        if refusal:  # whatever `check` says: the status is sudo's, and would pass for an answer
-            raise self._failure(SudoError, refusal, stderr, result)
-        if check and not result.ok:
-            raise self._failure(CommandError, _ending(result), stderr.strip() or stdout, result)
-        return result
+        shell, chosen = self._shell, self._sudo(sudo)
+        streams = shell.streams(input, pty)
+        run = partial(shell.run, command, streams, chosen, timeout, check)
+        return LineReader(run, streams, stderr)
 
-    async def _get(self, remote: Path, local: Path | None, timeout: float | None) -> bytes | None:
-        from hostloom.connections.ssh.sftp import download, read
+    def _files(self, sudo: SudoChoice) -> "RemoteFiles":
+        from hostloom.connections.ssh.files.over_sftp import SftpFiles
+        from hostloom.connections.ssh.files.over_sh import ShFiles
 
-        check_timeout(timeout)
-        transport, path = self._transport, os.fspath(remote)
-        if local is None:
-            return await transport.use(
-                lambda connection: read(connection, path, transport.options.max_output), timeout
-            )
-        await transport.use(
-            lambda connection: download(connection, path, os.fspath(local)), timeout
-        )
-        return None
+        chosen = self._sudo(sudo)
+        return ShFiles(self._shell, chosen) if chosen else SftpFiles(self._shell)
+
+    def _getting(
+        self, remote: Path, local: Path | None, timeout: float | None, sudo: SudoChoice
+    ) -> Callable[[], Coroutine[Any, Any, bytes | None]]:
+        """Claims the local path now, as only the caller's context knows its job."""
+        from hostloom.connections.ssh.files.transfer import download, read
+        from hostloom.connections.transport.reconnecting import time_limit
+
+        source, target = _on_host(remote), None if local is None else os.path.expanduser(local)
+        if target is not None:
+            if target.endswith(("/", os.sep)):
+                target += posixpath.basename(source.rstrip("/"))
+            claim_local_file(target, self._host_name)
+
+        async def get() -> bytes | None:
+            async with time_limit(timeout):
+                if target is None:
+                    return await read(self._files(sudo), source, self._transport.options.max_output)
+                await download(self._files(sudo), source, target)
+                return None
+
+        return get
 
     async def _put(
-        self, local: Path | bytes, remote: Path, mode: int | None, timeout: float | None
+        self,
+        local: Path | bytes,
+        remote: Path,
+        mode: int | None,
+        timeout: float | None,
+        sudo: SudoChoice,
     ) -> None:
-        from hostloom.connections.ssh.sftp import upload
+        from hostloom.connections.ssh.files.transfer import upload
+        from hostloom.connections.transport.reconnecting import time_limit
 
-        check_timeout(timeout)
         if mode is not None and not _is_mode(mode):
             raise ValueError("mode is an octal number: write 0o644, not 644")
-        source = os.fspath(local)
+        source = local if isinstance(local, bytes) else os.path.expanduser(local)
         if isinstance(source, str) and "\n" in source:
             raise ValueError("put takes text as a local path; to write content, pass text.encode()")
-        await self._transport.use(
-            lambda connection: upload(connection, source, os.fspath(remote), mode), timeout
-        )
+        async with time_limit(timeout):
+            await upload(self._files(sudo), source, _on_host(remote), mode)
+
+    async def _reboot(self, timeout: float) -> None:
+        from hostloom.connections.ssh.reboot import reboot
+
+        check_timeout(timeout)
+        await reboot(self._shell, self._transport.username != "root", timeout)
 
 
-def _quoted(command: Command) -> str:
-    if isinstance(command, str):
-        text = command
-    elif isinstance(command, list | tuple):
-        words = [str(word) if type(word) is int else os.fspath(word) for word in command]
-        text = shlex.join(words)
-        if words and "=" in words[0] and text[0] != "'":  # or the shell would run the next word
-            text = f"'{words[0]}'{text[len(words[0]) :]}"
-    else:
-        raise TypeError(f"a command is text or a list of words, not {type(command).__name__}")
-    if not text.strip():
-        raise ValueError("the command is empty")
-    if "\0" in text:
-        raise ValueError("a command can't hold a NUL character; pass such data as input=")
-    return text
+def _on_host(path: Path) -> str:
+    """The path with `~` as the folder that a session starts in."""
+    if not (text := os.fspath(path)) or "\0" in text:
+        raise ValueError("a path on the host can't be empty, or hold a NUL character")
+    return f".{text[1:]}" if text == "~" or text.startswith("~/") else text
 
 
 def _is_mode(mode: object) -> bool:
@@ -252,20 +305,3 @@ def _is_mode(mode: object) -> bool:
         return False
     # Without their 0o, the modes from 512 to 777 set the sticky bit, which no file has use for.
     return not mode & stat.S_ISVTX and mode not in (400, 440, 444)
-
-
-def _sudo(sudo: bool | str) -> str:
-    if sudo is True:
-        return "sudo"
-    if not isinstance(sudo, str) or not sudo:
-        raise TypeError("sudo is True, False or the name of a user")
-    return f"sudo -u {shlex.quote(sudo)}"
-
-
-def _ending(result: CommandResult) -> str:
-    # Only the program is named: its arguments may be secret, and may differ by host.
-    program = re.match(r"\s*([\w./+-]+)(\s|$)", result.command)
-    subject = f"`{program[1]}`" if program else "the command"
-    if result.exit_status < 0:
-        return f"{subject} was ended by signal {-result.exit_status}"
-    return f"{subject} exited with status {result.exit_status}"

@@ -1,72 +1,110 @@
-"""One command on one channel: its input, its output, sudo's questions, and stopping it."""
+"""One command on one session: sending it, its input, its output, and stopping it."""
 
 import asyncio
-import re
-import secrets
-import shlex
+from collections.abc import AsyncIterable, Callable
 from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import Any
 
 import asyncssh
 
 from hostloom.connections.errors import ConnectionLostError, OutputLimitError
-from hostloom.connections.transport.connection import NotSent, SshConnection
+from hostloom.connections.ssh.inputs import Input, pieces
+from hostloom.connections.transport.channel_ahead import ChannelAhead
+from hostloom.connections.transport.connection import SshConnection
 from hostloom.connections.transport.loops import GRACE
+from hostloom.connections.transport.sessions import NotSent, SessionSlot
 
-WRONG_PASSWORD = "sudo refused the password"
-_DENIED = "sudo refused to run the command"
-_SUDO_REFUSAL = re.compile(
-    rb"(?m)^sudo: .*(password is required|authentication is required)"
-    rb"|^sudo: (?:unknown user|.*must have a tty)"
-    rb"|not in the sudoers file|is not allowed to (?:execute|run sudo)"
-)
+# Without echo or carriage returns, so that the output holds only what the command wrote.
+_TERMINAL: dict[str, Any] = {
+    "request_pty": "force",
+    "term_type": "dumb",
+    "term_size": (200, 50),
+    "term_modes": {asyncssh.PTY_ECHO: 0, asyncssh.PTY_ONLCR: 0},
+}
+_LONGEST_TYPED_LINE = 4095  # Linux drops the rest
+
+
+@dataclass
+class Streams:
+    """A command's input, and its output so far."""
+
+    limit: int  # of the output that is held
+    input: Input = b""
+    pty: bool = False
+    stdout: bytearray = field(default_factory=bytearray)
+    stderr: bytearray = field(default_factory=bytearray)
+    # Called after each piece of output, which it may take away. It may also pause the channel.
+    on_output: Callable[[asyncssh.SSHClientChannel[bytes]], None] | None = None
+    is_paced_by_caller: bool = False
 
 
 class RemoteCommand(asyncssh.SSHClientSession[bytes]):
-    """Runs `command`, once. Afterwards it holds what the command gave."""
+    """Runs a command line, once, and fills in its `Streams`."""
 
-    def __init__(self, command: str, input: bytes, limit: int) -> None:
-        self.command, self._input, self._limit = command, input, limit
-        self.stdout, self.stderr = bytearray(), bytearray()
-        self.exit_status = 0
-        self.refusal: str | None = None  # why the command was never started
-        self._channel: asyncssh.SSHClientChannel[bytes] | None = None
+    def __init__(self, line: str, streams: Streams) -> None:
+        self._line, self._streams = line.encode(errors="surrogateescape"), streams
+        self._channel: Any = None  # until the command is sent
+        self._error: BaseException | None = None
         self._over = asyncio.Event()
-        self._flooded = self._complete = False
+        self._writable = asyncio.Event()
+        self._writable.set()
+        self._complete = False
 
-    async def run(self, connection: SshConnection) -> None:
+    async def run(self, connection: SshConnection) -> int:
+        """The exit status."""
+        streams, self._connection = self._streams, connection
+        ahead = None if streams.pty else connection.take_ahead()
+        self._slot: SessionSlot = ahead.slot if ahead else await connection.sessions.take()
+        feeding = None
         try:
-            try:
-                await connection.ssh.create_session(lambda: self, self.command, request_pty=False)
-            except (OSError, asyncssh.Error) as error:
-                # asyncssh hands us the channel before it sends the command.
-                if self._channel is None:
-                    raise NotSent(getattr(error, "reason", "connection lost")) from None
-                if connection.usable:
-                    raise ConnectionLostError(
-                        "the host did not accept the command; a device that only offers a prompt "
-                        "needs Cli, not Ssh"
-                    ) from None
+            await self._send(ahead)
+            if streams.is_paced_by_caller or isinstance(streams.input, AsyncIterable):
+                self._slot.make_lasting()
+            if self._needs_feeding():
+                feeding = asyncio.create_task(self._feed_or_fail())
             else:
-                assert self._channel is not None
-                connection.commands.add(self._channel)
-                self._begin()
-                await self._over.wait()
-            self._conclude()
+                self._end_input()
+            await self._over.wait()
+            return self._conclude()
         except BaseException:
-            await self._stop(connection)
+            if feeding is not None:
+                feeding.cancel()
+            await self._stop()
             raise
         finally:
+            if feeding is not None:
+                feeding.cancel()
             connection.commands.discard(self._channel)
+            self._slot.release()
 
-    def _conclude(self) -> None:
-        assert self._channel is not None
-        if self._flooded:
-            raise OutputLimitError(
-                f"the command was cut off after {self._limit:,} bytes of output; raise "
-                "`max_output` in the connection's extras, or fetch the data as a file"
-            )
-        status = self._channel.get_returncode()
+    async def _send(self, ahead: ChannelAhead | None) -> None:
+        connection = self._connection
+        line: Any = self._line  # bytes, as a file's name may not be UTF-8
+        try:
+            if ahead is not None:
+                await ahead.start(self, line)
+            else:
+                terminal = _TERMINAL if self._streams.pty else {"request_pty": False}
+                await connection.ssh.create_session(lambda: self, line, **terminal)
+        except (OSError, asyncssh.Error) as error:
+            # asyncssh hands us the channel before it sends the command.
+            if self._channel is None:
+                raise NotSent(getattr(error, "reason", "connection lost")) from None
+            if connection.ssh.is_closed():
+                self._over.set()
+            elif getattr(error, "code", None) == asyncssh.OPEN_REQUEST_PTY_FAILED:
+                raise PermissionError("the host gives no terminal: drop pty=True") from None
+            else:
+                raise ConnectionLostError(
+                    "the host did not accept the command; a device that only offers a prompt "
+                    "needs Cli, not Ssh"
+                ) from None
+
+    def _conclude(self) -> int:
+        if self._error is not None:
+            raise self._error
+        status: int | None = self._channel.get_returncode()
         if self._channel.is_connection_closed() and (status is None or not self._complete):
             raise ConnectionLostError(
                 "the connection was lost during the command, which may have run"
@@ -75,95 +113,102 @@ class RemoteCommand(asyncssh.SSHClientSession[bytes]):
             raise ConnectionLostError(
                 "the host gave no exit status for the command, which may have run"
             )
-        self.exit_status = status
+        return status
 
-    async def _stop(self, connection: SshConnection) -> None:
+    async def _stop(self) -> None:
         if (channel := self._channel) is None:
             return
-        closed = False
+        # An unclosed session counts against the host's few. And a host that takes one at a time
+        # may mishandle the next while this one's process is ending.
+        is_reusable = False
         try:
             channel.terminate()
             channel.abort()
             with suppress(TimeoutError):
                 async with asyncio.timeout(GRACE):
                     await channel.wait_closed()
-                    closed = True
+                    is_reusable = self._connection.sessions.most > 1
         finally:
-            if not closed:  # the host counts it against its few channels for as long as it runs
-                connection.retire()
+            if not is_reusable:
+                self._connection.retire()
 
-    def _begin(self) -> None:
-        self._send(self._input, last=True)
+    def _fail(self, error: BaseException) -> None:
+        self._error = self._error or error
+        self._over.set()
 
-    def _send(self, data: bytes, *, last: bool) -> None:
-        assert self._channel is not None
+    def _needs_feeding(self) -> bool:
+        return self._streams.input != b""
+
+    async def _feed_or_fail(self) -> None:
+        try:
+            await self._feed()
+        except Exception as error:  # the caller's: the command must not take a part for the whole
+            self._fail(error)
+        else:
+            self._end_input()
+
+    async def _feed(self) -> None:
+        unfinished = b""
+        async for piece in pieces(self._streams.input):
+            if self._streams.pty:
+                *_, unfinished = lines = (unfinished + piece).split(b"\n")
+                if max(map(len, lines)) > _LONGEST_TYPED_LINE:
+                    raise ValueError("a terminal cuts off long lines of input: drop pty=True")
+            self._write(piece)
+            await self._writable.wait()
+        if unfinished:
+            self._write(b"\x04")
+
+    def _write(self, data: bytes) -> None:
         with suppress(BrokenPipeError):  # the command ended without reading it
-            if data:
-                self._channel.write(data)
-            if last:
-                self._channel.write_eof()
+            self._channel.write(data)
+
+    def _end_input(self) -> None:
+        if self._streams.pty:
+            self._write(b"\x04")
+        else:
+            self._channel.write_eof()
 
     def connection_made(self, chan: Any) -> None:
-        self._channel = chan
+        if not chan.is_closing():  # the host may have closed one that was opened ahead
+            self._channel = chan
+            self._slot.confirm()
+            self._connection.commands.add(chan)
+            self._connection.open_ahead()
+
+    def session_started(self) -> None:
+        self._connection.sessions.note_reply()
+
+    def pause_writing(self) -> None:
+        self._writable.clear()
+
+    def resume_writing(self) -> None:
+        self._writable.set()
 
     def data_received(self, data: bytes, datatype: int | None) -> None:
-        if len(self.stdout) + len(self.stderr) + len(data) > self._limit:
-            self._flooded = True
-            self._over.set()
-        else:
-            (self.stdout if datatype is None else self.stderr).extend(data)
+        streams = self._streams
+        if self._error is not None:
+            return
+        try:
+            (streams.stdout if datatype is None else streams.stderr).extend(data)
+            if streams.on_output is not None:
+                streams.on_output(self._channel)
+            elif len(streams.stdout) + len(streams.stderr) > streams.limit:
+                raise cut_off(streams.limit)
+        except Exception as error:  # asyncssh would end the whole connection
+            self._fail(error)
 
     def eof_received(self) -> bool:
         self._complete = True
         return True  # a command may close its output and go on reading
 
     def connection_lost(self, exc: Exception | None) -> None:
+        self._connection.sessions.note_reply()
         self._over.set()
 
 
-class PasswordlessSudoCommand(RemoteCommand):
-    """Runs a `sudo -n` command. Only its words tell sudo's status from the command's."""
-
-    def _conclude(self) -> None:
-        super()._conclude()
-        if self.exit_status == 1 and (found := _SUDO_REFUSAL.search(self.stderr[:1000])):
-            needed = "sudo needs `sudo_password` in the connection's extras"
-            self.refusal = needed if found[1] else _DENIED
-
-
-class SudoCommand(RemoteCommand):
-    """Gives the password only when sudo asks, and the input only when the command has started.
-
-    Sent blindly, the password would become the command's input wherever sudo needs none.
-    """
-
-    def __init__(
-        self, command: str, input: bytes, limit: int, sudo: str, password: str | None
-    ) -> None:
-        token = secrets.token_hex(8)
-        prompt, started = f"[password-{token}]", f"started-{token}"
-        script = f"printf %s {started} >&2; exec sh -c {shlex.quote(command)}"
-        words = shlex.join(["-S", "-p", prompt, "--", "sh", "-c", script])
-        super().__init__(f"{sudo} {words}", input, limit)
-        self._prompt, self._started = prompt.encode(), started.encode()
-        self._password = None if password is None else f"{password}\n".encode()
-        self.refusal = _DENIED
-
-    def _begin(self) -> None:
-        pass
-
-    def data_received(self, data: bytes, datatype: int | None) -> None:
-        searched = max(len(self.stderr) - len(self._prompt), 0)
-        super().data_received(data, datatype)
-        if datatype is None or self.refusal is None:
-            return
-        if (at := self.stderr.find(self._started, searched)) >= 0:
-            del self.stderr[: at + len(self._started)]
-            self.refusal = None
-            super()._begin()
-        elif self.stderr.find(self._prompt, searched) >= 0:
-            self.stderr.clear()
-            password, self._password = self._password, None
-            if password is None:
-                self.refusal = WRONG_PASSWORD
-            self._send(password or b"", last=password is None)
+def cut_off(limit: int) -> OutputLimitError:
+    return OutputLimitError(
+        f"the command was cut off after {limit:,} bytes of output; raise `max_output` in the "
+        "connection's extras, or fetch the data as a file"
+    )

@@ -6,6 +6,7 @@ from typing import Any
 from hostloom.connections.openssh.algorithms import READ_NO_FILES, algorithms
 from hostloom.connections.openssh.target import SshTarget
 
+_WINDOW = 6 * 2**20  # bytes that a host may send ahead; it bounds a download on a slow link
 _FAMILIES = {"inet": socket.AF_INET, "inet6": socket.AF_INET6}
 
 
@@ -15,15 +16,16 @@ def offered(target: SshTarget, keyword: str) -> tuple[str, ...]:
 
 
 def connect_options(target: SshTarget) -> dict[str, Any]:
-    """All but the route, the host's key and the user's keys."""
+    """All but the route and what `Handshake` answers: the host's key, and the credentials."""
     config = target.config
     return {
         **READ_NO_FILES,
         "config": None,
         "username": target.username,
-        "password": target.password,
+        "known_hosts": ([], [], []),
         "host_key_alias": target.policy.bare_name,
         "login_timeout": 0,
+        "window": _WINDOW,
         "encoding": None,
         "utf8_decode_errors": "replace",
         "kex_algs": offered(target, "kexalgorithms"),
@@ -32,15 +34,15 @@ def connect_options(target: SshTarget) -> dict[str, Any]:
         "pubkey_signature_algs": offered(target, "pubkeyacceptedalgorithms"),
         "compression_algs": "zlib@openssh.com,none" if config.flag("compression") else (),
         "preferred_auth": config.word("preferredauthentications") or (),
-        "password_auth": config.word("passwordauthentication") != "no",
-        "public_key_auth": config.word("pubkeyauthentication") != "no",
-        "kbdint_auth": config.word("kbdinteractiveauthentication") != "no",
+        "password_auth": config.flag("passwordauthentication", True),
+        "public_key_auth": config.flag("pubkeyauthentication", True),
+        "kbdint_auth": config.flag("kbdinteractiveauthentication", True),
         "keepalive_interval": config.word("serveraliveinterval", "15"),
         "keepalive_count_max": int(config.word("serveralivecountmax", "4")) or 1,
         "agent_path": None,
-        "agent_forwarding": config.flag("forwardagent") and target.identities.agent,
+        "agent_forwarding": target.forwarded_agent,
         "env": config.get("setenv", ()),
         "send_env": config.get("sendenv", ()),
         "local_addr": (config.word("bindaddress"), 0) if "bindaddress" in config else None,
-        "family": _FAMILIES.get(config.word("addressfamily"), socket.AF_UNSPEC),
+        "family": _FAMILIES.get(config.word("addressfamily").lower(), socket.AF_UNSPEC),
     }

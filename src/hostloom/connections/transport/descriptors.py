@@ -5,18 +5,28 @@ import os
 import sys
 import threading
 import time
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from typing import Protocol
 
 from hostloom.connections.errors import ConnectError
-
-if TYPE_CHECKING:
-    from hostloom.connections.transport.connection import SshConnection
 
 _IDLE = 0.5  # seconds without a command, after which a connection gives way to one that waits
 _STUCK = 60.0  # seconds without a command on any, after which waiting is given up
 
+
+class Holder(Protocol):
+    """A connection that has, or wants, a descriptor."""
+
+    users: int
+    idle_since: float
+    pinned: bool
+
+    def retire(self) -> None: ...
+    def from_any_thread(self, action: Callable[[], None]) -> None: ...
+
+
 _lock = threading.Lock()
-_holders: set["SshConnection"] = set()
+_holders: set[Holder] = set()
 _allowed = 0
 _measured = float("-inf")
 
@@ -35,7 +45,7 @@ def _allowance() -> int:
     return max(1, (limit - max(others, 0)) * 3 // 4)
 
 
-def _try_take(connection: "SshConnection") -> bool:
+def _try_take(connection: Holder) -> bool:
     global _allowed, _measured
     with _lock:
         if not _holders or time.monotonic() - _measured > 1:
@@ -46,15 +56,15 @@ def _try_take(connection: "SshConnection") -> bool:
         return True
 
 
-async def take(connection: "SshConnection") -> None:
+async def take(connection: Holder, queue: asyncio.Lock) -> None:
     """Wait until `link` may open a socket. Of a loop's waiters, only the first is awake."""
-    async with connection.resources.descriptor_queue:
+    async with queue:
         while not _try_take(connection):
             _make_room()
             await asyncio.sleep(0.01)
 
 
-def give_back(connection: "SshConnection") -> None:
+def give_back(connection: Holder) -> None:
     with _lock:
         _holders.discard(connection)
 

@@ -9,18 +9,19 @@ import socket
 import subprocess
 from contextlib import ExitStack, nullcontext
 from dataclasses import dataclass
-from typing import Any
 
 import asyncssh
 
 from hostloom.connections.errors import AuthenticationError, ConnectError
 from hostloom.connections.openssh.client_keys import keys_to_offer
+from hostloom.connections.openssh.host_config import in_shell
 from hostloom.connections.openssh.host_keys import HostKeyCheck
 from hostloom.connections.openssh.target import SshTarget
 from hostloom.connections.transport import descriptors
 from hostloom.connections.transport.agent import agent_keys
 from hostloom.connections.transport.asyncssh_options import connect_options, offered
 from hostloom.connections.transport.connection import SshConnection
+from hostloom.connections.transport.handshake import Handshake
 from hostloom.connections.transport.shared import LoopResources
 
 MAX_DROPS = 7
@@ -39,28 +40,6 @@ class _Dropped(Exception):
     """The handshake ended before the host showed its key, so nothing secret was sent."""
 
 
-class _Client(asyncssh.SSHClient):
-    """Answers asyncssh's questions during a login, and reports when the connection ends."""
-
-    def __init__(self, connection: SshConnection, check: HostKeyCheck) -> None:
-        self._connection, self._check = connection, check
-        self.saw_key = False
-
-    def connection_made(self, conn: asyncssh.SSHClientConnection) -> None:
-        self._connection.began(conn)
-
-    def connection_lost(self, exc: Exception | None) -> None:
-        self._connection.resources.loop.call_soon(self._connection.ended)  # the socket closes first
-
-    def validate_host_public_key(self, host: str, addr: str, port: int, key: Any) -> bool:
-        self.saw_key = True
-        return self._check.accepts(key)
-
-    def validate_host_ca_key(self, host: str, addr: str, port: int, key: Any) -> bool:
-        self.saw_key = True
-        return self._check.accepts_authority(key)
-
-
 async def back_off(failures: int) -> None:
     await asyncio.sleep(min(0.05 * 2**failures, 1) * random.uniform(0.5, 1.5))
 
@@ -76,16 +55,15 @@ async def log_in(target: SshTarget) -> SshConnection:
         while True:
             try:
                 async with throttle.slots or nullcontext():
-                    return await _attempt(target, check, resources)
+                    if connection := await _attempt(target, check, resources):
+                        return connection
             except asyncssh.HostKeyNotVerifiable:
-                pass
+                await check.reconsider()
             except _Dropped as dropped:
                 if (drops := drops + 1) == MAX_DROPS:
                     raise ConnectError(f"{dropped}, {drops} times in a row") from None
                 throttle.slots = throttle.slots or asyncio.Semaphore(_THROTTLED_HANDSHAKES)
                 await back_off(drops)
-                continue
-            await check.reconsider()
     except ConnectError as error:
         if error.hostname is None:
             error.hostname, error.port = target.hostname, target.port
@@ -98,47 +76,55 @@ async def log_in(target: SshTarget) -> SshConnection:
 
 async def _attempt(
     target: SshTarget, check: HostKeyCheck, resources: LoopResources
-) -> SshConnection:
-    connection = SshConnection(resources)
-    client = _Client(connection, check)
+) -> SshConnection | None:
+    """None if the host should be asked for a key of another type."""
+    connection = SshConnection(target, resources)
+    handshake = Handshake(connection, check)
     try:
         with connection, ExitStack() as agent:
             # Waiting for a jump host or a descriptor isn't the host's slowness.
-            jump = await _jump_host(target.jump, connection) if target.jump else None
-            if jump is None:
-                await descriptors.take(connection)
+            options = connect_options(target)
+            if target.jump:
+                options["tunnel"] = (await _jump_host(target.jump, connection)).ssh
+            else:
+                await descriptors.take(connection, resources.descriptor_queue)
                 connection.held.callback(descriptors.give_back, connection)
-            options: dict[str, Any] = connect_options(target) | {
-                "client_factory": lambda: client,
-                "server_host_key_algs": check.algorithms(offered(target, "hostkeyalgorithms")),
-                "known_hosts": ([], [], check.revoked()),
-            }
-            keys = []
             limit = asyncio.timeout(target.connect_timeout)
             try:
                 async with limit:
                     held = await agent_keys(target.identities.agent, resources, agent)
-                    keys = keys_to_offer(target.identities, held)
-                    options["client_keys"] = keys or None
-                    if jump is not None:
-                        options["tunnel"] = jump.ssh
-                    elif target.proxy_command:
+                    handshake.keys = keys_to_offer(target.identities, held)
+                    if target.proxy_command:
                         options["sock"] = _proxy(target.proxy_command, connection)
-                    await asyncssh.connect(target.hostname, target.port, **options)
+                    await asyncssh.connect(
+                        target.hostname,
+                        target.port,
+                        client_factory=lambda: handshake,
+                        server_host_key_algs=check.algorithms(offered(target, "hostkeyalgorithms")),
+                        **options,
+                    )
             except asyncssh.HostKeyNotVerifiable:
                 raise
             except (OSError, UnicodeError, asyncssh.Error) as error:
                 if limit.expired():
-                    stage = "finish logging in" if client.saw_key else "answer"
+                    stage = "finish logging in" if handshake.saw_key else "answer"
                     raise ConnectError(
                         f"the host did not {stage} within {target.connect_timeout:g} s "
                         "(connect_timeout)"
                     ) from None
-                raise _explain(error, target, client.saw_key, len(keys)) from None
+                if (
+                    not isinstance(error, asyncssh.PermissionDenied)
+                    or await handshake.confirmation()
+                ):
+                    raise _explain(error, target, handshake.saw_key, len(handshake.keys)) from None
+            if await handshake.confirmation():  # a host may let us in without any credential
+                connection.logged_in()
+                return connection
     except BaseException:
         connection.close()
         raise
-    return connection
+    connection.close()
+    return None
 
 
 async def _jump_host(jump: SshTarget, connection: SshConnection) -> SshConnection:
@@ -162,8 +148,7 @@ def _proxy(command: str, connection: SshConnection) -> socket.socket:
     connection.held.callback(ours.close)
     with theirs:
         process = subprocess.Popen(
-            f"exec {command}",
-            shell=True,
+            in_shell(f"exec {command}"),
             stdin=theirs.fileno(),
             stdout=theirs.fileno(),
             stderr=subprocess.DEVNULL,

@@ -3,21 +3,26 @@
 import asyncio
 import copy
 import threading
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+import weakref
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager, suppress
 from typing import TypeVar
 
 from hostloom.connections.errors import (
     AuthenticationError,
+    CommandError,
     CommandTimeoutError,
     ConnectError,
     ConnectionLostError,
 )
 from hostloom.connections.openssh.target import resolve
-from hostloom.connections.options import Login, SshOptions
-from hostloom.connections.transport.connection import NotSent, SshConnection
+from hostloom.connections.options import Login, SshOptions, check_timeout
+from hostloom.connections.result import CommandResult
+from hostloom.connections.transport.connection import SshConnection
 from hostloom.connections.transport.login import back_off, log_in
 from hostloom.connections.transport.loops import is_current, wait_on
+from hostloom.connections.transport.sessions import NotSent
+from hostloom.secrets import Masker
 
 T = TypeVar("T")
 
@@ -30,9 +35,10 @@ class Reconnecting:
 
     def __init__(self, login: Login, options: SshOptions, loop: asyncio.AbstractEventLoop) -> None:
         self.login, self.options = login, options
-        self.wrong_sudo_password = False
+        self.username = login.username  # after a login, as the SSH config has filled it in
         self._loop = loop
         self._connection: SshConnection | None = None
+        self._earlier: weakref.WeakSet[SshConnection] = weakref.WeakSet()  # may still run commands
         self._connecting = asyncio.Lock()
         self._closed = False
         self._refused: ConnectError | None = None
@@ -51,8 +57,11 @@ class Reconnecting:
             if not self._closed and (self._connection is None or not self._connection.usable):
                 if self._refused:
                     raise copy.copy(self._refused)
+                if self._connection is not None:
+                    self._earlier.add(self._connection)
                 try:
                     self._connection = await log_in(await resolve(self.login, self.options))
+                    self.username = self._connection.target.username
                 except AuthenticationError as error:
                     self._refused = copy.copy(error)  # each command would be a failed login
                     raise
@@ -62,32 +71,45 @@ class Reconnecting:
             assert self._connection is not None
             return self._connection
 
-    async def use(self, work: Callable[[SshConnection], Awaitable[T]], timeout: float | None) -> T:
-        """`work` on a channel of its own. It is begun again only after it raises `NotSent`."""
-        limit = asyncio.timeout(timeout)
-        refusals = 0
-        try:
-            async with limit:
-                while True:
-                    connection = await self.connection()
-                    try:
-                        return await connection.on_channel(work)
-                    except NotSent as refusal:
-                        if not refusal.args:
-                            continue
-                        # While others hold the host's few channels, waiting is all there is to do.
-                        refusals += not (connection.usable and connection.working)
-                        if refusals == _MAX_REFUSALS:
-                            raise ConnectError(f"the host opens no session: {refusal}") from None
-                        if refusals == _MAX_REFUSALS // 2:
-                            connection.retire()  # some devices allow one session for each login
-                        await back_off(refusals)
-        except TimeoutError:
-            if limit.expired():
-                raise CommandTimeoutError(
-                    f"no answer within the timeout of {timeout:g} s"
-                ) from None
-            raise
+    def forget_refusal(self) -> None:
+        """Let the next command try to log in, though the last login was refused."""
+        self._refused = None
+
+    async def use(self, work: Callable[[SshConnection], Awaitable[T]]) -> T:
+        """The result of `work`, which is begun again only after it raises `NotSent`."""
+        refusals = fruitless = 0
+        while True:
+            connection = await self.connection()
+            try:
+                with connection:
+                    return await work(connection)
+            except NotSent as refusal:
+                if not refusal.args:
+                    continue
+                connection.note_refusal()
+                # While others hold the host's few sessions, waiting is all there is to do.
+                fruitless += not (connection.usable and connection.users)
+                if fruitless == _MAX_REFUSALS:
+                    raise ConnectError(f"the host opens no session: {refusal}") from None
+                if fruitless == _MAX_REFUSALS // 2:
+                    connection.retire()  # some devices allow one session for each login
+                if refusals:
+                    await back_off(min(refusals, _MAX_REFUSALS) - 1)
+                refusals += 1
+
+    def hide(self, text: str) -> str:
+        """`text` from the host, without the credentials that the host was given."""
+        given = (self.login.password, self.options.sudo_password, self.options.secret)
+        return Masker(filter(None, given))(text)
+
+    def failure(
+        self, kind: type[CommandError], what: str, said: str, result: CommandResult
+    ) -> CommandError:
+        """An error that ends with the last of what the host `said`."""
+        printable = said[-2000:].encode(errors="surrogateescape").decode(errors="replace")
+        lines = [line.strip() for line in self.hide(printable).splitlines() if line.strip()]
+        ending = " / ".join(lines[-3:])[-300:]
+        return kind(f"{what}: {ending}" if ending else what, result)
 
     async def aclose(self) -> None:
         self._closed = True
@@ -106,12 +128,27 @@ class Reconnecting:
 
     async def ahang_up(self) -> None:
         """Disconnect. Unlike after `close`, the next command logs in again."""
-        connection, self._connection = self._connection, None
+        connection = self._connection
+        self._drop()
         if connection is not None:
-            connection.close()
             await connection.wait_closed()
 
     def _drop(self) -> None:
-        connection, self._connection = self._connection, None
-        if connection is not None:
+        last, self._connection = self._connection, None
+        for connection in filter(None, (last, *self._earlier)):
             connection.from_any_thread(connection.close)
+        self._earlier.clear()
+
+
+@asynccontextmanager
+async def time_limit(timeout: float | None) -> AsyncIterator[None]:
+    """Stop the block with `CommandTimeoutError` after `timeout` seconds."""
+    check_timeout(timeout)
+    limit = asyncio.timeout(timeout)
+    try:
+        async with limit:
+            yield
+    except TimeoutError:
+        if limit.expired():
+            raise CommandTimeoutError(f"no answer within the timeout of {timeout:g} s") from None
+        raise

@@ -46,7 +46,8 @@ def free_port():
 def keygen(path, kind="ed25519", passphrase="", *more):
     require_openssh()
     command = ["ssh-keygen", "-q", "-t", kind, "-N", passphrase, "-C", "", "-f", path, *more]
-    subprocess.run(command, check=True, stdin=subprocess.DEVNULL)
+    if not os.path.exists(path):
+        subprocess.run(command, check=True, stdin=subprocess.DEVNULL)
     return Path(path)
 
 
@@ -58,8 +59,8 @@ def public(key):
 class Sshd:
     """Lets the current user in with `key`. Commands run with `folder` as their HOME."""
 
-    def __init__(self, folder, *settings, host_key_kinds=("ed25519",)):
-        self.folder, self._settings = Path(folder), settings
+    def __init__(self, folder, *settings, host_key_kinds=("ed25519",), run=(SSHD,)):
+        self.folder, self._settings, self._run = Path(folder), settings, run
         self.folder.mkdir(parents=True, exist_ok=True)
         self.username = getpass.getuser()
         self.key = keygen(self.folder / "client_key")
@@ -87,7 +88,7 @@ class Sshd:
             *(f'HostKey "{key}"' for key in self.host_keys.values()),
             f'AuthorizedKeysFile "{self.folder}/authorized_keys"',
             f'SetEnv "HOME={self.folder}"',
-            "Subsystem sftp internal-sftp",
+            *([] if "Subsystem" in str(self._settings) else ["Subsystem sftp internal-sftp"]),
             "PidFile none",
             "StrictModes no",
             "PermitUserRC no",
@@ -98,7 +99,7 @@ class Sshd:
         config = self.folder / "sshd_config"
         config.write_text("\n".join(lines) + "\n")
         self._log.write_text("")
-        self._process = subprocess.Popen([SSHD, "-D", "-f", config, "-E", self._log])
+        self._process = subprocess.Popen([*self._run, "-D", "-f", config, "-E", self._log])
         self.pid = self._process.pid
         eventually(lambda: "Server listening" in self.log() or self._process.poll() is not None)
         return self._process.poll() is None

@@ -1,10 +1,14 @@
 import asyncio
+import os
 import random
+import shutil
 import subprocess
+from unittest import mock
 
 import pytest
 
 from hostloom.connections.openssh.config import SshConfig
+from hostloom.connections.openssh.host_config import HostConfig
 from hostloom.connections.openssh.target import resolve
 from hostloom.connections.options import Login, read_options
 from tests.openssh import require_openssh
@@ -19,43 +23,79 @@ def target(home):
     return target
 
 
-def random_config(draw, included):
-    patterns = ["web1", "web2", "db1", "web*", "*1", "???", "*", "!web2", "*.example"]
+SWITCHES = ["PasswordAuthentication", "KbdInteractiveAuthentication", "IdentitiesOnly"]
+
+
+def random_config(draw, included, is_new):
+    patterns = ["web1", "web2", "db1", "WEB1", "web*", "*1", "???", "*", "!web2", "*.example"]
     heads = [
         lambda: f"Host {' '.join(draw.sample(patterns, draw.randint(1, 3)))}",
         lambda: f"Match {draw.choice(['host', 'originalhost', '!host'])} {draw.choice(patterns)}",
         lambda: f"Match user u{draw.randint(1, 3)} host {','.join(draw.sample(patterns, 2))}",
-        lambda: "Match all",
+        lambda: f"Match {draw.choice(['all', 'final', 'final host db1', 'canonical'])}",
+        lambda: f'Match exec "[[ %n = {draw.choice(["web1", "db1"])} ]]"',
     ]
     lines = [
         lambda: f"Port{draw.choice([' ', '=', ' = ', chr(9)])}{draw.randint(1, 9999)}",
         lambda: f'uSer "u{draw.randint(1, 3)}" # a remark',
-        lambda: f"HostName {draw.choice(['%h.example', 'db1', 'other'])}",
+        lambda: f"HostName {draw.choice(['%h.example', 'db1', 'Other'])}",
         lambda: f"IdentityFile /keys/{draw.randint(1, 4)}",
         lambda: f"HostKeyAlias alias{draw.randint(1, 4)}",
+        lambda: f"{draw.choice(SWITCHES)} {draw.choice(['yes', 'No', 'FALSE', 'true'])}",
+        lambda: f"ChallengeResponseAuthentication {draw.choice(['yes', 'no'])}",
+        lambda: f"SendEnv {' '.join(draw.sample(['A_1', 'A_*', 'B', '-A_*', '-B', '-*'], 2))}",
         lambda: f"Include {included}" if included else "",
     ]
-    return "".join(draw.choice(heads if draw.random() < 0.4 else lines)() + "\n" for _ in range(14))
+    if is_new:
+        heads += [lambda: f"Match {draw.choice(['', '!'])}localnetwork 127.0.0.0/8,192.0.2.0/32"]
+        heads += [lambda: f"Match tagged t{draw.randint(1, 2)}"]
+        lines += [lambda: f"Tag t{draw.randint(1, 2)}", lambda: "User %n-%p"]
+        lines += [lambda: f"Include {included}.%n" if included else ""]
+    return "".join(draw.choice(heads if draw.random() < 0.4 else lines)() + "\n" for _ in range(16))
+
+
+def assert_agrees_with_openssh(folder, seed, ssh="ssh", is_new=False):
+    draw, config, included = random.Random(seed), folder / "config", folder / "included"
+    for path in (included, folder / "included.web1"):
+        path.write_text(random_config(draw, None, is_new))
+        path.chmod(0o600)
+    config.write_text(random_config(draw, included, is_new) + "Host *\nIdentityFile /keys/last\n")
+    for name in ("web1", "WEB1", "web2", "db1"):
+        with mock.patch.dict(os.environ, SHELL=shutil.which("bash")):
+            printed = subprocess.check_output([ssh, "-TG", "-F", config, name], text=True)
+            SshConfig(str(config)).fill(ours := HostConfig(Login(name)))
+        theirs = {}
+        for line in printed.splitlines():
+            theirs.setdefault(line.split()[0], []).extend(line.split()[1:])
+        assert [ours.hostname, str(ours.port), ours.username] == [
+            theirs[keyword][0] for keyword in ("hostname", "port", "user")
+        ]
+        for keyword in ("identityfile", "hostkeyalias", "sendenv"):
+            assert [*dict.fromkeys(ours.get(keyword, []))] == [
+                *dict.fromkeys(theirs.get(keyword, []))
+            ]
+        for keyword in map(str.lower, SWITCHES):
+            assert ours.flag(keyword, keyword != "identitiesonly") == (theirs[keyword] == ["yes"])
 
 
 @pytest.mark.parametrize("seed", range(40))
 def test_a_host_gets_the_settings_that_openssh_gives_it(tmp_path, seed):
     require_openssh()
-    draw, config, included = random.Random(seed), tmp_path / "config", tmp_path / "included"
-    included.write_text(random_config(draw, None))
-    included.chmod(0o600)
-    config.write_text(random_config(draw, included) + "Host *\nIdentityFile /keys/last\n")
-    for name in ("web1", "web2", "db1"):
-        printed = subprocess.check_output(["ssh", "-TG", "-F", config, name], text=True)
-        theirs = {}
-        for line in printed.splitlines():
-            theirs.setdefault(line.split()[0], []).extend(line.split()[1:])
-        ours = SshConfig(str(config)).lookup(Login(name))
-        assert [ours.hostname, str(ours.port), ours.username] == [
-            theirs[keyword][0] for keyword in ("hostname", "port", "user")
-        ]
-        assert ours["identityfile"] == theirs["identityfile"]
-        assert ours.get("hostkeyalias") == theirs.get("hostkeyalias")
+    assert_agrees_with_openssh(tmp_path, seed)
+
+
+def test_a_jump_host_takes_tokens(target):
+    found = target("Host web\nUser me\nProxyJump %r@gate-%h:%p\n")
+    assert (found.jump.username, found.jump.hostname, found.jump.port) == ("me", "gate-web", 22)
+
+
+def test_ssh_options_come_before_the_config_and_not_to_the_jump_host(target):
+    options = {"Port": 7, "ProxyJump": "gate", "IdentitiesOnly": True, "ControlMaster": "auto"}
+    found = target("Port 1\nHost web\nProxyCommand nc\n", ssh_options=options)
+    assert (found.port, found.proxy_command, found.identities.only) == (7, None, True)
+    assert (found.jump.hostname, found.jump.port) == ("gate", 1)
+    with pytest.raises(ValueError, match="RemoteCommand, which hostloom can't honour"):
+        target("", ssh_options={"RemoteCommand": "tmux"})
 
 
 def test_the_inventory_comes_before_the_config(target):
@@ -106,7 +146,8 @@ def test_a_file_as_people_save_it_is_read(target, text):
         ("Host \u201cweb\u201d\nPort 7", "line 1: .*plain"),
         ("Hostnme real", "line 1: .*did you mean 'hostname'"),
         ("Include config", "without end"),
-        ("Match localnetwork 10.0.0.0/8\nPort 7", "can't evaluate 'Match localnetwork'"),
+        ("Match weather fine\nPort 7", "can't evaluate 'Match weather'"),
+        ("PasswordAuthentication never", "line 1: passwordauthentication needs yes or no"),
         ("IdentityFile %Z", "unknown token %Z"),
         ("ProxyJump gate", "jump host itself"),
         ("Host web\nPort 7".encode("utf-16"), "UTF-8"),

@@ -11,7 +11,7 @@ import yaml
 from hostloom import HostKeyError
 from hostloom.connections.openssh import known_hosts
 from tests.connections.conftest import lab_login
-from tests.openssh import Sshd, keygen, public, require_openssh
+from tests.openssh import Sshd, eventually, keygen, public, require_openssh
 
 
 @pytest.fixture
@@ -45,7 +45,7 @@ def test_an_unknown_key_stops_before_any_credential(either, lab, host, file):
     assert not file.exists()
     advised = yaml.safe_load(str(raised.value).splitlines()[-1])
     either(lab_login(lab, known_hosts=file, **advised["connection_options"]["ssh"]["extras"]))
-    assert host.logins == 1
+    eventually(lambda: host.logins == 1)
 
 
 @pytest.mark.parametrize("policy", ["strict", "accept-new"])
@@ -86,6 +86,32 @@ def test_a_revoked_key_is_refused_though_it_is_known(connect, sshd, file):
     file.write_text(sshd.known_line() + sshd.known_line(name="@revoked *"))
     with pytest.raises(HostKeyError, match="revoked"):
         connect(sshd.login(known_hosts=file, host_keys="accept-new"))
+
+
+@pytest.mark.parametrize("how", [None, "key", "sha1", "sha256"])
+def test_a_key_in_revoked_host_keys_is_refused(connect, sshd, tmp_path, stranger, how):
+    def login(key):
+        revoked = tmp_path / "revoked"
+        revoked.write_text(f"# keys\n{key}\n")
+        if how:
+            spec = f"{how}: {key}\n"
+            subprocess.run(["ssh-keygen", "-qkf", revoked, "-"], input=spec, text=True, check=True)
+        return sshd.login(ssh_options={"RevokedHostKeys": str(revoked)})
+
+    assert connect(login(stranger)).run("true").ok
+    logins = sshd.logins()
+    with pytest.raises(HostKeyError, match="revoked in"):
+        connect(login(public(sshd.host_keys["ed25519"])))
+    assert sshd.logins() == logins
+
+
+@pytest.mark.parametrize("policy", ["strict", "accept-new"])
+def test_a_key_that_needs_a_search_takes_one_handshake(connect, sshd, file, policy):
+    file.write_text(others(5) + sshd.known_line(name="127.0.0.1") * (policy == "strict"))
+    hashed(file)
+    before = sshd.log().count("Connection from 127")
+    connect(sshd.login(known_hosts=file, host_keys=policy))
+    assert sshd.log().count("Connection from 127") == before + 1
 
 
 def test_a_long_hashed_file_costs_a_known_host_one_hash(either, sshd, file, monkeypatch):
@@ -148,11 +174,15 @@ def test_a_certificate_authority_vouches_for_the_hosts_it_names(connect, file, p
     server = Sshd(folder, f"HostCertificate {folder}/host_ed25519-cert.pub")
     sign = ["ssh-keygen", "-qs", authority, "-I", "id", "-h", "-n", principal]
     subprocess.run([*sign, f"{server.host_keys['ed25519']}.pub"], check=True)
-    file.write_text(f"@cert-authority * {public(authority)}\n")
+    file.write_text(f"@cert-authority 127.0.* {public(authority)}\n")
     with server:
         if trusted:
             assert connect(server.login(known_hosts=file)).run("true").ok
-            file.write_text(file.read_text() + f"@revoked * {public(authority)}\n")
+            for revoked in (authority, server.host_keys["ed25519"]):
+                (file.parent / "revoked").write_text(f"@revoked * {public(revoked)}\n")
+                with pytest.raises(HostKeyError):
+                    connect(server.login(known_hosts=[file, file.parent / "revoked"]))
+            file.write_text("")
         with pytest.raises(HostKeyError):
             connect(server.login(known_hosts=file))
 

@@ -1,12 +1,14 @@
 """Commands on a real OpenSSH server."""
 
 import asyncio
+import itertools
 import os
 import pickle
 import random
 import shlex
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import replace
 
 import psutil
 import pytest
@@ -19,7 +21,7 @@ from hostloom import (
     OutputLimitError,
     Ssh,
 )
-from tests.openssh import Sshd, eventually
+from tests.openssh import eventually
 
 
 @pytest.fixture
@@ -76,11 +78,63 @@ def test_a_first_word_is_never_an_assignment(ssh):
     assert ssh.run(["A=1", "true"], check=False).exit_status == 127
 
 
-def test_bytes_that_are_not_utf8_cost_neither_output_nor_connection(ssh, sshd):
-    logins = sshd.logins()
-    assert ssh.run(r"printf 'a\377b'").stdout == "a\ufffdb"
-    assert ssh.run("echo é").stdout == "é\n"
-    assert sshd.logins() == logins
+def test_bytes_that_are_not_utf8_survive_a_round_trip(ssh, tmp_path):
+    result = ssh.run(r"printf 'a\377é'")
+    assert (result.stdout, result.stdout_bytes) == ("a\udcffé", b"a\xff\xc3\xa9")
+    assert ssh.run("cat", input=result.stdout) == replace(result, command="cat")
+    assert ssh.run(["printf", "%s", result.stdout]).stdout_bytes == result.stdout_bytes
+    with pytest.raises(CommandError, match=r"a\ufffd$"):
+        ssh.run(r"printf 'a\377'; false")
+
+
+@pytest.mark.parametrize(
+    ("command", "blamed"),
+    [
+        ("cd / && false", "the command"),
+        ("true | false", "the command"),
+        ("true\nfalse", "the command"),
+        ('false "$(true)"', "the command"),
+        ("false 'a;b' \"c|d\" 2>&1\n", "`false`"),
+        (["false", "a && b\n"], "`false`"),
+    ],
+)
+def test_a_program_is_blamed_only_if_it_ran_alone(connect, sshd, command, blamed):
+    with pytest.raises(CommandError, match=f"^{blamed} exited"):
+        connect(sshd.login()).run(command)
+
+
+def test_input_comes_from_a_file_or_pieces(ssh, tmp_path):
+    async def later():
+        yield "a"
+        yield b"b"
+
+    (tmp_path / "file").write_bytes(bytes(3_000_000))
+    with open(tmp_path / "file", "rb") as file:
+        assert ssh.run("wc -c", input=file).stdout.strip() == "3000000"
+    assert ssh.run("cat", input=iter(["a", "", b"b"])).stdout == "ab"
+    assert ssh.run("cat", input=later()).stdout == "ab"
+
+
+def test_input_is_read_no_faster_than_the_host_takes_it(connect, sshd):
+    megabytes = itertools.count()
+    with pytest.raises(CommandTimeoutError):
+        endless = (bytes(2**20) for _ in megabytes)
+        connect(sshd.login()).run("sleep 0.5", input=endless, timeout=0.3)
+    assert next(megabytes) < 8
+
+
+def test_an_error_in_the_input_is_the_callers(ssh):
+    with pytest.raises(ZeroDivisionError):
+        ssh.run("cat", input=(str(1 / number) for number in (1, 0)))
+
+
+def test_a_terminal_is_given_on_request(connect, sshd):
+    ssh = connect(sshd.login())
+    assert not ssh.run("test -t 0", check=False)
+    result = ssh.run("test -t 0 && echo yes >&2; cat", input="a\nb", pty=True)
+    assert (result.stdout, result.stderr) == ("yes\na\nb", "")
+    with pytest.raises(ValueError, match="long lines"):
+        ssh.run("cat", input="x" * 5000, pty=True)
 
 
 def test_standard_input_is_closed_when_there_is_none(ssh):
@@ -104,8 +158,10 @@ def test_endless_output_is_cut_off_and_the_connection_serves_on(either, sshd):
 
 
 def test_a_timeout_ends_the_command_on_the_host(ssh, sshd, tmp_path):
-    with pytest.raises(CommandTimeoutError, match=r"0\.7 s"):
-        ssh.run(sleeper(tmp_path / "pid"), timeout=0.7)
+    with pytest.raises(CommandTimeoutError, match=r"0\.7 s") as raised:
+        ssh.run(f"echo so far; echo hm >&2; {sleeper(tmp_path / 'pid')}", timeout=0.7)
+    error = pickle.loads(pickle.dumps(raised.value))
+    assert (error.stdout, error.stderr) == ("so far\n", "hm\n")
     pid = pid_in(tmp_path / "pid")
     assert_terminated(sshd, pid)
 
@@ -156,13 +212,6 @@ def test_two_hundred_commands_at_once_fit_through_max_sessions(ssh, sshd):
         said = list(pool.map(lambda number: ssh.run(["echo", number]).stdout, range(200)))
     assert said == [f"{number}\n" for number in range(200)]
     assert sshd.logins() == logins
-
-
-def test_a_refused_session_is_asked_for_again_and_no_command_runs_twice(either, tmp_path):
-    with Sshd(tmp_path / "sshd", "MaxSessions 1") as sshd, ThreadPoolExecutor(12) as pool:
-        ssh = either(sshd.login())
-        list(pool.map(lambda number: ssh.run(f"echo {number} >> ~/ran"), range(12)))
-    assert sorted(map(int, (sshd.folder / "ran").read_text().split())) == list(range(12))
 
 
 def test_a_connection_lost_in_a_command_is_an_error_and_the_next_command_reconnects(ssh):

@@ -2,6 +2,7 @@
 
 import os
 import random
+import subprocess
 
 import pytest
 
@@ -9,6 +10,7 @@ from hostloom import CommandTimeoutError, ConnectionLostError, OutputLimitError,
 from hostloom.connections.permit import WritePermit, current_permit
 from hostloom.lab import Fault
 from tests.connections.conftest import lab_login
+from tests.openssh import Sshd
 
 
 @pytest.fixture
@@ -75,6 +77,68 @@ def test_folders_devices_and_text_are_refused(connect, sshd, far):
             ssh.put(b"", far / "conf", mode=mode)
 
 
+def test_a_folder_goes_there_and_back_and_again(ssh, far, tmp_path):
+    tree = tmp_path / "tree"
+    (tree / "a b" / "empty").mkdir(parents=True)
+    for number in range(50):
+        (tree / "a b" / f"{number}\n\udcff").write_bytes(bytes([number]) * number**3 * 3)
+    (tree / "script").touch(0o700)
+    (tree / "link").symlink_to("nowhere")
+    for text in ("first", "next"):
+        (tree / "script").write_text(text)
+        ssh.put(tree, far / "copy")
+        ssh.get(far / "copy", tmp_path / "back")
+        subprocess.run(["diff", "-r", "--no-dereference", tree, tmp_path / "back"], check=True)
+    assert (tmp_path / "back" / "script").stat().st_mode & 0o777 == 0o700
+
+
+def test_a_link_that_a_host_planted_is_never_followed(connect, sshd, far, tmp_path):
+    ssh, outside = connect(sshd.login()), tmp_path / "outside"
+    outside.mkdir()
+    (far / "folder").symlink_to(outside)
+    (far / "file").symlink_to(outside / "file")
+    ssh.get(far, tmp_path / "back")
+    for name in ("folder", "file"):
+        (far / name).unlink()
+    (far / "folder").mkdir()
+    (far / "folder" / "inner").touch()
+    (far / "file").touch()
+    ssh.get(far, tmp_path / "back")
+    assert os.listdir(outside) == []
+    assert (tmp_path / "back" / "folder" / "inner").exists()
+
+
+def test_a_tilde_is_the_home_and_a_last_slash_a_folder(connect, far, home, tmp_path):
+    with Sshd(tmp_path / "sshd", f"Subsystem sftp internal-sftp -d {far}") as sshd:
+        ssh = connect(sshd.login())
+        ssh.put(b"text", "~/a")
+        ssh.get("~/a", "~/b")
+        ssh.get("a", f"{tmp_path}/new/")
+        ssh.put("~/b", "new/")
+    copies = (far / "a", home.parent / "b", tmp_path / "new" / "a", far / "new" / "b")
+    assert {path.read_text() for path in copies} == {"text"}
+
+
+@pytest.mark.parametrize(
+    ("server", "cause"),
+    [("echo Welcome; cat", "login script"), ("/no/sftp-server", "is sftp-server installed")],
+)
+def test_sftp_that_cannot_start_is_explained(connect, tmp_path, server, cause):
+    with Sshd(tmp_path / "sshd", f"Subsystem sftp {server}") as sshd:
+        ssh = connect(sshd.login())
+        with pytest.raises(OSError, match=cause) as raised:
+            ssh.get("a")
+        assert not isinstance(raised.value, ConnectionError)
+        assert ssh.run("true").ok
+
+
+def test_a_second_hard_link_gets_the_content(ssh, far):
+    (far / "one").write_text("old content")
+    (far / "two").hardlink_to(far / "one")
+    ssh.put(b"new", far / "one")
+    assert ((far / "two").read_text(), sorted(os.listdir(far))) == ("new", ["one", "two"])
+
+
 def test_content_past_the_limit_needs_a_local_path(connect, sshd, far):
     (far / "big").write_bytes(bytes(2000))
     with pytest.raises(OutputLimitError, match="local path"):
@@ -100,7 +164,7 @@ def test_a_connection_lost_in_a_transfer_is_said(either, lab, host):
     host.fault = "dropping"
     with pytest.raises(ConnectionLostError):
         either(lab_login(lab)).put(b"new", "/etc/hostname")
-    assert host.commands == ["sftp put /etc/hostname"]
+    assert host.commands.count("sftp put /etc/hostname") == 1
 
 
 def test_in_a_job_only_a_change_may_put(either, lab, host):

@@ -49,12 +49,68 @@ def test_a_missing_key_is_named(connect, sshd, tmp_path):
         connect(sshd.login(client_keys=tmp_path / "nokey"))
 
 
-def test_a_user_certificate_beside_the_key_is_offered(connect, sshd, tmp_path):
+@pytest.mark.parametrize("named", ["key", "key.pub"])
+def test_a_certificate_beside_the_key_is_offered_and_renewed(
+    connect, sshd, tmp_path, monkeypatch, named
+):
     authority, key = keygen(tmp_path / "ca"), keygen(tmp_path / "key")
-    sign = ["ssh-keygen", "-qs", authority, "-I", "id", "-n", sshd.username, f"{key}.pub"]
-    subprocess.run(sign, check=True)
     sshd.authorize(f"cert-authority {public(authority)}")
-    assert connect(sshd.login(client_keys=key)).run("true").ok
+    sign = ["ssh-keygen", "-qs", authority, "-I", "id", "-n"]
+    with ssh_agent(tmp_path, key) as agent:
+        monkeypatch.setenv("SSH_AUTH_SOCK", str(agent))
+        subprocess.run([*sign, "someone-else", f"{key}.pub"], check=True)
+        with pytest.raises(AuthenticationError):
+            connect(sshd.login(client_keys=tmp_path / named))
+        subprocess.run([*sign, sshd.username, f"{key}.pub"], check=True)
+        assert connect(sshd.login(client_keys=tmp_path / named)).run("true").ok
+
+
+@pytest.mark.parametrize(("questions", "password"), [([], None), ([("Passwort: ", False)], "pw")])
+def test_keyboard_interactive_works_in_any_language_or_none(tmp_path, questions, password):
+    answers = []
+
+    class Server(asyncssh.SSHServer):
+        def kbdint_auth_supported(self):
+            return True
+
+        def get_kbdint_challenge(self, *_):
+            return "", "", "", questions
+
+        def validate_kbdint_response(self, username, responses):
+            answers.append(list(responses))
+            return True
+
+    async def main():
+        key = asyncssh.generate_private_key("ssh-ed25519")
+        async with asyncssh.listen(
+            "127.0.0.1", 0, server_factory=Server, server_host_keys=[key], config=None
+        ) as server:
+            extras = {"known_hosts": tmp_path / "known", "host_keys": "accept-new"}
+            await (ssh := Ssh()).aopen(
+                "127.0.0.1", "me", password, server.get_port(), extras=extras
+            )
+            await ssh.aclose()
+
+    asyncio.run(main())
+    assert answers == [[password] * len(questions)]
+
+
+def test_a_config_that_forbids_passwords_keeps_the_password_back(connect, lab, host):
+    login = lab_login(lab, ssh_options={"PasswordAuthentication": "No"})
+    with pytest.raises(AuthenticationError):
+        connect({**login, "password": "would be counted"})
+    assert host.wrong_passwords == 0
+
+
+def test_a_second_login_is_proved_while_the_first_stays_open(either, lab, host):
+    ssh = either(lab_login(lab))
+    ssh.verify_login()
+    eventually(lambda: (host.logins, host.connections) == (2, 1))
+    host.password = "rotated"
+    with pytest.raises(AuthenticationError):
+        ssh.verify_login()
+    assert ssh.run("true").ok
+    assert (host.logins, host.wrong_passwords) == (2, 1)
 
 
 def test_many_logins_share_one_agent_client(either, sshd, tmp_path, monkeypatch):
@@ -90,7 +146,7 @@ def test_files_are_read_once_and_each_host_gets_its_own_block(either, sshd, lab,
         "Host *\n HostName 127.0.0.1\n User host0001\n"
     )
     readers = [
-        count_calls(monkeypatch, asyncssh, "load_keypairs"),
+        count_calls(monkeypatch, asyncssh, "read_private_key"),
         count_calls(monkeypatch, known_hosts.KnownHosts, "__init__"),
         count_calls(monkeypatch, ssh_config.SshConfig, "__init__"),
     ]

@@ -73,6 +73,10 @@ class Builder(Generic[R]):
         """Add keys that choose `@config` variants. One that names an input also supplies it."""
         return self._with(config={**self._recipe.config, **as_mapping("config", config)})
 
+    def allow_module_overrides(self) -> Builder[R]:
+        """Let a later module's node replace an earlier module's of the same name."""
+        return self._with(module_overrides=True)
+
     def with_declared_inputs(self, *names: str) -> Builder[R]:
         """Fail the build unless the graph's inputs are exactly the names declared."""
         if not all(isinstance(name, str) for name in names):

@@ -87,6 +87,9 @@ class Hook:
     def before_run(self, event: RunStart) -> None:
         """Once, before any node."""
 
+    def on_plan(self, node_count: int) -> None:
+        """After `before_run`: how many nodes will run once, not for each item. In a job, 0."""
+
     def before_node(self, event: NodeStart) -> None:
         """Before each node, outside its wrappers and retries."""
 
@@ -134,10 +137,11 @@ class Run:
         if close := getattr(self.cache, "close", None):
             close()
 
-    def start(self) -> None:
+    def start(self, node_count: int = 0) -> None:
         event = RunStart(*self._fields())
         for hook in self._hooks:
             hook.before_run(event)
+            hook.on_plan(node_count)
 
     def end(self, results: Mapping[str, object] | None, error: BaseException | None) -> None:
         """Raises a hook's error only if the run has none of its own."""

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from hostloom.cli.flags import pairs
 from hostloom.cli.statuses import Refusal
-from hostloom.graph.build.assemble import conditions
+from hostloom.graph.build.assemble import config_keys
 from hostloom.graph.build.recipe import Recipe
 from hostloom.job import Job
 from hostloom.job.planning.convert import convert_text
@@ -25,8 +25,7 @@ def settings_of(texts: Sequence[str]) -> dict[str, object]:
 
 def check_settings(job: Job, recipe: Recipe) -> None:
     """Refuse a `--set` that would do nothing."""
-    known = {key for condition in conditions(recipe) for key in condition.keys}
-    known |= job.names
+    known = config_keys(recipe) | job.names
     for key in recipe.config:
         if key not in known:
             hint = did_you_mean(key, known)

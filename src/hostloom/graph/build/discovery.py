@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Container, Iterator, Mapping
 from types import FunctionType, ModuleType
 from typing import Any
 
 from hostloom.graph.build.recipe import Part, Recipe
+from hostloom.graph.decorators.bindings import value
+from hostloom.graph.decorators.subdag import Subdag
 from hostloom.graph.marks import marks_of
-from hostloom.graph.node import defined_at
+from hostloom.graph.node import InputView, Node, defined_at
 
 Found = tuple[Part, str, Callable[..., Any]]  # a function, under its name
 
@@ -20,7 +22,9 @@ def functions_of(recipe: Recipe) -> list[Found]:
     found: list[Found] = []
     for part in recipe.parts:
         for module in part.modules:
-            found += _public_functions(part, module)
+            names = vars(module)
+            listed = set(names["__all__"]) if "__all__" in names else names
+            found += _public_functions(part, module, listed)
         for function in part.functions:
             now = getattr(modules.get(function.__module__), function.__qualname__, function)
             if inspect.unwrap(now) is not inspect.unwrap(function):
@@ -35,9 +39,51 @@ def functions_of(recipe: Recipe) -> list[Found]:
     return list(once.values())
 
 
-def _public_functions(part: Part, module: ModuleType) -> list[Found]:
+def subdag_recipe(recipe: Recipe, subdag: Subdag, name: str) -> Recipe:
+    """The recipe of the nodes that the function `name` brings in with its `@subdag`."""
+    bind = {**{key: value(given) for key, given in subdag.config.items()}, **subdag.inputs}
+    part = Part(subdag.modules, subdag.functions, subdag.namespace or name, bind)
+    return recipe._replace(parts=(part,), config={**recipe.config, **subdag.config})
+
+
+def all_functions(
+    recipe: Recipe, within: tuple[object, ...] = (), fixed: frozenset[str] = frozenset()
+) -> Iterator[tuple[Callable[..., Any], Mapping[str, object], frozenset[str]]]:
+    """Each function, those in a `@subdag` too, with its config and the keys that subdags set."""
+    for _, name, function in functions_of(recipe):
+        yield function, recipe.config, fixed
+        if (subdag := marks_of(function).get("subdag")) and function not in within:
+            inner = subdag_recipe(recipe, subdag, name)
+            yield from all_functions(inner, (*within, function), fixed.union(subdag.config))
+
+
+def unlisted_problems(
+    recipe: Recipe, nodes: Mapping[str, Node], inputs: Mapping[str, InputView]
+) -> list[str]:
+    """A line for each default that would be used because `__all__` hides the function it reads."""
+    hidden = {
+        name.rpartition("__")[0]
+        if "config" in marks_of(function) and "__" in name
+        else name: function
+        for part in recipe.parts
+        for module in part.modules
+        if "__all__" in vars(module)
+        for _, name, function in _public_functions(part, module, vars(module))
+        if name not in module.__all__
+    }
+    meant = {*recipe.config, *(recipe.declared_inputs or ())}
+    return [
+        f"{reader}.{param.name} would take its default, because __all__ leaves out "
+        f"{defined_at(hidden[name])}: list it there, or mark it @exclude"
+        for name in (hidden.keys() & inputs.keys()) - meant
+        for reader in inputs[name].consumers
+        for param in nodes[reader].params
+        if param.source == name and not param.required
+    ]
+
+
+def _public_functions(part: Part, module: ModuleType, listed: Container[str]) -> list[Found]:
     names, home = vars(module), module.__name__
-    listed = set(names["__all__"]) if "__all__" in names else names
     return [
         (part, name, found)
         for name, found in names.copy().items()

@@ -67,6 +67,7 @@ class Recipe(NamedTuple):
     wrappers: tuple[Wrapper, ...] = ()
     result_builder: Callable[[dict[str, Any]], Any] | None = None
     cache: Store | None = None
+    module_overrides: bool = False
     threads: int | None = None
     executor: Executor | None = None
     in_flight: int = IN_FLIGHT
@@ -74,8 +75,9 @@ class Recipe(NamedTuple):
     def __repr__(self) -> str:
         return f"<Recipe of {len(self.parts)} parts>"  # the config may hold a password
 
-    def checker(self, declared: object) -> ValueCheck:
-        return ValueCheck(declared, self.deep, self.widen, self.value_checks)
+    def checker(self, declared: object, *, numpy: bool = False) -> ValueCheck:
+        """With `numpy`, its scalars fit the built-in class of their kind."""
+        return ValueCheck(declared, self.deep, self.widen, self.value_checks, numpy)
 
     def check_value(self, declared: object, value: object) -> bool:
         """Whether `value` may be given as an input annotated `declared`."""

@@ -8,6 +8,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, Literal, NamedTuple
 
+from hostloom.graph.decorators.results import reworked
+from hostloom.graph.decorators.schemas import as_schema, validated
 from hostloom.graph.decorators.targets import Target, targeted, wholes_and_fields
 from hostloom.graph.marks import F, adding
 from hostloom.graph.node import Node, defined_at
@@ -35,14 +37,17 @@ class Check(NamedTuple):
     importance: Importance
 
     def __call__(self, node: str, result: object) -> None:
-        if (reason := self.judge(result)) is None:
-            return
-        message = f"{node} failed its output check: {reason}"
-        if self.importance == "fail":
-            raise OutputCheckError(message)
-        import logging
+        if (reason := self.judge(result)) is not None:
+            _fail(node, self.importance, reason)
 
-        logging.getLogger("hostloom.graph").warning("%s", message)
+
+def _fail(node: str, importance: Importance, reason: str) -> None:
+    message = f"{node} failed its output check: {reason}"
+    if importance == "fail":
+        raise OutputCheckError(message)
+    import logging
+
+    logging.getLogger("hostloom.graph").warning("%s", message)
 
 
 def check_output(
@@ -52,17 +57,23 @@ def check_output(
 
     For a value or a pandas or polars Series: `range`, `values_in`, `data_type`, `allow_none`,
     `allow_nans`, `max_fraction_nans`. For a Series: `mean_in_range`, `max_standard_dev`. For text:
-    `contains`, `does_not_contain`.
+    `contains`, `does_not_contain`. For a frame or a Series: `schema`, which is pandera's.
     """
     _require_importance(importance)
     if not rules:
         raise ValueError("@check_output needs at least one rule, such as range=(0, 1)")
+    schema = as_schema(rules.pop("schema")) if "schema" in rules else None
     checks = []
     for name, limit in rules.items():
         if name not in _RULES:
-            raise TypeError(f"@check_output has no rule {name!r}{did_you_mean(name, _RULES)}")
+            raise TypeError(
+                f"@check_output has no rule {name!r}{did_you_mean(name, [*_RULES, 'schema'])}"
+            )
         checks.append((Check(partial(_by_rule, name, _limit(name, limit)), importance), None))
-    return adding("check_output", (target_, checks))
+    record: Callable[[F], F] = adding("check_output", (target_, checks))
+    if schema is None:
+        return record
+    return lambda function: adding("schema", (target_, schema, importance))(record(function))
 
 
 def check_output_custom(
@@ -90,6 +101,17 @@ def check_output_custom(
 
 
 def checked(nodes: list[Node], marks: Mapping[str, Any]) -> list[Node]:
+    """The nodes, with the checks that are aimed at each."""
+    for target, schema, importance in marks.get("schema", ()):
+        wholes, fields = wholes_and_fields(nodes)
+        aimed = wholes if hasattr(schema, "columns") else fields or wholes
+        names = targeted(target, nodes, {node.name for node in aimed})
+        nodes = [
+            reworked(node, partial(validated, schema, partial(_fail, node.name, importance)))
+            if node.name in names
+            else node
+            for node in nodes
+        ]
     for target, checks in marks.get("check_output", ()):
         for check, validator in checks:
             usual = _usual_targets(nodes, validator) if target is None else ()

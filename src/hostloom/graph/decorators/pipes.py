@@ -10,11 +10,13 @@ from typing import Any, NamedTuple
 
 from hostloom.graph.decorators.bindings import Binding, SourceBinding, ValueBinding, bind
 from hostloom.graph.decorators.conditions import Condition, equal_to, one_of
+from hostloom.graph.decorators.extraction import extracted
 from hostloom.graph.decorators.targets import Target, targeted
 from hostloom.graph.marks import F, adding, marks_of
 from hostloom.graph.node import Node, Param, defined_at
 from hostloom.graph.signature import NodeReader
-from hostloom.graph.types.markers import item_type
+from hostloom.graph.types.edges import type_matches
+from hostloom.graph.types.markers import given_type, item_type
 from hostloom.suggest import did_you_mean
 
 Namespace = str | EllipsisType | None  # `...` is the node's name, and None no prefix at all
@@ -62,7 +64,8 @@ class PipeStep:
 
 class Pipe(NamedTuple):
     steps: tuple[PipeStep, ...]
-    on_input: str | None = None
+    on_input: tuple[str, ...] = ()  # if empty, the first parameter
+    is_above_fields: bool = False  # it is written above a decorator that extracts them
 
 
 def step(fn: Callable[..., Any], /, *args: object, **kwargs: object) -> PipeStep:
@@ -77,10 +80,14 @@ def step(fn: Callable[..., Any], /, *args: object, **kwargs: object) -> PipeStep
 
 
 def pipe_input(
-    *steps: PipeStep, namespace: Namespace = ..., on_input: str | None = None
+    *steps: PipeStep, namespace: Namespace = ..., on_input: str | Collection[str] | None = None
 ) -> Callable[[F], F]:
-    """Pass the first parameter's value, or that of `on_input`, through the steps."""
-    return adding("pipe_input", Pipe(_within(namespace, steps), on_input))
+    """Pass the first parameter's value, or that of each in `on_input`, through the steps."""
+    names = (on_input,) if isinstance(on_input, str) else tuple(on_input or ())
+    return adding("pipe_input", Pipe(_within(namespace, steps), names))
+
+
+pipe = pipe_input  # Hamilton's older name
 
 
 def pipe_output(
@@ -92,7 +99,19 @@ def pipe_output(
         if any(one.target is not None for one in steps):
             raise ValueError("@pipe_output: give on_output to the decorator or to steps, not both")
         steps = tuple(one.on_output(on_output) for one in steps)
-    return adding("pipe_output", Pipe(steps))
+
+    def record(function: F) -> F:
+        return adding("pipe_output", Pipe(steps, (), "extract" in marks_of(function)))(function)
+
+    return record
+
+
+def append_step(function: Callable[..., Any], one: PipeStep) -> None:
+    """Add a step at the end of the function's last `@pipe_output`, or of a new one."""
+    if pipes := marks_of(function).get("pipe_output"):
+        adding("pipe_output", pipes[-1]._replace(steps=(one,)))(function)
+    else:
+        pipe_output(one)(function)
 
 
 def step_conditions(marks: Mapping[str, Any]) -> list[Condition]:
@@ -107,13 +126,15 @@ class PipeNodes:
         self._plain = plain
         self._reader = reader
         self._config = config
-        self._after = [one for pipe in plain.marks.get("pipe_output", ()) for one in pipe.steps]
+        pipes = plain.marks.get("pipe_output", ())
+        self._after = [one for pipe in pipes for one in self._aimed(pipe)]
 
     def before(self, rows: list[Node]) -> tuple[list[Node], list[Node]]:
         """The steps ahead of the rows, and the rows reading them."""
         by_param: dict[str, list[PipeStep]] = {}
         for pipe in self._plain.marks.get("pipe_input", ()):
-            by_param.setdefault(self._piped_param(pipe), []).extend(pipe.steps)
+            for param in self._piped_params(pipe):
+                by_param.setdefault(param, []).extend(pipe.steps)
         chains: dict[tuple[str, str], list[Node]] = {}  # rows that read the same share one
         for param, steps in by_param.items():
             piped = []
@@ -148,15 +169,40 @@ class PipeNodes:
         for one in self._after:
             targeted(one.target, nodes, ())
 
-    def _piped_param(self, pipe: Pipe) -> str:
+    def _piped_params(self, pipe: Pipe) -> Iterable[str]:
         names = [param.name for param in self._plain.params]
-        name = pipe.on_input or next(iter(names), "")
-        if name not in names:
+        piped = pipe.on_input or names[:1] or [""]
+        for name in (name for name in piped if name not in names):
             which = f" {name!r}{did_you_mean(name, names)}" if name else ""
             raise ValueError(
                 f"{defined_at(self._plain.origin)}: @pipe_input finds no parameter{which}"
             )
-        return name
+        return dict.fromkeys(piped)
+
+    def _aimed(self, pipe: Pipe) -> Iterable[PipeStep]:
+        """Above an extraction, steps that take a field, not the whole result, go to each."""
+        plain, first = self._plain, next((one for one in pipe.steps if one.target is None), None)
+        if not pipe.is_above_fields or first is None:
+            return pipe.steps
+        try:
+            fields = extracted(plain, plain.marks)[1:]
+            wanted = self._reader.node("", first.function).params[0].type
+        except (
+            ValueError,
+            IndexError,
+        ):  # only the piped result has fields, or it is refused later
+            return pipe.steps
+        takes_whole = type_matches(given_type(plain.type), wanted)
+        takes_fields = [type_matches(field.type, wanted) for field in fields]
+        if takes_whole and all(takes_fields):
+            raise ValueError(
+                f"{defined_at(plain.origin)}: {first.function.__name__} could take the result "
+                f"or each field: say which, with on_output={plain.name!r} or the fields' names"
+            )
+        if takes_whole or not any(takes_fields):
+            return pipe.steps
+        names = [field.name for field in fields]
+        return [one.on_output(names) if one.target is None else one for one in pipe.steps]
 
     def _chain(self, read: str, steps: Iterable[PipeStep], prefix: str) -> list[Node]:
         nodes, uses = [], Counter[str]()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import reduce
 from typing import Any
 
 from hostloom.graph.decorators.targets import Target, targeted, wholes_and_fields
@@ -18,6 +19,14 @@ def tag(*, target_: Target = None, **tags: str | list[str]) -> Callable[[F], F]:
         if not labels or not all(isinstance(one, str) for one in labels):
             raise TypeError(f"@tag: {key!r} must be a str or a list of them")
     return adding("tag", (target_, tags))
+
+
+def tag_outputs(**outputs: Mapping[str, str | list[str]]) -> Callable[[F], F]:
+    """Label several of the function's nodes, each keyword being a node's name."""
+    if not all(isinstance(tags, Mapping) for tags in outputs.values()):
+        raise TypeError("@tag_outputs takes a dict of tags for each node's name")
+    decorators: list[Any] = [tag(target_=name, **tags) for name, tags in outputs.items()]
+    return lambda function: reduce(lambda tagged, one: one(tagged), decorators, function)
 
 
 def tagged(nodes: list[Node], marks: Mapping[str, Any]) -> list[Node]:

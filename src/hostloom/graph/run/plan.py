@@ -46,11 +46,12 @@ class RunEvents:
 
     def __init__(self, request: Request, values: Values, inputs: Given, overrides: Given) -> None:
         self._run = values[RUN] = Run(request.recipe.hooks, request.outputs, inputs, overrides)
+        self._planned = request.planned
         self._results: Values | None = None
 
     def __enter__(self) -> RunEvents:
         try:
-            self._run.start()
+            self._run.start(self._planned)
         except BaseException as error:
             self._run.end(None, error)
             raise

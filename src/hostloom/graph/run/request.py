@@ -87,6 +87,12 @@ class Request:
         ]
 
     @cached_property
+    def planned(self) -> int:
+        """The number of its nodes that run once, and not for each item."""
+        blocks = self.graph.blocks
+        return sum(blocks.get(node.name, (node.name,)) == (node.name,) for node in self.nodes)
+
+    @cached_property
     def exposed(self) -> set[str]:
         """The values that leave the steps: outputs, and those that a block itself handles."""
         blocks, exposed = self.graph.blocks, set(self.outputs)

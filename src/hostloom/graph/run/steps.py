@@ -16,10 +16,10 @@ from hostloom.graph.build.recipe import Recipe
 from hostloom.graph.calling import by_name, by_position, without_keyword_only
 from hostloom.graph.decorators.output_checks import OutputCheckError
 from hostloom.graph.hooks import Hook, listeners, with_events
+from hostloom.graph.items import awaitable, each_through, listed
 from hostloom.graph.node import Node
 from hostloom.graph.notes import add_note
 from hostloom.graph.run.absence import absent_on_errors, skipping, with_defaults
-from hostloom.graph.run.items import awaitable, checking_each, listed
 from hostloom.graph.types.forms import members
 from hostloom.graph.types.markers import ABSENT, item_type
 
@@ -113,7 +113,8 @@ def note_failure(error: BaseException, node: str) -> None:
 
 
 def _type_check(node: Node, recipe: Recipe) -> Check:
-    checker = recipe.checker(item_type(node.type) if node.gives_items else node.type)
+    declared = item_type(node.type) if node.gives_items else node.type
+    checker = recipe.checker(declared, numpy=node.role == "field")
     classes = checker.rule.classes
 
     def check(name: str, result: object) -> None:
@@ -138,7 +139,7 @@ def _checked(call: Call, node: Node, checks: Sequence[Check]) -> Call:
             check(name, result)
         return result
 
-    check_all = partial(checking_each, check=check_one) if node.gives_items else check_one
+    check_all = partial(each_through, check_one) if node.gives_items else check_one
 
     async def achecked(*args: object) -> Any:
         return check_all(await call(*args))

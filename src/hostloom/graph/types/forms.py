@@ -101,13 +101,13 @@ def tuple_items(declared: Any) -> tuple[Any, ...] | None:
 
 
 def fields_of(typed_dict: Any) -> dict[str, tuple[Any, bool]]:
-    """A TypedDict's keys, each with its type and whether it is required."""
+    """A TypedDict's keys, or a NamedTuple's, each with its type and whether it is required."""
     fields = {}
     for key, written in written_annotations(typed_dict).items():
         home = getattr(written, "__forward_module__", None) or typed_dict.__module__
         names = {typed_dict.__name__: typed_dict, **getattr(sys.modules.get(home), "__dict__", {})}
         declared = Scope(names, getattr(typed_dict, "__type_params__", ())).resolve(written)
-        required = key in typed_dict.__required_keys__  # wrong where the annotation was text
+        required = key in getattr(typed_dict, "__required_keys__", ())  # wrong if it was text
         while (qualifier := getattr(get_origin(declared), "_name", None)) in _QUALIFIERS:
             required = {"Required": True, "NotRequired": False}.get(str(qualifier), required)
             (declared,) = get_args(declared)

@@ -32,6 +32,7 @@ _COLLECTIONS = _STANDARD | {
     *(abc.Iterable, abc.Reversible, abc.Collection, abc.Sequence, abc.MutableSequence),
     *(abc.Set, abc.MutableSet, abc.Mapping, abc.MutableMapping, abc.KeysView, abc.ValuesView),
 }
+_NUMPY_KINDS = {bool: ("bool", "bool_"), int: ("integer",), float: ("floating",)}
 _ANYTHING = TypeRule((object,))
 _NOTHING = TypeRule()
 
@@ -55,8 +56,9 @@ class ValueCheck:
         deep: bool,
         widen: bool,
         custom: Iterable[Callable[[Any, Any], object]],
+        numpy: bool = False,
     ) -> None:
-        self.rule = TypeRules(deep, widen).of(declared)
+        self.rule = TypeRules(deep, widen, numpy).of(declared)
         self._declared, self._deep, self._widen, self._custom = declared, deep, widen, custom
 
     def admits(self, value: object) -> bool:
@@ -71,7 +73,11 @@ class ValueCheck:
 
     def complaint(self, name: str, value: object) -> str:
         """The line for a value that isn't admitted. It never shows the value."""
-        line = f"{name}: expected {type_name(self._declared)}, got {type(value).__name__}"
+        kind, expected = type(value), type_name(self._declared)
+        got, library = kind.__name__, kind.__module__.partition(".")[0]
+        if library != "builtins" and got in expected.split(" | "):  # as numpy's bool is
+            got = f"{library}.{got}"
+        line = f"{name}: expected {expected}, got {got}"
         inside = self._deep and value_matches(self._declared, value, widen=self._widen)
         return f"{line} (an item does not fit)" if inside else line
 
@@ -82,16 +88,17 @@ class ValueCheck:
 class TypeRules:
     """Turns annotations into rules. A part is read when a value first reaches it."""
 
-    def __init__(self, deep: bool, widen: bool) -> None:
+    def __init__(self, deep: bool, widen: bool, numpy: bool = False) -> None:
         self._deep = deep
+        self._numpy = numpy
         self._widen = widen
-        self._shallow = TypeRules(False, widen) if deep else None
+        self._shallow = TypeRules(False, widen, numpy) if deep else None
         # A recursive type must meet its own rule again, or no cycle in a value would be seen.
         self._expansions: Expansions = {}
         self._made: dict[int, tuple[TypeRule, object]] = {}  # the annotation pins its id
 
     def of(self, declared: Any) -> TypeRule:
-        if type(declared) is type and not self._widen:
+        if type(declared) is type and not (self._widen or self._numpy):
             return TypeRule((declared,))
         rules = []
         for member in members(declared, expansions=self._expansions):
@@ -139,6 +146,8 @@ class TypeRules:
             return self._collection(kind, args)
         if self._widen and kind in (int, float):
             return TypeRule((kind,), _widens_to_int if kind is int else _widens_to_float)
+        if self._numpy and kind in _NUMPY_KINDS:
+            return TypeRule((kind,), lambda value: _is_numpy(value, *_NUMPY_KINDS[kind]))
         return TypeRule((kind,))
 
     def _fixed_tuple(self, items: tuple[Any, ...]) -> TypeRule:

@@ -1,4 +1,4 @@
-"""The wrappers of the call of a `Parallelizable` node, whose result is an iterable of items."""
+"""Wrappers for the call of a `Parallelizable` node, and for the items that it gives."""
 
 from __future__ import annotations
 
@@ -34,16 +34,16 @@ def listed(call: Call, is_async: bool) -> Call:
     return alisted if is_async else lambda *args: as_list(call(*args))
 
 
-def checking_each(items: Any, check: Callable[[Any], Any]) -> Any:
-    """The items, each put through `check`: an iterator's as they are pulled, and others now."""
+def each_through(function: Callable[[Any], Any], items: Any) -> Any:
+    """The items, each put through `function`: an iterator's when pulled, and others now."""
 
     async def pulled() -> AsyncIterator[Any]:
         async for item in items:
-            yield check(item)
+            yield function(item)
 
     if items is ABSENT:
         return items
     if isinstance(items, AsyncIterable):
         return pulled()
-    each = (check(item) for item in items)
+    each = (function(item) for item in items)
     return each if isinstance(items, Iterator) else list(each)

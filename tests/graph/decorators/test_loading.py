@@ -1,0 +1,107 @@
+import codecs
+
+import pytest
+
+from hostloom import load_from, register_format
+from tests.graph.making import builder, every_engine, failure, refusal
+
+
+@every_engine
+def test_each_branch_loads_and_saves_its_own_file(run, tmp_path):
+    text = """
+from pathlib import Path
+def path(folder: Path) -> Parallelizable[Path]: return sorted(folder.glob("*.json"))
+def target(path: Path) -> Path: return path.with_suffix(".txt")
+@save_to.text(path=source("target"), output_name_="written")
+@load_from.json(path=source("path"), inject_="numbers")
+def total(numbers: list[int], unit: str) -> str: return f"{sum(numbers)} {unit}" """
+    (tmp_path / "a.json").write_text("[1, 2]")
+    (tmp_path / "b.json").write_text("[3, 4]", "utf-16")
+    got = run(builder(text), ["written"], inputs={"folder": tmp_path, "unit": "µs"})
+    assert [one["file_metadata"]["size"] for one in got["written"]] == [5, 5]
+    assert (tmp_path / "b.txt").read_text("utf-8") == "7 µs"
+
+
+def test_text_loses_its_byte_order_mark_and_bytes_are_exact(tmp_path):
+    text = """
+@load_from.file(path=path, inject_="text")
+@load_from.file(path=value(path), inject_="data")
+def both(text: str, data: bytes) -> tuple: return text, data"""
+    (path := tmp_path / "a").write_bytes(data := codecs.BOM_UTF8 + b"a\r\n")
+    assert builder(text, path=path).build().execute(["both"]) == {"both": ("a\n", data)}
+
+
+def test_a_value_that_cannot_be_saved_leaves_the_file_as_it_was(tmp_path):
+    (path := tmp_path / "a.json").write_text("{}")
+    text = "@save_to.json(path=path)\ndef made() -> dict: return {'a': 1, 'b': {2}}"
+    error = failure(builder(text, path=path).build().execute, ["save.made"], kind=TypeError)
+    assert error.__notes__ == ["in node 'save.made'"] and path.read_text() == "{}"
+
+
+def test_a_named_index_is_saved_and_a_lazy_frame_stays_lazy(tmp_path):
+    pd, pl = pytest.importorskip("pandas"), pytest.importorskip("polars")
+    text = """
+@save_to.csv(path=path, sep=";")
+def made() -> pd.DataFrame: return pd.DataFrame({"port": ["a"], "n": [1]}).set_index("port")
+@save_to.parquet(path=path.with_suffix(".parquet"))
+@load_from.csv(path=path, separator=";")
+def loaded(rows: pl.LazyFrame) -> pl.LazyFrame: return rows"""
+    driver = builder(text, pd=pd, pl=pl, path=tmp_path / "a.csv").build()
+    assert driver.execute(["save.made"])["save.made"]["dataframe_metadata"]["rows"] == 1
+    assert type(driver.execute(["save.loaded", "loaded"])["loaded"]) is pl.LazyFrame
+    assert pl.read_parquet(tmp_path / "a.parquet").rows() == [("a", 1)]
+
+
+def test_a_user_adds_a_format():
+    shelf = {"in": [1, 2]}
+    register_format(
+        "shelved",
+        load=lambda key: shelf[key],
+        save=lambda value, key: shelf.update({key: value}),
+        types=[list],
+    )
+    text = """
+@save_to.shelved(key=source("name"))
+@load_from.shelved(key="in")
+def more(items: list[int]) -> list[int]: return [*items, 3]"""
+    builder(text).build().execute(["save.more"], inputs={"name": "out"})
+    assert shelf["out"] == [1, 2, 3]
+
+
+@pytest.mark.parametrize(
+    ("text", "ending"),
+    [
+        ("@load_from.json(path='a')\ndef f(a: dict, b: int) -> int: ...", "parameter it fills"),
+        (
+            "@load_from.json(path='a', inject_='rowz')\ndef f(rows: dict) -> int: ...",
+            "finds no parameter 'rowz' (did you mean 'rows'?)",
+        ),
+        ("@load_from.csv(path='a')\ndef f(a: dict) -> int: ...", "polars.LazyFrame, not dict"),
+        ("@save_to.json()\ndef f() -> dict: ...", "missing a required argument: 'path'"),
+        ("@dataloader()\ndef f() -> list: ...", "returns tuple[T, dict], not list"),
+        ("@datasaver()\ndef f() -> str: ...", "returns a dict, not str"),
+    ],
+)
+def test_a_mistake_is_refused_at_build(text, ending):
+    (line,) = refusal(builder(text).build)
+    assert line.endswith(ending) and ".py:" in line
+
+
+def test_an_unknown_format_gets_a_suggestion():
+    assert "did you mean 'parquet'" in str(failure(lambda: load_from.parqet, kind=AttributeError))
+
+
+@pytest.mark.parametrize(
+    ("form", "key"), [("csv", "file"), ("parquet", "path"), ("json", "source")]
+)
+def test_a_polars_frame_comes_back_as_it_was_saved(tmp_path, form, key):
+    pl = pytest.importorskip("polars")
+    text = f"""
+@save_to.{form}(file=path)
+def made() -> pl.DataFrame: return pl.DataFrame({{"a": [1, None], "b": ["x", "é"]}})
+@load_from.{form}({key}=path)
+def loaded(rows: pl.DataFrame) -> pl.DataFrame: return rows"""
+    driver = builder(text, pl=pl, path=tmp_path / "data").build()
+    assert driver.execute(["made", "save.made"])["made"].equals(
+        driver.execute(["loaded"])["loaded"]
+    )

@@ -6,6 +6,7 @@ import sys
 import click
 
 from hostloom import __version__
+from hostloom.cli.diff import commands as diff_commands
 from hostloom.cli.exec import commands as exec_commands
 from hostloom.cli.hosts import commands as host_commands
 from hostloom.cli.job import commands as job_commands
@@ -25,7 +26,14 @@ def main() -> None:
         sys.stdin = open(os.devnull)  # noqa: SIM115
 
 
-for _module in (exec_commands, host_commands, job_commands, lab_commands, rollout_commands):
+for _module in (
+    diff_commands,
+    exec_commands,
+    host_commands,
+    job_commands,
+    lab_commands,
+    rollout_commands,
+):
     for _command in vars(_module).values():
         if isinstance(_command, click.Command):
             main.add_command(_command)

@@ -113,8 +113,8 @@ def prints_diverted(mask: Callable[[str], str] = str) -> Iterator[Streams]:
 
     with ExitStack() as stack:
         if not _diverted:
-            results = BackgroundWriter(stack.enter_context(_copy_of(sys.stdout)))
-            messages = BackgroundWriter(stack.enter_context(_copy_of(sys.stderr)), _MOST_WAITING)
+            results = BackgroundWriter(stack.enter_context(copy_of(sys.stdout)))
+            messages = BackgroundWriter(stack.enter_context(copy_of(sys.stderr)), _MOST_WAITING)
             _diverted.append(Streams(*map(stack.enter_context, map(closing, (results, messages)))))
             stack.callback(_diverted.clear)
         streams = _diverted[0]
@@ -142,8 +142,8 @@ def write_message(text: str) -> None:
 
 
 @contextmanager
-def _copy_of(stream: TextIO) -> Iterator[TextIO]:
-    """`stream` on a descriptor of its own, which the capture leaves alone."""
+def copy_of(stream: TextIO) -> Iterator[TextIO]:
+    """`stream` on a new descriptor, which the capture and Python's last flush leave alone."""
     if stream not in (sys.__stdout__, sys.__stderr__):
         yield stream
         return

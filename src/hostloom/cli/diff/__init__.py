@@ -1,0 +1,1 @@
+"""`hostloom diff`."""

@@ -14,6 +14,7 @@ import pytest
 from pydantic import BaseModel, SecretBytes, SecretStr
 
 from hostloom.report import plain
+from hostloom.secrets import Masker
 from tests.report.results import SECRET, mask
 
 
@@ -99,3 +100,14 @@ def test_endless_nesting_is_cut():
     for _ in range(5000):
         value = [value]
     assert "<nested too deeply>" in json.dumps(plain(value, mask))
+
+
+def test_a_byte_that_is_not_utf_8_is_spelled_as_in_bytes():
+    assert plain("caf\udce9", mask) == plain(b"caf\xe9", mask) == "caf\\xe9"
+
+
+@pytest.mark.parametrize("password", ["unused", "secret", "two words"])
+def test_a_configurations_secrets_are_masked_whatever_the_password(password):
+    text = f"+enable secret 5 $1$abcd$efgh\n-username ops password 0 {password}\n mtu 9000\n"
+    found = plain(text, Masker([password]))
+    assert found.endswith(" 5 ********\n-username ops password 0 ********\n mtu 9000\n")

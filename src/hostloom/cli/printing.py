@@ -110,6 +110,10 @@ _diverted: list[Streams] = []
 def prints_diverted(mask: Callable[[str], str] = str) -> Iterator[Streams]:
     """Send all that is printed, by child processes too, through `mask` to standard error."""
     from hostloom.job.running.host_run import mask_here
+    from hostloom.report.values import hide
+
+    def masked(text: str) -> str:
+        return hide(text, lambda text: mask(mask_here(text)))
 
     with ExitStack() as stack:
         if not _diverted:
@@ -118,7 +122,7 @@ def prints_diverted(mask: Callable[[str], str] = str) -> Iterator[Streams]:
             _diverted.append(Streams(*map(stack.enter_context, map(closing, (results, messages)))))
             stack.callback(_diverted.clear)
         streams = _diverted[0]
-        with captured(streams.messages.write, lambda text: mask(mask_here(text))):
+        with captured(streams.messages.write, masked):
             yield streams
 
 

@@ -12,6 +12,7 @@ from enum import Enum
 from typing import Any
 
 from hostloom.secrets import MASK
+from hostloom.secrets.config_lines import mask_config, secret_spans
 
 Mask = Callable[[str], str]
 
@@ -28,9 +29,18 @@ _compact = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
 def plain(value: object, mask: Mask) -> Any:
     """`value` as dicts with text keys, lists, text, finite numbers, booleans and None.
 
-    All text has been through `mask`. Nothing raises: what has no better form becomes its `str`.
+    All text has been through `hide`. Nothing raises: what has no better form becomes its `str`.
     """
     return _plain(value, ValueMasker(mask), ())
+
+
+def hide(text: str, mask: Mask) -> str:
+    """`text` without the secrets that `mask` knows, or those of a device's configuration."""
+    masked = mask(text)
+    # A password that is itself a word of the configuration, such as `secret`, disguises its lines.
+    if masked != text and len(list(secret_spans(masked))) < len(list(secret_spans(text))):
+        return mask(mask_config(text))
+    return mask_config(masked)
 
 
 class ValueMasker:
@@ -50,11 +60,11 @@ class ValueMasker:
         if self._reveal:
             return text
         if len(text) > _LONGEST_REMEMBERED:
-            masked = self._mask(text)
+            masked = hide(text, self._mask)
         elif (masked := self._recent.get(text, "")) == "":
             if len(self._recent) >= _MOST_REMEMBERED:
                 self._recent.clear()
-            masked = self._recent[text] = self._mask(text)
+            masked = self._recent[text] = hide(text, self._mask)
         if masked == text:
             return text
         self._altered = True

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from hostloom.job import Finding
+from hostloom.report import record_of
 from hostloom.report.comparing.comparison import compare
 from hostloom.report.comparing.lines import line_diff
 from hostloom.report.comparing.saved import read_report
@@ -118,8 +119,8 @@ def test_a_value_that_changed_is_told(saved, old, new, change):
 
 def test_a_finding_is_not_mended_by_a_host_that_failed_first(saved):
     old = result_of("ab", findings=[Finding("guard", host, "ill") for host in "ab"])
-    new = result_of("ab", failures={"b": failure("no")}, times={"a": {"guard": 0.1}})
-    found = differences(saved(old), saved(new))
+    new = record_of(result_of("ab", failures={"b": failure("no")}))
+    found = differences(saved(old), saved(replace(new, times={"a": {"guard": 0.1}})))
     assert [found[f"{kind}_findings"][0]["hosts"] for kind in ("mended", "unchecked")] == [
         ["a"],
         ["b"],

@@ -16,12 +16,17 @@ from hostloom.job.frames import user_traceback
 from hostloom.job.run import JobRun
 
 
-def follow(run: JobRun, hosts: int, flags: RunFlags) -> tuple[JobResult, int]:
-    """Run the job until it ends, fails or is interrupted. Gives the result and exit status."""
+def follow(
+    run: JobRun, hosts: int, flags: RunFlags, streams: bool = False
+) -> tuple[JobResult, int]:
+    """Run the job until it ends, fails or is interrupted. Gives the result and exit status.
+
+    With `streams`, its nodes write results as they go, so a live view would be in their way.
+    """
     results, messages = divert_prints(run.mask)
     if run.journal is not None:
         say(f"Journal: {run.journal}")
-    shares_terminal = flags.format == "jsonl" and results.isatty()
+    shares_terminal = (streams or flags.format == "jsonl") and results.isatty()
     console = console_on(
         messages.stream, file=messages, force_interactive=False if shares_terminal else None
     )
@@ -47,7 +52,7 @@ def follow(run: JobRun, hosts: int, flags: RunFlags) -> tuple[JobResult, int]:
                     raise
                 status, reported = FAILED, run.result.shared_failure
                 if reported is None or reported.error is not error:
-                    say(run.mask(user_traceback(error)))
+                    say(report.plain(user_traceback(error), run.mask))
     except KeyboardInterrupt:
         status = INTERRUPTED
     if run.result is None:

@@ -12,6 +12,7 @@ class CommandFlags(NamedTuple):
     sudo: bool
     cli: bool
     stdin: bool
+    stream: bool
 
 
 command_flags = bundle(
@@ -21,4 +22,5 @@ command_flags = bundle(
     click.option("--sudo", is_flag=True, help="Run it as root."),
     click.option("--cli", is_flag=True, help="Type it at a network device's prompt."),
     click.option("--stdin", is_flag=True, help="Send standard input to it, on every host."),
+    click.option("--stream", is_flag=True, help="Print each line as it comes, and keep none."),
 )

@@ -1,0 +1,20 @@
+from hostloom import Lab
+
+
+def test_lines_show_while_the_command_runs_masked_and_inert(hostloom):
+    with Lab(1) as lab:
+        lab.write_inventory(hostloom.folder)
+        lab.answer("say", f"\x1b[2J{lab.password} \xe9\n".encode("latin-1"))
+        with hostloom.start("exec", "say; sleep 60", "--stream", "-i", ".") as process:
+            assert process.stdout.readline() == "host0001 | \\x1b[2J******** \\udce9\n"
+            process.kill()
+
+
+def test_a_failed_command_fails_the_run(hostloom):
+    shown = hostloom("exec", "echo why >&2; exit 3", "--stream", "--lab", "2", status=1)
+    assert "host0002 | why\n" in shown
+    assert "exit status 3" in shown
+
+
+def test_output_that_is_not_kept_has_no_format(hostloom):
+    assert "--stream" in hostloom("exec", "id", "--stream", "--format=json", "--lab=1", status=2)

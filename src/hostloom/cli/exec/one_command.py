@@ -63,7 +63,7 @@ def run_command(flags: CommandFlags, hosts: HostFlags, running: RunFlags) -> int
         if flags.stream:
             printer.output = divert_prints(run.mask).results
             printer.mask = str if running.reveal else run.mask
-        result, status = follow(run, len(fleet.inventory.hosts), running)
+        result, status = follow(run, len(fleet.inventory.hosts), running, streams=flags.stream)
     show = _print_summary if flags.stream else report.print_answers
     published = publish(result, running, "hostloom exec", show)
     return status or published

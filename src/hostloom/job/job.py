@@ -35,6 +35,8 @@ from hostloom.job.run import JobRun
 from hostloom.secrets import Masker, given_secrets, secrets_in
 from hostloom.suggest import did_you_mean
 
+PER_HOST = 8  # OpenSSH allows ten sessions, and frees each a little late
+
 S = TypeVar("S")
 Outputs = Sequence[str | Callable[..., Any]] | None
 
@@ -53,16 +55,29 @@ class Job:
 
     Outputs default to the graph's ends. Each entry point first checks the request against every
     host, and raises `JobRefusedError`, a ValueError, before it touches any.
+
+    Up to `per_host` of a host's read-only nodes run at once, if their only connection is `Ssh`.
     """
 
-    def __init__(self, graph: ModuleType | Builder[Any], fleet: Fleet | None = None) -> None:
+    def __init__(
+        self,
+        graph: ModuleType | Builder[Any],
+        fleet: Fleet | None = None,
+        *,
+        per_host: int = PER_HOST,
+    ) -> None:
         if isinstance(graph, ModuleType):
             graph = Builder().with_modules(graph)
         if not isinstance(graph, Builder):
             raise TypeError(f"a job is made of a module or a Builder, not {type(graph).__name__}")
         if fleet is not None and not isinstance(fleet, Fleet):
             raise TypeError(f"a job runs on a Fleet, not {type(fleet).__name__}")
+        if isinstance(per_host, bool) or not isinstance(per_host, int):
+            raise TypeError(f"per_host must be a whole number, not {type(per_host).__name__}")
+        if per_host < 1:
+            raise ValueError("per_host must be 1 or more")
         self.fleet = fleet
+        self.per_host = per_host
         self._variants = Variants(graph.recipe)
 
     def validate(self, outputs: Outputs = None, **request: Unpack[JobRequest]) -> list[str]:
@@ -202,6 +217,7 @@ class Job:
         inputs, overrides = request.get("inputs"), request.get("overrides")
         plan = make_plan(self._variants, hosts, outputs, inputs, overrides, problems)
         if plan is not None:
+            plan.overlap = 1 if driving.runs_on_caller(runner) else self.per_host
             check_runner(plan, runner, _on_loop(runner), problems)
             check_connections(plan, fleet.inventory.whole.hosts, _on_loop(runner), problems)
             check_changes(plan, fleet, changes, problems)

@@ -34,7 +34,7 @@ def check_misuse(needs: Needs, problems: Problems) -> None:
                     text = f"{node.name}.{param.name} has {on}, but is named like a node: rename it"
                     problems.about_node(node, text)
             is_lost = node.name not in read and any(map(resource_of, node.params))
-            if is_verdict(node) or change or is_lost:
+            if is_verdict(node) or change or (is_lost and not node.gives_items):
                 _check_is_called(node, problems)
         if any(map(change_of, variant.graph.nodes.values())):
             _check_calls(variant.graph, nodes, problems)

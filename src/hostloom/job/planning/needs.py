@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from graphlib import CycleError
 
 from hostloom.graph.build.recipe import Recipe
 from hostloom.graph.node import Node
+from hostloom.job.planning.blocks import join_after_changes
 from hostloom.job.planning.order import Behind, as_written, in_order, order_changes, ordering_edges
+from hostloom.job.planning.problems import Problems
 from hostloom.job.planning.roles import change_of, gathers, is_temporary, is_verdict
 from hostloom.job.planning.variants import Variant
 
@@ -31,6 +34,7 @@ def find_needs(
     outputs: Sequence[str],
     overrides: Mapping[str, object],
     by_name: bool,
+    problems: Problems,
 ) -> Needs:
     """A change brings the verdicts on it, every guard and, if it is per host, every temporary."""
     targets = {variant: set(outputs) for variant in variants}
@@ -51,11 +55,15 @@ def find_needs(
         )
     needs = _closure(targets, overrides)
     for variant, nodes in needs.nodes.items():
+        join_after_changes(variant.graph, nodes, outputs, behind[variant], problems)
         found = {node.name: node for node in nodes if change_of(node)}
         written = [found[name] for name in as_written(recipe, variant.graph) if name in found]
-        changes = list(found) if by_name else order_changes(written, behind[variant])
-        edges = ordering_edges(nodes, changes, behind[variant], only_verdicts=by_name)
-        needs.nodes[variant] = in_order(nodes, edges)
+        try:
+            changes = list(found) if by_name else order_changes(written, behind[variant])
+            edges = ordering_edges(nodes, changes, behind[variant], only_verdicts=by_name)
+            needs.nodes[variant] = in_order(nodes, edges)
+        except CycleError:  # by temporaries that depend on changes, or by other variants' edges
+            problems.add(f"the changes {', '.join(found)} each need another to run first")
     return Needs(needs.nodes, needs.gathered, behind)
 
 

@@ -65,8 +65,10 @@ def ordering_edges(
         edges[later].append(earlier)
     for node in filter(is_verdict, nodes) if only_verdicts else nodes:
         last = max((place.get(change, -1) for change in behind.get(node.name, ())), default=-1)
-        if last + 1 < len(changes) and node.name not in edges:
-            edges[changes[last + 1]].append(node.name)
+        if node.name not in place:
+            edges[node.name] = [changes[last]] if last >= 0 else []
+            if last + 1 < len(changes):
+                edges[changes[last + 1]].append(node.name)
     return edges
 
 

@@ -26,6 +26,7 @@ class JobPlan:
     stages: Stages
     host_inputs: HostInputs
     other_hosts: dict[str, Host] = field(default_factory=dict)  # those that an `On` names
+    overlap: int = 1  # how many of a host's nodes may run at once
 
     @property
     def shared(self) -> frozenset[str]:

@@ -9,6 +9,7 @@ from hostloom.graph.build.graph import Graph
 from hostloom.graph.types.annotations import Unresolved
 from hostloom.graph.types.forms import type_name
 from hostloom.inventory import Host
+from hostloom.job.planning.blocks import check_blocks
 from hostloom.job.planning.convert import UNRESOLVED
 from hostloom.job.planning.inputs import InputReader
 from hostloom.job.planning.misuse import check_misuse
@@ -48,11 +49,12 @@ def make_plan(
     if not names and not problems:
         problems.add("there is nothing to run: no outputs, or no public function to make one")
     _check_given(variants, graphs, inputs, overrides, problems)
-    needs = find_needs(variants.recipe, sorted_hosts, names, overrides, by_name)
+    needs = find_needs(variants.recipe, sorted_hosts, names, overrides, by_name, problems)
     check_misuse(needs, problems)
     read = {*variants.keys, *(name for graph in graphs for name in graph.inputs)}
     reader = InputReader(inputs, {**variants.recipe.config, **overrides}, read, problems)
     for variant, nodes in needs.nodes.items():
+        check_blocks(variant.graph, nodes, overrides, problems)
         reader.read(variant, nodes, {*names, *needs.gathered}, variants.keys)
     supplied = reader.found.converted | reader.found.resources
     stages = find_stages(needs, supplied, config_keys, overrides, problems, by_name)

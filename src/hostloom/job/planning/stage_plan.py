@@ -25,6 +25,7 @@ class StagePlan:
     nodes: tuple[str, ...]
     done: int  # nodes of this host in earlier stages
     total: int
+    overlap: int  # how many of a host's nodes may run at once
     reads: frozenset[str]
     gathers: frozenset[str]
     keep: tuple[str, ...]  # the values that outlive the stage
@@ -84,6 +85,7 @@ def _plans(
             nodes=tuple(node.name for node in own),
             done=done,
             total=len(nodes),
+            overlap=plan.overlap,
             reads=reads,
             gathers=frozenset(param.source for param in params if gathers(param)),
             keep=tuple(name for name in wanted if (name in per_host) != is_shared),

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from hostloom.graph.node import Node, Param
+from hostloom.job.planning.blocks import branches_of
 from hostloom.job.planning.needs import Needs
 from hostloom.job.planning.problems import Problems
 from hostloom.job.planning.roles import (
@@ -51,16 +52,7 @@ def find_stages(
         for name, keys in (chosen | dict(variant.graph.unselected)).items():
             if keys & config_keys and name not in overrides:
                 per_host.add(name)
-    for variant, nodes in needs.nodes.items():
-        for node in nodes:
-            if is_ensure(node) and not variant.hosts:
-                problems.kinds.add("needs_hosts")
-                problems.about_node(
-                    node, f"{node.name!r} is marked @ensure, but there are no hosts"
-                )
-            sources = (one.source for one in node.params if _reads_host(one, variant))
-            if is_ensure(node) or not per_host.isdisjoint(sources):
-                per_host.add(node.name)
+    _spread_scope(needs, per_host, problems)
     floors = _floors_after_reads(needs, per_host, by_name)
     if not by_name:
         _keep_order(needs, per_host, floors, problems)
@@ -88,6 +80,29 @@ def check_canaries(needs: Needs, stages: Stages, problems: Problems) -> None:
                     f"judge {change!r} only after every wave, and no canary would be checked: drop "
                     "the gather, write the once=True change first, or use one batch",
                 )
+
+
+def _spread_scope(needs: Needs, per_host: set[str], problems: Problems) -> None:
+    """Add to `per_host` each node that reads one of them, and a whole branch if any of it does."""
+    known = -1
+    while known < len(per_host):
+        for variant, nodes in needs.nodes.items():
+            for node in nodes:
+                if is_ensure(node) and not variant.hosts:
+                    problems.kinds.add("needs_hosts")
+                    problems.about_node(node, f"{node.name!r} has @ensure, but there are no hosts")
+                sources = (one.source for one in node.params if _reads_host(one, variant))
+                if is_ensure(node) or not per_host.isdisjoint(sources):
+                    per_host.add(node.name)
+        known = len(per_host)
+        for branch in _branches(needs):
+            if not per_host.isdisjoint(branch):
+                per_host.update(branch)
+
+
+def _branches(needs: Needs) -> list[list[str]]:
+    found = (branches_of(variant.graph, nodes) for variant, nodes in needs.nodes.items())
+    return [[node.name for node in branch] for branches in found for branch in branches]
 
 
 def _reads_host(param: Param, variant: Variant) -> bool:
@@ -134,7 +149,16 @@ def _keep_order(
 
 
 def _number(needs: Needs, floors: Mapping[str, int], problems: Problems) -> dict[str, int]:
-    """Each node's earliest stage, but none before its floor."""
+    """Each node's earliest stage, but none before its floor, and a branch's all in one."""
+    branches = _branches(needs)
+    for _ in branches:  # each may push on the next
+        stages = _earliest(needs, floors, Problems())
+        lasts = ((branch, max(stages[name] for name in branch)) for branch in branches)
+        floors = {**floors, **{name: last for branch, last in lasts for name in branch}}
+    return _earliest(needs, floors, problems)
+
+
+def _earliest(needs: Needs, floors: Mapping[str, int], problems: Problems) -> dict[str, int]:
     stages: dict[str, int] = {}
     for nodes in needs.nodes.values():
         own: dict[str, int] = {}

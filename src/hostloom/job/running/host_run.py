@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import asyncio
 import copy
+import threading
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import partial
 from inspect import unwrap
-from time import monotonic, sleep
+from time import monotonic, perf_counter, sleep
 from types import AsyncGeneratorType, GeneratorType, MappingProxyType
 from typing import Any, cast
 
@@ -25,7 +26,10 @@ from hostloom.job.running.connections import SHAREABLE, aclose, close
 from hostloom.job.running.outcome import StageOutcome
 from hostloom.job.running.resources import JobResources
 from hostloom.job.running.stage_context import StageContext
+from hostloom.job.running.times import NodeTimes
 from hostloom.secrets import Masker, secrets_in
+
+_NOTING = threading.Lock()  # nodes that overlap add findings and secrets from several threads
 
 RunSteps = Callable[["HostRun", Collection[str] | None, bool], Procedure[None]]
 
@@ -40,6 +44,8 @@ class HostRun(StageOutcome):
     others: Mapping[str, Host] = MappingProxyType({})  # its copies of those that an `On` names
     _credentials: list[str] | None = None
     _reported: str | None = None
+    _percent = 0.0  # it never goes back, though overlapping nodes start out of order
+    _blamed: tuple[tuple[BaseException, str], ...] = ()
 
     def __init__(
         self,
@@ -49,17 +55,23 @@ class HostRun(StageOutcome):
         run_steps: RunSteps,
         values: dict[str, Any],
         shared: JobResources,
-        mask: Callable[[str], str],
+        mask: Masker,
     ) -> None:
         self.task = task
         self.name = name  # None when the nodes are the shared ones
         self.plan = context.plan
         self.values = context.common | values
         self.shared = shared
+        self.times = NodeTimes()
         self._context = context
         self._run_steps = run_steps
         self._job_mask = mask
         self._checkpoint = task.checkpoint if task.control is None else task.control.check
+
+    @property
+    def overlap(self) -> int:
+        """How many of the host's commands may run at once."""
+        return self.plan.overlap
 
     def graph_node(self, name: str) -> Node:
         return self._context.graph.nodes[name]
@@ -97,7 +109,10 @@ class HostRun(StageOutcome):
     def new_login(self, wanted: object) -> Procedure[None]:
         """Open a second such connection and close it, leaving the first alone. It may raise."""
         host, plugin = self._resolve(wanted)
-        if plugin != HOST:
+        if plugin in SHAREABLE:
+            connection = yield from self.connection(wanted)
+            yield Wait(connection.verify_login, connection.averify_login)
+        elif plugin != HOST:
             host = copy.copy(host)
             yield from self.shared.connections.open(host, plugin, self.task.fleet.config, self.loop)
             yield Wait(partial(close, [host]), partial(aclose, [host]))
@@ -154,11 +169,23 @@ class HostRun(StageOutcome):
         return value
 
     def begin(self, node: str) -> None:
-        """Note that a node starts, and report that once. It is a checkpoint."""
+        """Start a node on the host's own thread or task, and its clock. It is a checkpoint."""
+        self.node = node
+        if self._context.reports_progress:
+            self.announce(node)
+        else:
+            self._checkpoint()
+        times = self.times  # `times.mark`, without the cost of a call for each node
+        times.names.append(node)
+        times.marks.append(perf_counter())
+
+    def announce(self, node: str) -> None:
+        """Report, once, that a node starts. It is a checkpoint."""
         self.node = node
         if self._context.reports_progress and node != self._reported:
-            self._reported, percent = node, self._context.percent[node]
-            self.task.report_progress(PartialResult(self.task.host, node, percent=percent))
+            self._percent = max(self._percent, self._context.percent[node])
+            self._reported = node
+            self.task.report_progress(PartialResult(self.task.host, node, percent=self._percent))
         else:
             self._checkpoint()
 
@@ -172,18 +199,35 @@ class HostRun(StageOutcome):
 
     async def offload(self, call: Callable[[], object]) -> object:
         """Make a blocking call on a thread, for a host that runs on the event loop."""
+        return await self.shared.threads.run(partial(self.on_thread, call))
 
-        def on_thread() -> object:
-            try:
-                return call()
-            finally:
-                if self.has_left:  # it was interrupted, and this thread may have connected since
-                    close(self.connected_hosts())
+    def on_thread(self, call: Callable[[], object]) -> object:
+        """Make a call on a thread that the host may stop waiting for."""
+        try:
+            return call()
+        finally:
+            if self.has_left:  # it was interrupted, and this thread may have connected since
+                close(self.connected_hosts())
 
-        return await self.shared.threads.run(on_thread)
+    def add_finding(self, verdict: str, reason: str | None) -> None:
+        with _NOTING:
+            self.findings += ((verdict, reason),)
+
+    def add_secrets(self, found: Iterable[str]) -> None:
+        """From now on these are masked, for the whole job."""
+        if new := set(found).difference(self.secrets):
+            self._job_mask.update(new)
+            with _NOTING:
+                self.secrets += tuple(new)
+
+    def blame(self, error: BaseException, node: str) -> None:
+        """Note which node of a block raised `error`. The first to be named counts."""
+        with _NOTING:
+            self._blamed += ((error, node),)
 
     def fail(self, error: BaseException) -> None:
         """Record `error` as the failure of the node that is running."""
+        self.node = next((node for raised, node in self._blamed if raised is error), self.node)
         self.note_secrets(*users_locals(error))
         self.traceback = user_traceback(error)
         note_failure(error, str(self.node))
@@ -200,7 +244,7 @@ class HostRun(StageOutcome):
         # Not those that all hosts share: to read a gather for each would be quadratic.
         common = set(map(id, self._context.common.values()))
         own = [value for value in (*self.values.copy().values(), *more) if id(value) not in common]
-        self.secrets = tuple({*self.secrets, *secrets_in(own)})
+        self.add_secrets(secrets_in(own))
 
     def mask(self, text: str) -> str:
         """Hide the job's secrets, and those of this host's that the job may not know."""

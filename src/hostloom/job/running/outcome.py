@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+from hostloom.job.running.times import NodeTimes
+
 
 class StageOutcome:
     """Plain data that pickles, so that it can come back from a worker.
@@ -18,6 +20,7 @@ class StageOutcome:
     error: BaseException | None = None  # what a node raised; not a cancellation or a deadline
     traceback: str = ""
     findings: tuple[tuple[str, str | None], ...] = ()  # each verdict that didn't pass, and why
+    times: NodeTimes = NodeTimes()  # a running host has its own
     secrets: tuple[str, ...] = ()
     changes: Any = None  # the notes of the stage's procedure, if it has one
 

@@ -1,41 +1,19 @@
-"""The steps of one stage, cut into runs of the graph's loop."""
+"""Runs nodes of one stage on a host, with the graph's loop or overlapped."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Collection, Container, Mapping, Sequence
 from functools import cached_property, partial
-from typing import NamedTuple
 
 from hostloom.connections.permit import current_permit
 from hostloom.fleet import PartialResult
 from hostloom.graph.build.recipe import Recipe
-from hostloom.graph.node import Param
-from hostloom.graph.run.loop import Loop
 from hostloom.graph.run.procedures import Procedure, Wait
-from hostloom.graph.run.steps import Step
-from hostloom.job.planning.roles import (
-    is_verdict,
-    other_host_in,
-    resource_of,
-    value_name,
-    verdict_of,
-)
+from hostloom.job.planning.roles import is_verdict, value_name
 from hostloom.job.running.host_run import HostRun
+from hostloom.job.running.overlap import Overlap, OverlapRun
+from hostloom.job.running.parts import Parts, Segment
 from hostloom.job.running.stage_context import StageContext
-from hostloom.job.running.steps import graph_step, has_rules, with_rules
-
-
-class _Segment(NamedTuple):
-    """Steps that are all sync or all async, of which only the first opens any connection.
-
-    On the event loop, sync steps that follow each other thus share one trip to a thread.
-    """
-
-    first: str
-    opens: Mapping[str, Param]  # by the connection's name among the host's values
-    is_async: bool
-    loop: Loop
 
 
 class StageSteps:
@@ -50,34 +28,61 @@ class StageSteps:
         self._is_lazy = is_lazy  # it yields each node's progress, and waits to be resumed
         self._keeps_values = keeps_values
         self._may_skip = keeps_values or not plan.behind.keys().isdisjoint(plan.nodes)
-        self._segments: dict[tuple[tuple[str, ...], bool], list[_Segment]] = {}
+        self._parts: dict[tuple[tuple[str, ...], bool], list[Segment | Overlap]] = {}
 
     def run(
         self, run: HostRun, names: Collection[str] | None, until_finding: bool
     ) -> Procedure[None]:
-        values, chosen, findings = run.values, self._plan.nodes, run.findings
+        """What `HostRun.run_nodes` does."""
+        values, findings = run.values, len(run.findings)
+        parts = self._all if names is None and not self._may_skip else None
+        for part in parts or self._parts_for(names, values, until_finding):
+            if isinstance(part, Overlap):
+                yield from OverlapRun(part, run, until_finding).run()
+            else:
+                first, opens, is_async, loop, is_block = part
+                begin = None if is_block else run.begin
+                try:
+                    if self._is_lazy:
+                        run.node = first
+                        percent = self.context.percent[first]
+                        yield PartialResult(run.task.host, first, percent=percent)
+                    if opens or is_block:
+                        run.begin(first)
+                        for name, param in opens.items():
+                            values[name] = yield from run.connection(param)
+                        run.times.mark(None)
+                    if run.loop is None:
+                        loop.run(values, begin)
+                    else:
+                        block = partial(loop.run, values, begin)
+                        yield Wait(block, partial(loop.arun, values, begin)) if is_async else block
+                finally:
+                    run.times.mark(None)
+            if (common := current_permit.get()) is not None and common.calls:
+                common.require_awaited()
+            if until_finding and len(run.findings) > findings:
+                return
+
+    @cached_property
+    def _all(self) -> list[Segment | Overlap]:
+        return self._parts_for(None, {}, False)
+
+    def _parts_for(
+        self, names: Collection[str] | None, values: Mapping[str, object], until_finding: bool
+    ) -> list[Segment | Overlap]:
+        chosen = self._plan.nodes
         if names is not None:
             chosen = tuple(sorted(names, key=self.context.percent.__getitem__))
         if self._may_skip:
             chosen = self._runnable(chosen, values)
-        if (segments := self._segments.get((chosen, until_finding))) is None:
-            segments = self._segments[chosen, until_finding] = self._cut(chosen, until_finding)
-        for first, opens, is_async, loop in segments:
-            if self._is_lazy:
-                run.node = first
-                yield PartialResult(run.task.host, first, percent=self.context.percent[first])
-            for name, param in opens.items():
-                run.begin(first)
-                values[name] = yield from run.connection(param)
-            if run.loop is None:
-                loop.run(values, run.begin)
-            else:
-                block = partial(loop.run, values, run.begin)
-                yield Wait(block, partial(loop.arun, values, run.begin)) if is_async else block
-            if (common := current_permit.get()) is not None and common.calls:
-                common.require_awaited()
-            if until_finding and run.findings is not findings:
-                return
+        if (chosen, until_finding) not in self._parts:
+            ends_at: Container[str] = chosen if self._is_lazy else ()
+            if until_finding and not self._is_lazy:
+                ends_at = {name for name in chosen if is_verdict(self.context.graph.nodes[name])}
+            made = Parts(self.context, self._recipe, chosen, self._keeps_values, ends_at)
+            self._parts[chosen, until_finding] = made.parts
+        return self._parts[chosen, until_finding]
 
     def _runnable(self, names: Sequence[str], values: Mapping[str, object]) -> tuple[str, ...]:
         """Those that have no value yet, and whose arguments will all have one."""
@@ -99,51 +104,3 @@ class StageSteps:
             ]
             for name in self._plan.nodes
         }
-
-    def _cut(self, names: Sequence[str], after_verdicts: bool) -> list[_Segment]:
-        groups: list[tuple[dict[str, Param], list[Step]]] = []
-        opened: set[str] = set()
-        for name in names:
-            step, resources = self._step(name)
-            opens = {key: param for key, param in resources.items() if key not in opened}
-            opened.update(opens)
-            last = groups[-1][1][-1] if groups else None
-            if (
-                last is None
-                or opens
-                or self._is_lazy
-                or step.is_async != last.is_async
-                or (after_verdicts and is_verdict(last.node))
-            ):
-                groups.append((opens, []))
-            groups[-1][1].append(step)
-        keep = set(self._plan.keep)
-        if self._keeps_values:
-            keep.update(read for _, steps in groups for step in steps for read in step.reads)
-        segments = []
-        for opens, steps in reversed(groups):
-            loop = Loop(steps, keep)
-            keep = loop.needs
-            segments.append(_Segment(steps[0].node.name, opens, steps[0].is_async, loop))
-        return segments[::-1]
-
-    def _step(self, name: str) -> tuple[Step, dict[str, Param]]:
-        """The node's step, and the parameters that get its host or connections."""
-        node = self.context.graph.nodes[name]
-        resources = [param for param in node.params if self.context.resource_of(param) is not None]
-        step = graph_step(node, self._recipe, self._plan.absent, resources)
-        # Two nodes may use one parameter name for different connections.
-        keys = {param.name: _key_of(param) for param in resources}
-        reads = list(step.reads)
-        for place, name in enumerate(step.names, len(reads) - len(step.names)):
-            reads[place] = keys.get(name, reads[place])
-        step = replace(step, reads=tuple(reads))
-        if (verdict := verdict_of(node)) and verdict.waits:
-            resources = []
-        step = with_rules(step) if has_rules(node) else step
-        return step, {keys[param.name]: param for param in resources}
-
-
-def _key_of(param: Param) -> str:
-    """The name of a host or connection among the host's values."""
-    return f"<{resource_of(param)} {other_host_in(param.type)}>"

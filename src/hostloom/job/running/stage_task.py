@@ -40,7 +40,7 @@ class StageTask:
     values: dict[str, dict[str, Any]]  # by host: what it brings from its data and earlier stages
     common: dict[str, Any]  # the shared values that the stage reads
     secrets: dict[str, list[str]]  # by host
-    mask: Callable[[str], str]
+    mask: Masker
     is_shared: bool  # it runs the shared nodes, on a stand-in for a host
     shared: JobResources
     # Takes a host through a stage that has changes. Without one, the host runs all its nodes.
@@ -64,6 +64,7 @@ class StageTask:
     def leave(self, outcome: StageOutcome | None) -> None:
         """Let go of a host that was recorded while its thread is stuck in a call."""
         if isinstance(outcome, HostRun) and outcome.loop is None and not outcome.has_left:
+            outcome.times.mark(None)
             permits = (one for one in active_permits.copy() if isinstance(one, NodeRun))
             active_permits.difference_update([one for one in permits if one.run is outcome])
             if hosts := outcome.connected_hosts():

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Callable, Container, Sequence
 from dataclasses import replace
+from typing import Any
 
 from hostloom.connections import CommandResult
 from hostloom.connections.permit import current_permit
@@ -12,8 +13,11 @@ from hostloom.graph.build.recipe import Recipe
 from hostloom.graph.node import Node, Param
 from hostloom.graph.run.procedures import Procedure, aperform, perform
 from hostloom.graph.run.steps import Step, bare_step, observed
+from hostloom.graph.types.markers import ABSENT, names_absent
+from hostloom.job.declarations import ByHost
 from hostloom.job.planning.roles import (
     change_of,
+    gathers,
     is_argument,
     is_plain,
     is_verdict,
@@ -69,6 +73,27 @@ def with_rules(step: Step) -> Step:
     return replace(step, call=arun_node if step.is_async else run_node)
 
 
+def without_absent_hosts(step: Step) -> Step:
+    """The step with absent values left out of each `ByHost` whose annotation doesn't name them."""
+    names = {p.name for p in step.node.params if gathers(p) and not names_absent(p.type)}
+    first = len(step.reads) - len(step.names)
+    places = [place for place, name in enumerate(step.names, first) if name in names]
+    if not places:
+        return step
+    known: dict[int, tuple[object, ByHost[Any]]] = {}  # by id, as every host reads the same one
+
+    def present(gathered: ByHost[Any]) -> ByHost[Any]:
+        if id(gathered) not in known:
+            values = {host: value for host, value in gathered.items() if value is not ABSENT}
+            known[id(gathered)] = gathered, ByHost(values, gathered.failures)
+        return known[id(gathered)][1]
+
+    def call(*args: Any) -> Any:
+        return step.call(*(present(arg) if at in places else arg for at, arg in enumerate(args)))
+
+    return replace(step, call=call)
+
+
 def reason_of(answer: object) -> str | None:
     """The reason in what a verdict returned in place of True."""
     if answer is False or isinstance(answer, str):
@@ -120,7 +145,7 @@ def _finisher(node: Node) -> Finish:
     def judge(running: NodeRun, answer: object) -> bool:
         running.require_awaited(answer)
         if answer is not True:
-            running.run.findings += ((name, reason_of(answer)),)
+            running.run.add_finding(name, reason_of(answer))
         return answer is True
 
     def inspect(running: NodeRun, value: object) -> object:
@@ -131,7 +156,7 @@ def _finisher(node: Node) -> Finish:
                 "result: take its .stdout, .exit_status or .ok"
             )
         if is_secret:
-            running.run.secrets += tuple(secrets_in(value))
+            running.run.add_secrets(secrets_in(value))
         return value
 
     return judge if is_verdict(node) else inspect

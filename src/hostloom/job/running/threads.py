@@ -1,4 +1,4 @@
-"""Threads for the sync nodes of a job on the event loop."""
+"""Threads for a job's sync nodes: those on the event loop, and those that overlap."""
 
 import asyncio
 import contextvars
@@ -8,11 +8,16 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 
-_Call = tuple[asyncio.Future[object], contextvars.Context, Callable[[], object]]
+from hostloom.graph.run.procedures import Outcome, Wait, attempt
+
+# Beyond one for each host in flight. With more hosts than that, they keep the links busy anyway.
+MOST_EXTRA_THREADS = 256
+
+_Work = tuple[contextvars.Context, Callable[[], object], Callable[[Outcome], None]]
 
 
 class Threads:
-    """Daemon threads, made as needed: at most one for each host in flight.
+    """Daemon threads, made as needed.
 
     `ThreadPoolExecutor` won't do. It joins its threads at exit, so a node stuck past its deadline
     would hang the interpreter, and it would leave later hosts waiting for that node's thread
@@ -20,13 +25,13 @@ class Threads:
     """
 
     def __init__(self) -> None:
-        self._idle: deque[tuple[threading.Thread, queue.SimpleQueue[_Call | None]]] = deque()
+        self.extra = threading.Semaphore(MOST_EXTRA_THREADS)  # taken by a call that overlaps
+        self._idle: deque[tuple[threading.Thread, queue.SimpleQueue[_Work | None]]] = deque()
         self._lock = threading.Lock()
         self._closed = False
 
-    async def run(self, function: Callable[[], object]) -> object:
-        """Call `function` on a thread, with the caller's context variables."""
-        future: asyncio.Future[object] = asyncio.get_running_loop().create_future()
+    def start(self, function: Callable[[], object], done: Callable[[Outcome], None]) -> None:
+        """Call `function` on a thread with the caller's context variables, and then `done`."""
         try:
             _, inbox = self._idle.pop()
         except IndexError:
@@ -34,8 +39,21 @@ class Threads:
             threading.Thread(
                 target=self._serve, args=(inbox,), name="hostloom-node", daemon=True
             ).start()
-        inbox.put((future, contextvars.copy_context(), function))
-        return await future
+        inbox.put((contextvars.copy_context(), function, done))
+
+    async def run(self, function: Callable[[], object]) -> object:
+        """Await `function` on a thread. Cancelled, it stops waiting and drops the result."""
+        future: asyncio.Future[Outcome] = asyncio.get_running_loop().create_future()
+
+        def settle(outcome: Outcome) -> None:
+            if not future.cancelled():
+                future.set_result(outcome)
+
+        self.start(lambda: future.cancelled() or function(), on_loop(settle))
+        value, error = await future
+        if error is not None:
+            raise error
+        return value
 
     def close(self) -> None:
         """End the idle threads now, and each busy one when its call returns."""
@@ -46,29 +64,26 @@ class Threads:
             inbox.put(None)
             thread.join()
 
-    def _serve(self, inbox: "queue.SimpleQueue[_Call | None]") -> None:
-        while call := inbox.get():
-            future, context, function = call
-            value = None
-            error: BaseException | None = None
-            try:
-                if not future.cancelled():
-                    value = context.run(function)
-            except StopIteration as raised:  # which an asyncio future refuses, and then hangs
-                error = RuntimeError("the node raised StopIteration")
-                error.__cause__ = raised
-            except BaseException as raised:
-                error = raised
+    def _serve(self, inbox: "queue.SimpleQueue[_Work | None]") -> None:
+        while work := inbox.get():
+            context, function, done = work
+            outcome = context.run(attempt, Wait(function, function))
             # Idle before the caller wakes, or its next call would start another thread.
             with self._lock:
                 if self._closed:
                     inbox.put(None)
                 else:
                     self._idle.append((threading.current_thread(), inbox))
-            with suppress(RuntimeError):  # the job has ended, and its loop is closed
-                future.get_loop().call_soon_threadsafe(_settle, future, value, error)
+            done(outcome)
+            del work, context, function, done, outcome  # a host's values must not outlive it here
 
 
-def _settle(future: asyncio.Future[object], value: object, error: BaseException | None) -> None:
-    if not future.cancelled():
-        future.set_result(value) if error is None else future.set_exception(error)
+def on_loop(callback: Callable[[Outcome], None]) -> Callable[[Outcome], None]:
+    """`callback` for any thread to call, which then runs on the present event loop."""
+    loop = asyncio.get_running_loop()
+
+    def call(outcome: Outcome) -> None:
+        with suppress(RuntimeError):  # the job has ended, and its loop is closed
+            loop.call_soon_threadsafe(callback, outcome)
+
+    return call

@@ -1,0 +1,112 @@
+"""Calls that run beside a host's own thread or task, and that it waits for or stops."""
+
+from __future__ import annotations
+
+import asyncio
+import copy
+from collections.abc import Callable
+from functools import partial
+from queue import SimpleQueue
+from typing import Any
+
+from hostloom.fleet import Task, TaskCancelledError, current_task
+from hostloom.fleet.task import CURRENT
+from hostloom.graph.run.procedures import Outcome, Procedure, Wait
+from hostloom.job.running.host_run import HostRun
+from hostloom.job.running.threads import on_loop
+
+
+class Background:
+    """Numbered calls of one host. Only the thread that made it, or its loop, may use it."""
+
+    def __init__(self, run: HostRun, is_on_loop: bool) -> None:
+        self.running: dict[int, asyncio.Task[Outcome] | None] = {}  # None is on a thread
+        self._run = run
+        self._is_on_loop = is_on_loop
+        self._ended: Any = asyncio.Queue() if is_on_loop else SimpleQueue()
+        self._stopped: set[int] = set()
+
+    def start(self, key: int, call: Callable[[], Any], is_async: bool, uses_thread: bool) -> bool:
+        """False if it `uses_thread`, and the job has none to spare."""
+        threads = self._run.shared.threads
+        if uses_thread and not threads.extra.acquire(blocking=False):
+            return False
+        report: Callable[[Outcome], None] = partial(self._report, key)
+        if is_async:
+            task = self.running[key] = asyncio.create_task(self._awaited(key, call))
+            task.add_done_callback(lambda _: report(_outcome_of(task)))
+            if uses_thread:
+                task.add_done_callback(lambda _: threads.extra.release())
+            return True
+
+        def on_thread() -> object:
+            CURRENT.set(self._stoppable_task(key))
+            try:
+                return self._run.on_thread(call)
+            finally:
+                threads.extra.release()
+
+        threads.start(on_thread, on_loop(report) if self._is_on_loop else report)
+        self.running[key] = None
+        return True
+
+    @property
+    def has_news(self) -> bool:
+        """Whether `next_end` would not have to wait."""
+        return not self._ended.empty()
+
+    def next_end(self) -> Procedure[tuple[int, Outcome]]:
+        """Wait until a call ends."""
+        key, outcome = yield Wait(self._ended.get, self._ended.get)
+        del self.running[key]
+        return key, outcome
+
+    def stop_after(self, last: int) -> None:
+        """Stop each call with a higher number: an async one now, a sync one at a checkpoint."""
+        for key, task in self.running.items():
+            if key > last and key not in self._stopped:
+                self._stopped.add(key)
+                if task is not None:
+                    task.cancel()
+
+    def abandon(self, error: BaseException) -> Procedure[None]:
+        """Stop them all because of `error`, and let them tidy up. A loop waits for no thread."""
+        self.stop_after(-1)
+        while any(self.running.values()) if self._is_on_loop else self.running:
+            if isinstance(error, GeneratorExit):
+                return
+            yield from self.next_end()
+
+    def _report(self, key: int, outcome: Outcome) -> None:
+        self._ended.put_nowait((key, outcome))
+
+    async def _awaited(self, key: int, call: Callable[[], Any]) -> Outcome:
+        CURRENT.set(self._stoppable_task(key))
+        try:
+            return await call(), None
+        except (
+            Exception,
+            SystemExit,
+            KeyboardInterrupt,
+        ) as error:  # the last two would end the loop
+            return None, error
+
+    def _stoppable_task(self, key: int) -> Task:
+        """The host's task, but with a checkpoint that also raises once the call is stopped."""
+        whole = current_task() or self._run.task
+
+        def checkpoint() -> None:
+            whole.checkpoint()
+            if key in self._stopped:
+                raise TaskCancelledError("the host no longer needs this node", started=True)
+
+        task = copy.copy(whole)
+        vars(task)["checkpoint"] = checkpoint
+        return task
+
+
+def _outcome_of(task: asyncio.Task[Outcome]) -> Outcome:
+    try:
+        return task.result()
+    except BaseException as error:
+        return None, error

@@ -15,7 +15,15 @@ if TYPE_CHECKING:
     from hostloom.job.result import Wave
 
 PLANNED = ("would_change", "already_right", "held_back")
-_DONE = ("changed", "unchanged", "resumed", "rolled_back", "left_alone", "failed", "unknown")
+_DONE = (
+    "changed",
+    "unchanged",
+    "changed_earlier",
+    "rolled_back",
+    "left_alone",
+    "failed",
+    "unknown",
+)
 _MOST_SINGLE_WAVES = 20
 
 
@@ -194,7 +202,7 @@ class ChangeOutcomes:
         if "changed" in states.values():
             return "changed"
         if "resumed" in lasting:
-            return "resumed"
+            return "changed_earlier"
         was_stopped = "skipped" in lasting or (not lasting and host in record.failures)
         return "left_alone" if was_stopped else "unchanged"
 

@@ -29,6 +29,7 @@ TONES = {
     "would_change": "name",
     "changed": "name",
     "resumed": "good",
+    "changed_earlier": "good",
     "lifted": "good",
     "unchanged": "good",
     "already_right": "good",

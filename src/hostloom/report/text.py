@@ -9,7 +9,7 @@ from hostloom.graph.draw.drawing import visible
 _BEYOND_PLAIN_ASCII = re.compile(r"[^ -~\n\t]+")
 _HUNK = re.compile(r"^@@ -\d|^--- .*\n\+\+\+ ", re.M)
 DIFF_PARTS = {"+": "added", "-": "removed", "@": "hunk"}  # by a line's first character
-_WORDS = {"finding": "with findings", "resumed": "changed earlier"}
+WORDS = {"finding": "with findings"}  # after a number, where a status's own name won't do
 
 
 def inert(text: str) -> str:
@@ -41,7 +41,7 @@ def spoken(status: str) -> str:
 
 def tally(counts: Mapping[str, int]) -> dict[str, str]:
     """For each status or state, a phrase such as "3 timed out"."""
-    return {key: f"{number:,} {_WORDS.get(key, spoken(key))}" for key, number in counts.items()}
+    return {key: f"{number:,} {WORDS.get(key, spoken(key))}" for key, number in counts.items()}
 
 
 def duration(seconds: float) -> str:

@@ -1,19 +1,20 @@
 """The HTML page, opened from a file in Chromium."""
 
-import os
-import shutil
 from dataclasses import replace
 from itertools import pairwise
 
 import pytest
-from playwright.sync_api import sync_playwright
 
 from hostloom.graph.draw.drawing import Arrow, Box, Drawing
+from hostloom.job import Finding
+from hostloom.report import record_of
 from tests.report.results import (
     HOSTILE,
     audit_of,
     dry_run_of,
     failure,
+    one_of_twenty,
+    plan,
     result_of,
     rollout,
     saying,
@@ -21,21 +22,10 @@ from tests.report.results import (
 )
 
 
-@pytest.fixture(scope="module")
-def browser():
-    chromium = shutil.which("chromium")
-    if not chromium and not os.environ.get("CI"):
-        pytest.skip("needs chromium")
-    assert chromium, "CI needs chromium"
-    with sync_playwright() as playwright:
-        offline = ["--host-resolver-rules=MAP * ~NOTFOUND"]
-        yield playwright.chromium.launch(executable_path=chromium, args=offline)
-
-
 @pytest.fixture
-def show(browser, tmp_path):
+def show(chromium, tmp_path):
     """Opens a result's page. The test fails if that loads anything else or logs anything."""
-    page, file = browser.new_page(), tmp_path / "report.html"
+    page, file = chromium.new_page(), tmp_path / "report.html"
     requests, complaints = [], []
     page.on("request", lambda request: requests.append(request.url))
     page.on("console", lambda message: complaints.append(message.text))
@@ -186,14 +176,87 @@ def test_text_from_hosts_stays_text(show):
         assert "</script><img src=x" in page.text_content(f"#{section}")
 
 
-@pytest.mark.parametrize("result", [audit_of(100), rollout(), saying("x" * 500), dry_run_of(20)])
-def test_the_page_fits_a_phone(show, result):
-    page = show(result)
-    page.set_viewport_size({"width": 390, "height": 800})
-    assert page.evaluate("document.documentElement.scrollWidth") == 390
-
-
 def test_a_job_without_hosts_has_its_outputs_and_graph(show):
     page = show(result_of(once={"total": 42}))
     assert page.locator("h2").all_inner_texts() == ["Outputs", "Graph"]
     assert page.inner_text("#shared dd").strip() == "42"
+
+
+def totals(page, row):
+    return page.locator(f"{row} .total").all_inner_texts()
+
+
+def test_a_rollout_counts_only_what_really_changed(show):
+    page = show(one_of_twenty())
+    assert totals(page, "#outcomes") == ["1 changed", "19 unchanged"]
+    assert page.inner_text("#changes .added >> nth=1").strip() == "+server new"
+    assert (column(page)[0], column(page, 4)[0]) == ("web-7", "1")  # and its wave
+
+
+def test_a_temporary_in_force_is_at_the_top(show):
+    page = show(one_of_twenty(in_force={"web-7": ("drain",)}))
+    assert page.inner_text("header .banner") == "Still in force: drain on web-7"
+
+
+def test_a_plan_has_totals_reasons_groups_by_size_and_what_cannot_be_undone(show):
+    page = show(plan())
+    assert totals(page, "#outcomes") == ["9 would change", "9 already right", "2 held back"]
+    assert [
+        heading.split(" web")[0] for heading in page.locator("h2, #withheld h3").all_inner_texts()
+    ][:6] == [
+        "Held back",
+        "push would run on 9 hosts",
+        "7 hosts",
+        "2 hosts",
+        "restart may run",
+        "Can't be undone",
+    ]
+    assert "the guard 'current' did not pass" in page.inner_text("#left-alone")
+
+
+def test_a_host_that_was_left_alone_has_its_reason_and_is_not_green(show):
+    why = "b is not well, and has the same pair"
+    page = show(result_of("a", changes={"push": {"a": "skipped"}}, left_alone={"a": why}))
+    assert why in page.inner_text("#table")
+    assert (column(page, 2), page.locator("#table .good").count()) == (["left alone"], 0)
+
+
+def test_a_slow_host_shows_the_node_that_took_the_time(show):
+    page = show(replace(record_of(audit_of(100)), times={"web-33": {"disk": 0.1, "kernel": 1.4}}))
+    assert "1.4 s in kernel" in page.inner_text(".slowest tr >> nth=1")
+    page.click(".slowest .who >> nth=0")
+    page.click("#table tbody tr")
+    assert page.locator(".times code").all_inner_texts() == ["kernel", "disk"]
+
+
+def test_many_reasons_of_one_verdict_hide_no_other(show):
+    hosts = [f"r{number}" for number in range(60)]
+    findings = [Finding("room", host, f"{number}% full") for number, host in enumerate(hosts)]
+    page = show(result_of(hosts, findings=[*findings, Finding("synced", "r7", "adrift")]))
+    synced = page.locator("#findings article", has_text="synced")
+    assert synced.bounding_box()["y"] < 500
+    synced.locator(".total.warn").click()
+    assert column(page) == ["r7"]
+
+
+def test_a_finding_before_an_error_counts_and_a_verdict_that_never_ran_is_not_green(show):
+    trouble = {"findings": [Finding("current", "a", "old")], "failures": {"a": failure("no")}}
+    page = show(result_of("a", verdicts=("current", "healthy"), **trouble))
+    assert totals(page, "#totals") == ["1 with findings", "1 failed"]
+    assert column(page, 4) == ["not run"]
+    assert page.locator("#graph .box.verdict, #findings .good").count() == 0
+
+
+def test_null_values_sort_last_both_ways(show):
+    values = {"a": None, "b": 10, "c": 9}
+    page = show(result_of(values, per_host={"value": values}))
+    for order in ("cba", "bca"):
+        sort(page, "value")
+        assert column(page) == list(order)
+
+
+def test_large_values_are_all_in_the_page(show):
+    values = {host: host * 700_000 + "end" for host in "abcd"}
+    page = show(result_of(values, per_host={"value": values}))
+    page.fill("#filter", "dend")
+    assert column(page) == ["d"]

@@ -25,7 +25,16 @@ from hostloom.report.overview import (
     totals_of,
 )
 from hostloom.report.record import RunRecord, record_of
-from hostloom.report.text import count, diff_lines, duration, inert, name_hosts, spoken, tally
+from hostloom.report.text import (
+    WORDS,
+    count,
+    diff_lines,
+    duration,
+    inert,
+    name_hosts,
+    spoken,
+    tally,
+)
 
 if TYPE_CHECKING:
     from hostloom.graph.draw.drawing import Box, Drawing
@@ -82,7 +91,9 @@ def _templates() -> Environment:
     )
     words = (count, diff_lines, duration, inert, name_hosts, spoken, tally)
     helpers = (*words, by_key, by_state, frames_of, masked_note, reason_of)
-    environment.globals.update({helper.__name__: helper for helper in helpers}, MEANINGS=MEANINGS)
+    environment.globals.update(
+        {helper.__name__: helper for helper in helpers}, MEANINGS=MEANINGS, WORDS=WORDS
+    )
     return environment
 
 

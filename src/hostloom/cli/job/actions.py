@@ -22,6 +22,7 @@ from hostloom.cli.running.runners import prepare_fleet, set_runner, spread
 from hostloom.cli.statuses import OK, Refusal, refusing
 from hostloom.fleet import RunnerCapabilityError
 from hostloom.graph import Builder, DiskCache
+from hostloom.graph.build.assemble import assemble
 from hostloom.job import DryRun, Job, JobRefusedError
 from hostloom.job.job import JobRequest, Outputs
 from hostloom.report.text import count
@@ -56,8 +57,14 @@ def run_job(
             request["changes"] = DryRun()
         if changing.apply and hosts.lab and job.fleet is not None:
             keep_lab_resumable(job.fleet.inventory)
+        is_spread_without_hosts = job.fleet is None and (running.processes or running.dask)
+        if is_spread_without_hosts and not (job.is_plain and assemble(builder.recipe).blocks):
+            raise Refusal(
+                f"--processes and --dask need hosts: give {SOURCES}. Without hosts they need a "
+                "graph that has a Parallelizable node, and no verdict, change or ByHost."
+            )
         if job.is_plain:
-            record, status = run_plain(job, builder, outputs, request, running)
+            record, status = run_plain(job, builder, outputs, request, running, flags.file)
             published = publish(record, running, flags.file.name, report.print_table)
             return status or published
         spread(job.fleet, running, stack)

@@ -29,13 +29,14 @@ def on_cluster(runner: Any, processes: int | None, address: str | None) -> Itera
     with ExitStack() as stack:
         with refusing(ImportError, TypeError):
             require_dask()
-            client = _join(address, stack) if address else _start(processes or 1, stack)
+            client = join_cluster(address, stack) if address else _start(processes or 1, stack)
             private_threads(client)
             spread = DaskRunner(client, runner, **deadlines)
         yield spread
 
 
-def _join(address: str, stack: ExitStack) -> Any:
+def join_cluster(address: str, stack: ExitStack) -> Any:
+    """A client of the scheduler at `address`, once it has a worker. `stack` closes it."""
     try:
         client = stack.enter_context(connect(address, timeout=_WAIT))
     except OSError as error:

@@ -25,12 +25,17 @@ class RunFlags(NamedTuple):
 run_flags = bundle(
     "running",
     RunFlags,
-    one("--workers", type=COUNT, metavar="N", help=f"Hosts in flight.  [default: {WORKERS}]"),
+    one(
+        "--workers",
+        type=COUNT,
+        metavar="N",
+        help=f"Hosts in flight; with no hosts, threads.  [default: {WORKERS}; 1]",
+    ),
     one("--timeout", type=SECONDS, metavar="SECONDS", help="A deadline for the whole job."),
     one("--host-timeout", type=SECONDS, metavar="SECONDS", help="A deadline for each host."),
     click.option("--ask-password", is_flag=True, help="Ask for the hosts' password."),
-    one("--processes", type=COUNT, metavar="N", help="Spread the hosts over N local processes."),
-    one("--dask", metavar="ADDRESS", help="Spread the hosts over this Dask cluster."),
+    one("--processes", type=COUNT, metavar="N", help="Spread hosts or branches over N processes."),
+    one("--dask", metavar="ADDRESS", help="Spread hosts or branches over this cluster."),
     click.option(
         "--format",
         type=click.Choice(["table", "json", "jsonl", "csv"]),

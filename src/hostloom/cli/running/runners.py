@@ -29,8 +29,8 @@ def prepare_fleet(fleet: Fleet | None, is_async: bool, flags: RunFlags) -> RunOp
     """Make the fleet ready to connect, and give the run's deadlines."""
     if flags.processes and flags.dask:
         raise Refusal("give --processes or --dask, not both")
-    if fleet is None and (flags.processes or flags.dask or flags.host_timeout):
-        raise Refusal(f"--processes, --dask and --host-timeout need hosts: give {SOURCES}")
+    if fleet is None and flags.host_timeout:
+        raise Refusal(f"--host-timeout needs hosts: give {SOURCES}")
     if fleet is not None:
         set_runner(fleet, is_async, flags.workers)
         raise_descriptor_limit()

@@ -73,13 +73,16 @@ class Progress(Hook):
     def after_run(self, event: RunEnd) -> None:
         with self._lock:
             self._runs.discard(event.run_id)
-            if self._runs or self._display is None:
+            if self._runs:
                 return
-            (thread, ended), self._display = self._display, None
-        ended.set()
-        thread.join()
+            display, self._display = self._display, None
+        _stop(display)
         if self._summary:
             self._write(self._line())
+
+    def close(self) -> None:
+        """Stop showing a run that will never end, as one that was left behind on a thread."""
+        _stop(self._display)
 
     def _line(self) -> str:
         with self._lock:
@@ -112,10 +115,18 @@ class Progress(Hook):
                     get_renderable=lambda: Text(self._line(), no_wrap=True, overflow="ellipsis"),
                     transient=True,
                     redirect_stdout=False,
+                    redirect_stderr=self._file is None,
                 ):
                     ended.wait()
         while not ended.wait(self._every):
             self._write(self._line())
+
+
+def _stop(display: tuple[threading.Thread, threading.Event] | None) -> None:
+    if display is not None:
+        thread, ended = display
+        ended.set()
+        thread.join()
 
 
 def _some(names: list[str]) -> str:

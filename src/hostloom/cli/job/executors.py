@@ -21,7 +21,7 @@ from hostloom.cli.statuses import Refusal, refusing
 from hostloom.fleet.dask.importing import SENT
 from hostloom.fleet.dask.messages import PROCESS
 from hostloom.fleet.dask.runner import require_dask
-from hostloom.fleet.dask.sources import Sources
+from hostloom.fleet.dask.sources import ModuleFinder
 
 
 @contextmanager
@@ -59,7 +59,7 @@ def dask_cluster(address: str, module: str) -> Iterator[Executor]:
         with refusing(ImportError):
             require_dask()
         client = join_cluster(address, stack)
-        yield _WithSources(client.get_executor(pure=False), Sources().reached_from([module]))
+        yield _WithSources(client.get_executor(pure=False), ModuleFinder().reached_from([module]))
 
 
 class _WithSources(Executor):

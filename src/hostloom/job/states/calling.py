@@ -56,7 +56,7 @@ class StateCaller:
         return [readings[at] for at in range(len(states))]
 
     def _connection(self, state: Any) -> Procedure[Any]:
-        connection = yield from self.access.connect(connection_of(type(state)))
+        connection = yield from self.access.connect(connection_of(state))
         if self.sudo and isinstance(connection, Ssh):
             return connection.with_sudo(self.sudo)
         return connection
@@ -81,9 +81,14 @@ def defines(state: object, method: str) -> bool:
     return method in vars(type(state))
 
 
-@lru_cache(maxsize=256)
-def connection_of(kind: Any) -> object:
+def connection_of(state: object) -> object:
     """The annotation that picks a state's connection."""
+    kind: type = type(state)
+    return _annotation(kind)
+
+
+@lru_cache(maxsize=256)
+def _annotation(kind: Any) -> object:
     _, *parameters = inspect.signature(kind.read).parameters.values()
     if not parameters or parameters[0].annotation in (inspect.Parameter.empty, "Any"):
         raise TypeError(f"{kind.__name__} needs a method such as `def read(self, ssh: Ssh)`")

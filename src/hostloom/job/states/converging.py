@@ -97,7 +97,7 @@ class Convergence:
     def annotations(self) -> list[object]:
         """Those of the connections that the applied states use."""
         states = (step.state for step in self._record.steps if step.state is not None)
-        return list(dict.fromkeys(connection_of(type(state)) for state in states))
+        return list(dict.fromkeys(connection_of(state) for state in states))
 
     @property
     def targets(self) -> set[object]:
@@ -178,7 +178,7 @@ class Convergence:
             ]
             kept = yield from _ask(state, "for_journal", reading, default=(state, reading))
             shown = "\n".join(filter(None, lines))
-            steps[at] = StateStep(name, *kept, shown, bool(diff), reaction, irreversible)
+            steps[at] = StateStep(name, kept[0], kept[1], shown, bool(diff), reaction, irreversible)
         return steps
 
     def _take(self, steps: Mapping[int, StateStep]) -> Procedure[None]:

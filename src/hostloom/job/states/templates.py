@@ -20,13 +20,15 @@ def render(path: str | os.PathLike[str], /, **values: object) -> str:
     last newline is kept, and a `SecretStr` gives its text. Templates include others from their
     own folder.
     """
-    from jinja2 import TemplateError, TemplateSyntaxError
+    from jinja2 import TemplateError, TemplateNotFound, TemplateSyntaxError
 
     file = Path(sys._getframe(1).f_globals.get("__file__", ".")).parent.joinpath(path).absolute()
     try:
         return _environment(file.parent).get_template(file.name).render(_revealed(values))
     except TemplateSyntaxError as error:
         raise ValueError(f"{error.filename}, line {error.lineno}: {error.message}") from None
+    except TemplateNotFound as error:
+        raise ValueError(f"{_place(error, file)}: no such template: {error.name}") from None
     except TemplateError as error:
         raise ValueError(f"{_place(error, file)}: {error.message}") from None
 
@@ -83,10 +85,7 @@ def _printable(value: Any) -> Any:
 def _place(error: Exception, file: Path) -> str:
     from traceback import walk_tb
 
-    from jinja2 import TemplateNotFound
-
     for frame, line in reversed(list(walk_tb(error.__traceback__))):
         if "__jinja_exception__" in frame.f_globals:
-            file = Path(f"{frame.f_code.co_filename}, line {line}")
-            break
-    return f"{file}: no such template" if isinstance(error, TemplateNotFound) else str(file)
+            return f"{frame.f_code.co_filename}, line {line}"
+    return str(file)

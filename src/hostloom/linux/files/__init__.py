@@ -1,0 +1,1 @@
+"""Files, folders and links: how they are read, compared, written and put back."""

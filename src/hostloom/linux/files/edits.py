@@ -1,0 +1,181 @@
+"""`Line`, and the editing of single lines in a file that others may edit too."""
+
+from __future__ import annotations
+
+import hashlib
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import KW_ONLY, dataclass, field, replace
+from typing import NamedTuple
+
+from hostloom import Ssh, State, StateError
+from hostloom.linux import arguments
+from hostloom.linux.arguments import PathLike
+from hostloom.linux.files.diffs import describe
+from hostloom.linux.files.entries import UNDO_LIMIT, Difference, Entry, shown
+from hostloom.linux.files.reading import pair_up, with_contents
+from hostloom.linux.files.writing import put_back, write
+from hostloom.linux.scripts import decoded, encoded
+
+# Gives what becomes of each line that changes, by place (None removes it), and lines to append.
+Editor = Callable[[list[str]], tuple[dict[int, str | None], list[str]]]
+
+
+class LineChange(NamedTuple):
+    at: int  # its place, once the changes before it are made
+    old: str | None
+    new: str | None
+    above: str | None  # the line above one that is removed, to find the place again
+
+
+@dataclass(frozen=True)
+class FileEdit:
+    """The paths that differ, of which the edited file is the last, and its changed lines."""
+
+    differences: Sequence[Difference] = ()
+    lines: Sequence[LineChange] = ()
+
+
+class EditState(State[FileEdit]):
+    """Its undo reverses its own lines, and keeps whatever else was written to the file since."""
+
+    def diff(self, current: FileEdit) -> str:
+        return describe(current.differences)
+
+    def apply(self, ssh: Ssh, current: FileEdit) -> None:
+        write(ssh, current.differences)
+
+    def undo(self, ssh: Ssh, current: FileEdit) -> None:
+        rest = list(current.differences)
+        if current.lines:
+            was, want = rest.pop()
+            if _reverse(ssh, was, current.lines):
+                rest.append(Difference(was, want))
+            elif was.kind == "file":
+                rest.append(Difference(was, replace(want, digest=None)))
+        put_back(ssh, rest)
+
+    def for_journal(self, current: FileEdit) -> tuple[EditState, FileEdit]:
+        bare = [Difference(*(replace(e, content=None) for e in one)) for one in current.differences]
+        return self, FileEdit(bare, current.lines)
+
+
+@dataclass(frozen=True)
+class Line(EditState):
+    """A file that has this `line`, or with `absent` does not.
+
+    The line takes the place of the first that the pattern `replace` is found in, and the others
+    of those go. If there is none, it is appended. A missing file is made.
+    """
+
+    path: PathLike
+    line: str = field(repr=False)
+    _: KW_ONLY
+    replace: str | re.Pattern[str] | None = None
+    absent: bool = False
+
+    def __post_init__(self) -> None:
+        arguments.switch("absent", self.absent)
+        line = arguments.text("line", self.line, r"[^\0\r\n]+\n?", "of one line").removesuffix("\n")
+        pattern = self.replace
+        if isinstance(pattern, re.Pattern):  # as text, so that a journal can hold it
+            flags = "".join(flag for flag in "aimsx" if pattern.flags & getattr(re, flag.upper()))
+            pattern = f"(?{flags}){pattern.pattern}" if flags else pattern.pattern
+        try:
+            if pattern is not None:
+                re.compile(arguments.text("replace", pattern))
+        except re.error as error:
+            raise ValueError(f"replace is not a regular expression: {error}") from None
+        arguments.settle(self, path=arguments.host_path(self.path), line=line, replace=pattern)
+
+    def __str__(self) -> str:
+        return f"Line of {shown(str(self.path))}"
+
+    def read(self, ssh: Ssh) -> FileEdit:
+        return edited(read_for_editing(ssh, [Entry(str(self.path), "file")]), self._edit)
+
+    def _edit(self, lines: list[str]) -> tuple[dict[int, str | None], list[str]]:
+        same = [at for at, line in enumerate(lines) if line == self.line]
+        pattern = self.replace
+        fitting = [at for at, line in enumerate(lines) if pattern and re.search(pattern, line)]
+        if self.absent:
+            return dict.fromkeys([*same, *fitting]), []
+        changes: dict[int, str | None] = {at: None for at in fitting if lines[at] != self.line}
+        if changes and not same:
+            changes[fitting[0]] = self.line
+        return changes, [] if same or changes else [self.line]
+
+
+def read_for_editing(ssh: Ssh, wanted: Sequence[Entry]) -> list[Difference]:
+    """Pair up the entries. The last is a file, and comes with its content."""
+    *others, last = wanted
+    *pairs, (have, want) = pair_up(ssh, [[*others, last.holding(b"")]])[0]
+    if have.kind == "file":
+        if (whole := with_contents(ssh, [have]).get(have.path)) is None:
+            limit = f"{UNDO_LIMIT >> 20} MiB"
+            raise StateError(f"{shown(have.path)} is over {limit}, too large to edit by line")
+        have = whole
+    return [*pairs, Difference(have, replace(last, path=want.path))]
+
+
+def edited(pairs: Sequence[Difference], editor: Editor) -> FileEdit:
+    """What `editor` would do to the file that `read_for_editing` gave."""
+    *others, (have, want) = pairs
+    old = _split(have.content or b"")
+    changes, appended = editor([line.removesuffix("\r") for line in old])
+    ending = "\r" if old and old[0].endswith("\r") else ""
+    new: list[str] = []
+    made = []
+    for at, line in enumerate(old):
+        if at not in changes:
+            new.append(line)
+        elif (other := changes[at]) is None:
+            made.append(LineChange(len(new), line, None, new[-1] if new else None))
+        else:
+            made.append(LineChange(len(new), line, other + ending, None))
+            new.append(other + ending)
+    for line in appended:
+        made.append(LineChange(len(new), None, line + ending, None))
+        new.append(line + ending)
+    if made:
+        want = want.holding(_joined(new))
+    elif have.kind == "absent":
+        return FileEdit()
+    return FileEdit([one for one in (*others, Difference(have, want)) if one.has_work], made)
+
+
+def _reverse(ssh: Ssh, was: Entry, changes: Sequence[LineChange]) -> bool:
+    """Take the changes out of the file as it is now. True if it was made for them alone."""
+    have, want = read_for_editing(ssh, [Entry(was.path, "file")])[-1]
+    if have.kind != "file" or have.digest == was.digest:
+        return was.kind == "absent" == have.kind
+    lines = _split(have.content or b"")
+    for at, old, new, above in reversed(changes):
+        if new is None:
+            found = -1 if above is None else _nearest(lines, above, at - 1)
+            lines.insert(at if found is None else found + 1, old or "")
+        elif (found := _nearest(lines, new, at)) is not None:
+            lines[found : found + 1] = [] if old is None else [old]
+    if was.kind == "absent" and not lines:
+        return True
+    content = _joined(lines)
+    if hashlib.sha256(content[:-1]).hexdigest() == was.digest:  # it had no last newline
+        content = content[:-1]
+    if content != have.content:
+        write(ssh, [Difference(have, want.holding(content))])
+    return False
+
+
+def _nearest(lines: list[str], line: str, at: int) -> int | None:
+    if lines[at : at + 1] == [line]:
+        return at
+    places = (place for place, other in enumerate(lines) if other == line)
+    return min(places, key=lambda place: abs(place - at), default=None)
+
+
+def _split(content: bytes) -> list[str]:
+    return decoded(content).removesuffix("\n").split("\n") if content else []
+
+
+def _joined(lines: list[str]) -> bytes:
+    return encoded("".join(f"{line}\n" for line in lines))

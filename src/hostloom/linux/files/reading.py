@@ -1,0 +1,186 @@
+"""Reads any number of paths on a host, usually in one command."""
+
+from __future__ import annotations
+
+import hashlib
+import posixpath
+import re
+import stat
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+
+from hostloom import Ssh, StateError
+from hostloom.linux.files.entries import UNDO_LIMIT, Difference, Entry, Kind, shown
+from hostloom.linux.scripts import chunks, decoded, outputs, words
+
+_KINDS: dict[int, Kind] = {stat.S_IFREG: "file", stat.S_IFDIR: "folder", stat.S_IFLNK: "link"}
+_STAT = "%f/%u/%g/%s/%h/%U/%G/%n//"  # no path holds two slashes in a row
+_STAT_LINE = re.compile(r"(\w+)/(\d+)/(\d+)/(\d+)/(\d+)/([^/]*)/([^/]*)/(/.*?)//\n", re.S)
+_MISSING = re.compile(r": (?:No such file or directory|Not a directory)$", re.M)
+_SUM = re.compile(r"(\\?)([0-9a-f]{64})  ")
+# While there are few files, the small ones come at once in case they differ. That spares a command.
+_FEW_FILES, _SMALL_BLOCKS = 100, 32
+_MOST_LINKS = 8
+
+
+def compare(ssh: Ssh, wanted: Sequence[Sequence[Entry]]) -> list[list[Difference]]:
+    """What differs for each list of wanted entries, with the content that would be lost."""
+    found = [[one for one in some if one.has_work] for some in pair_up(ssh, wanted)]
+    losing = [one.have for some in found for one in some if one.loses_content]
+    kept = with_contents(ssh, losing)
+    return [
+        [Difference(kept.get(h.path) or replace(h, content=None), want) for h, want in some]
+        for some in found
+    ]
+
+
+def pair_up(
+    ssh: Ssh, wanted: Sequence[Sequence[Entry]], *, follow: bool = True
+) -> list[list[Difference]]:
+    """Each wanted entry with what the host has there, after any missing folders that it needs.
+
+    Where a file or folder is wanted and a link is found, the pair is of what the link leads to.
+    """
+    wants = [want for some in wanted for want in some]
+    found, user = _read(ssh, wants)
+    places = {want.path: want.path for want in wants if follow and want.kind in ("file", "folder")}
+    for _ in range(_MOST_LINKS):
+        if not (links := {at: found[to] for at, to in places.items() if found[to].kind == "link"}):
+            break
+        places |= {at: _destination(link) for at, link in links.items()}
+        found |= _read(ssh, [replace(w, path=places[w.path]) for w in wants if w.path in links])[0]
+        for at, link in links.items():
+            _refuse_foreign(link, found[places[at]], user)
+    else:
+        raise StateError(f"{shown(min(links))} is a link that leads round in a circle")
+    return [list(_pairs(some, places, found)) for some in wanted]
+
+
+def with_contents(ssh: Ssh, files: Sequence[Entry]) -> dict[str, Entry]:
+    """As many of the files as fit in the limit, the smallest first, each with its content."""
+    room, fitting = UNDO_LIMIT, {}
+    for file in sorted(files, key=lambda file: file.size or 0):
+        if (room := room - (file.size or 0)) >= 0:
+            fitting[file.path] = file
+    if rest := [file for file in fitting.values() if file.content is None]:
+        # One may have grown since, as a log does.
+        commands = [f"{words('head', '-c', str(2 * UNDO_LIMIT), f.path)} || exit" for f in rest]
+        for file, content in zip(rest, outputs(ssh, commands, "read", rest[0].path), strict=True):
+            fitting[file.path] = file.holding(content)
+    return {path: file for path, file in fitting.items() if (file.size or 0) <= UNDO_LIMIT}
+
+
+def _pairs(
+    wants: Sequence[Entry], places: dict[str, str], found: dict[str, Entry]
+) -> Iterator[Difference]:
+    named = {want.path for want in wants}
+    for want in wants:
+        if want.kind in ("file", "folder") and places.get(want.path, want.path) != want.path:
+            want = replace(want, path=places[want.path])
+        if want.kind != "absent" and found[want.path].kind == "absent":
+            for folder in reversed(list(_ancestors(want.path))):
+                if folder not in named and found[folder].kind == "absent":
+                    named.add(folder)
+                    yield Difference(found[folder], Entry(folder, "folder"))
+        yield Difference(found[want.path], want)
+
+
+def _ancestors(path: str) -> Iterator[str]:
+    while (path := posixpath.dirname(path)) != "/":
+        yield path
+
+
+def _destination(link: Entry) -> str:
+    # Any ".." is left to the host, as the folder before it may be a link.
+    parts = posixpath.join(link.folder, link.target or "").split("/")
+    return "/" + "/".join(part for part in parts if part not in ("", "."))
+
+
+def _refuse_foreign(link: Entry, destination: Entry, user: int) -> None:
+    """Whoever owns a link could otherwise have root overwrite any file, or hand it to them."""
+    if link.uid not in (0, user, destination.uid):
+        raise StateError(
+            f"{shown(link.path)} is a link that belongs to {link.owner} and leads to a path that "
+            "does not, so it is not followed; name that path itself, or remove the link"
+        )
+
+
+def _read(ssh: Ssh, wants: Sequence[Entry]) -> tuple[dict[str, Entry], int]:
+    """What is at each wanted path and at each folder above one, and the uid that read them."""
+    # A file's content matters unless only its mode or owner is wanted.
+    summed = {want.path for want in wants if want.digest or want.kind in ("absent", "link")}
+    paths = {want.path: None for want in wants}
+    paths |= {folder: None for path in paths for folder in _ancestors(path)}
+    groups, commands = list(chunks(list(paths))), ["id -u"]
+    for group in groups:
+        files = [path for path in group if path in summed]
+        small = files if len(summed) <= _FEW_FILES else []
+        commands += [
+            f"{words('stat', '-c', _STAT, group)} 2>&1",
+            _find(group, r"-type l -exec readlink {} \; -exec printf '\0' \;"),
+            _find(files, "-type f -exec sha256sum {} +"),
+            _find(small, f"-type f -size -{_SMALL_BLOCKS + 1} -exec cat {{}} +"),
+        ]
+    user, *printed = outputs(ssh, commands, "read", wants[0].path)
+    found: dict[str, Entry] = {}
+    for at, group in enumerate(groups):
+        found |= _parse(group, summed, *printed[at * 4 : at * 4 + 4])
+    return found, int(user)
+
+
+def _find(paths: Sequence[str], action: str) -> str:
+    return f"{words('find', paths)} -maxdepth 0 {action} 2>/dev/null" if paths else ":"
+
+
+def _parse(paths: Sequence[str], summed: Collection[str], *printed: bytes) -> dict[str, Entry]:
+    stats, links, sums = map(decoded, printed[:3])
+    found = {entry.path: entry for entry in map(_entry, _STAT_LINE.findall(stats))}
+    complaints = _STAT_LINE.sub("", stats)
+    if len(_MISSING.findall(complaints)) < len(paths) - len(found):
+        others = [line for line in complaints.splitlines() if not _MISSING.search(line)]
+        raise _unreadable(others[0] if others else "stat gave no answer")
+    targets = iter(links.split("\n\0"))
+    small, at_sum, at_small = printed[3], 0, 0
+    for path, entry in found.items():
+        if entry.kind == "link":
+            if not (target := next(targets, "")):
+                raise _unreadable(f"the link {shown(path)} can't be read with find and readlink")
+            found[path] = replace(entry, target=target)
+        elif entry.kind == "file" and path in summed:
+            digest, at_sum = _next_sum(sums, at_sum, path)
+            content, size = None, entry.size or 0
+            if small and size <= _SMALL_BLOCKS * 512:
+                content, at_small = small[at_small : at_small + size], at_small + size
+                content = content if hashlib.sha256(content).hexdigest() == digest else None
+            found[path] = replace(entry, digest=digest, content=content if size else b"")
+    return {path: found.get(path) or Entry(path, "absent") for path in paths}
+
+
+def _entry(fields: Sequence[str]) -> Entry:
+    raw, uid, gid, size, hard_links, owner, group, path = fields
+    kind = _KINDS.get(stat.S_IFMT(int(raw, 16)), "special file")
+    return Entry(
+        path,
+        kind,
+        stat.S_IMODE(int(raw, 16)),
+        uid if owner == "UNKNOWN" else owner,
+        gid if group == "UNKNOWN" else group,
+        size=int(size) if kind == "file" else None,
+        uid=int(uid),
+        gid=int(gid),
+        hard_links=int(hard_links) if kind == "file" else None,
+    )
+
+
+def _next_sum(sums: str, at: int, path: str) -> tuple[str, int]:
+    """GNU's sha256sum escapes an odd name and marks its line. busybox prints the name as it is."""
+    if line := _SUM.match(sums, at):
+        if line[1]:
+            return line[2], sums.index("\n", at) + 1
+        if sums.startswith(f"{path}\n", line.end()):
+            return line[2], line.end() + len(path) + 1
+    raise _unreadable(f"{shown(path)} can't be read with find and sha256sum")
+
+
+def _unreadable(cause: str) -> StateError:
+    return StateError(f"{cause}; if this user may not read it, use @ensure(sudo=True)")

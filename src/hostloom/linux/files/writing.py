@@ -1,0 +1,285 @@
+"""Writes any number of paths on a host, usually in one command.
+
+A new file is made in a private folder beside its place, given its owner and mode, validated, and
+only then renamed. So it appears whole or not at all, and nobody else can open it on the way.
+"""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+import io
+import posixpath
+import re
+import secrets
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from shlex import quote
+from typing import BinaryIO
+
+from hostloom import CommandResult, Ssh, StateError
+from hostloom.linux.files.entries import Difference, Entry, shown
+from hostloom.linux.files.reading import pair_up
+from hostloom.linux.scripts import PLAIN_LOCALE, chunks, last_words, run_script, words
+
+_INLINE_LIMIT = 2**20  # a larger file is streamed to a command of its own
+_SCRIPT_LIMIT = 2**21
+_INVALID = 90  # the script's exit status when `validate` fails
+_PRINTABLE = re.compile(r"[^\0-\x08\x0e-\x1f\x7f\udc80-\udcff]*")
+
+# in_place is for a file that a rename would part from its other names, or that is a mount point.
+# GNU's cp copies ACLs and labels. Where there is only busybox's, getfacl may be there instead.
+_PREAMBLE = """set -e; umask 077; stage=
+trap 'rm -rf "$stage"' EXIT
+trap 'exit 1' HUP INT PIPE TERM
+copy_attributes() {
+  cp -a --no-preserve=links --attributes-only "$@" "$stage" 2>/dev/null && return
+  command -v getfacl >/dev/null || return 0
+  for old in "$@"; do
+    : > "$stage/${old##*/}"; getfacl -p "$old" | setfacl --set-file=- "$stage/${old##*/}"
+  done
+}
+in_place() {
+  cat "$2" > "$stage/${stage##*/}"; chmod "$3" "$2"
+  trap '' HUP INT PIPE TERM
+  cat "$1" > "$2" || { cat "$stage/${stage##*/}" > "$2"; chmod "$6" "$2"; exit 1; }
+  chown "$4" "$2"; chmod "$5" "$2"
+  trap 'exit 1' HUP INT PIPE TERM
+}
+"""
+
+
+def write(ssh: Ssh, differences: Sequence[Difference]) -> None:
+    """Make each path as it is wanted. The folders that one needs must come before it."""
+    folders = {one.want.path: one for one in differences if one.want.kind == "folder"}
+    others = [one for one in differences if one.want.kind != "folder"]
+    script = _Script(ssh, differences)
+    script.add(_new_folders([one for one in folders.values() if one.replaces]))
+    script.add(_attributes([one for one in [*folders.values(), *others] if not one.replaces]))
+    for group in _groups([one for one in others if one.replaces and one.want.kind != "absent"]):
+        if _is_large(group[0].want):
+            script.flush()
+            _stream(ssh, group[0])
+        else:
+            script.add(_staged(group, map(_creation, (one.want for one in group))))
+    script.add(_removals([one.have for one in others if one.want.kind == "absent"]))
+    locked = [one for one in folders.values() if one.replaces and ~_mode(one) & 0o700]
+    script.add(_by_value("chmod", ((f"{_mode(one):05o}", one.want.path) for one in locked)))
+    script.flush()
+
+
+def put_back(ssh: Ssh, differences: Sequence[Difference]) -> None:
+    """Reverse what `write` did or began. What it did not touch stays as it is now."""
+    earlier = [_as_it_was(one) for one in differences]
+    if not (wants := [want for want in earlier if want is not None]):
+        return
+    (pairs,) = pair_up(ssh, [wants], follow=False)
+    # A file of which only the mode or owner was changed has nothing to be made again from.
+    write(ssh, [one for one in pairs if one.has_work and not _would_be_blank(one)])
+
+
+def _as_it_was(difference: Difference) -> Entry | None:
+    have = difference.have
+    if difference.loses_content and have.content is None:
+        return None
+    if difference.want.kind != have.kind:
+        changed = {"mode", "owner", "group"} if have.kind != "absent" else set()
+    else:
+        changed = set(difference.attributes)
+    entry = Entry(
+        have.path,
+        have.kind,
+        have.mode if "mode" in changed and have.kind != "link" else None,
+        str(have.uid) if "owner" in changed else None,
+        str(have.gid) if "group" in changed else None,
+        target=have.target,
+    )
+    return entry.holding(have.content or b"") if difference.loses_content else entry
+
+
+def _would_be_blank(difference: Difference) -> bool:
+    want = difference.want
+    return want.kind == "file" and want.digest is None and difference.replaces
+
+
+class _Script:
+    """Gathers commands, and sends them whenever there are enough."""
+
+    def __init__(self, ssh: Ssh, differences: Sequence[Difference]) -> None:
+        self._ssh, self._differences = ssh, differences
+        self._text = io.StringIO()
+
+    def add(self, commands: Iterable[str]) -> None:
+        self._text.writelines(f"{command}\n" for command in commands)
+        if self._text.tell() > _SCRIPT_LIMIT:
+            self.flush()
+
+    def flush(self) -> None:
+        if text := self._text.getvalue():
+            self._text = io.StringIO()
+            path = self._differences[-1].want.path
+            _require(run_script(self._ssh, _PREAMBLE + text, "write", path), self._differences)
+
+
+def _require(result: CommandResult, differences: Sequence[Difference]) -> None:
+    if result.ok:
+        return
+    # The private folder's name is random, and would keep a report from grouping equal errors.
+    said = re.sub(r"/\.hostloom-[0-9a-f]{16}", "", last_words(result))
+    if result.exit_status == _INVALID:
+        path = shown(result.stdout.rpartition("\0")[2])
+        raise StateError(f"the new {path} did not pass validate, so the old one stays: {said}")
+    what = shown(differences[-1].want.path) if len(differences) == 1 else "files"
+    raise StateError(f"writing {what} failed: {said}")
+
+
+def _is_large(want: Entry) -> bool:
+    return (want.size or 0) > _INLINE_LIMIT
+
+
+def _groups(differences: Sequence[Difference]) -> Iterator[Sequence[Difference]]:
+    """Neighbours to stage together. One with `validate` goes alone, as it may read earlier ones."""
+    group: list[Difference] = []
+    size = 0
+    for one in differences:
+        size += one.want.size or 0
+        last = group[-1].want if group else one.want
+        is_apart = last.validate or one.want.validate or last.folder != one.want.folder
+        if group and (is_apart or size > _INLINE_LIMIT):
+            yield from chunks(group)
+            group, size = [], one.want.size or 0
+        group.append(one)
+    yield from chunks(group)
+
+
+def _staged(group: Sequence[Difference], creations: Iterable[str]) -> Iterator[str]:
+    """Commands that replace entries of one folder. `creations` make them in "$stage"."""
+    folder = group[0].want.folder.rstrip("/")
+    files = [one for one in group if one.want.kind == "file"]
+    old = [one for one in files if one.have.kind == "file"]
+    yield f"stage={quote(f'{folder}/.hostloom-{secrets.token_hex(8)}')}"
+    yield 'mkdir -m 700 "$stage"'
+    if old:
+        yield words("copy_attributes", (one.want.path for one in old))
+        yield f"chmod 600 {_in_stage(old)} 2>/dev/null || :"
+    yield from creations
+    for program, value_of, some in (("chown -h", _owners, group), ("chmod", _octal, files)):
+        sharing = defaultdict(list)
+        for one in some:
+            sharing[value_of(one)].append(one)
+        yield from (f"{program} {quote(v)} {_in_stage(ones)}" for v, ones in sharing.items() if v)
+    if validate := group[0].want.validate:
+        check = re.sub(r"""(['"]?)\{\}\1""", '"$1"', validate)
+        failed = f"{{ printf '\\0%s' {quote(group[0].want.path)}; exit {_INVALID}; }}"
+        yield f"sh -c {quote(check)} sh {_in_stage(group)} </dev/null >&2 || {failed}"
+    if old:
+        yield f"sync {_in_stage(old)} 2>/dev/null || :"
+    for one in old:
+        was = one.have.mode or 0
+        modes = f"{was & _mode(one):o}", _owners(one), _octal(one), f"{was:o}"
+        rename = f"mv -f {_in_stage([one])} {quote(f'{folder}/')} 2>/dev/null || "
+        in_place = f"in_place {_in_stage([one])} {words(one.want.path, modes)}"
+        yield in_place if one.have.hard_links != 1 else rename + in_place
+    if new := [one for one in group if not one.have.kind == one.want.kind == "file"]:
+        yield f"mv -f {_in_stage(new)} {quote(f'{folder}/')}"
+    yield 'rm -rf "$stage"'
+
+
+def _in_stage(some: Iterable[Difference]) -> str:
+    return " ".join(_staged_name(one.want) for one in some)
+
+
+def _staged_name(want: Entry) -> str:
+    return f'"$stage"/{quote(posixpath.basename(want.path))}'
+
+
+def _creation(want: Entry) -> str:
+    if want.kind == "link":
+        return f"ln -s -- {quote(want.target or '')} {_staged_name(want)}"
+    with _opened(want) as file:
+        content = file.read(_INLINE_LIMIT + 1)
+    if want.digest not in (None, hashlib.sha256(content).hexdigest()):
+        raise StateError(f"{want.source} changed while the job ran")
+    if _PRINTABLE.fullmatch(text := content.decode(errors="surrogateescape")):
+        return f"printf %s {quote(text)} > {_staged_name(want)}"
+    return f"printf %s {base64.b64encode(content).decode()} | base64 -d > {_staged_name(want)}"
+
+
+def _stream(ssh: Ssh, difference: Difference) -> None:
+    want, name = difference.want, _staged_name(difference.want)
+    # A lost connection looks like the end of the input, so the digest decides.
+    creations = [
+        f"cat > {name}",
+        f'[ "$(sha256sum < {name})" = "{want.digest}  -" ] ||'
+        ' { echo "what arrived is not the planned content" >&2; exit 1; }',
+    ]
+    script = "\n".join([PLAIN_LOCALE, _PREAMBLE, *_staged([difference], creations)])
+    with _opened(want) as file:
+        _require(ssh.run(["sh", "-c", script], input=file, check=False), [difference])
+
+
+def _opened(want: Entry) -> BinaryIO:
+    return open(want.source, "rb") if want.source else io.BytesIO(want.content or b"")
+
+
+def _new_folders(folders: Sequence[Difference]) -> Iterator[str]:
+    """They stay open to their owner until they have been filled."""
+    for one in folders:
+        mode = f"{_mode(one) | 0o700:o}"
+        yield f"{words('mkdir', '-m', mode, one.want.path)} || {words('test', '-d', one.want.path)}"
+    yield from _by_value("chown", ((_owners(one), one.want.path) for one in folders))
+    exact = (one for one in folders if one.want.mode is not None)  # mkdir inherits a setgid bit
+    yield from _by_value("chmod", ((f"{_mode(one) | 0o700:05o}", one.want.path) for one in exact))
+
+
+def _attributes(differences: Sequence[Difference]) -> Iterator[str]:
+    """Narrow the mode, change the owner, then set the mode, so that nobody gains on the way."""
+    moving = [one for one in differences if one.attributes.keys() - {"mode"}]
+    narrow = (
+        (f"{_mode(one) & (one.have.mode or 0):05o}", one.want.path)
+        for one in moving
+        if one.want.kind != "link"
+    )
+    yield from _by_value("chmod", narrow)
+    yield from _by_value("chown -h", ((_owners(one), one.want.path) for one in moving))
+    final = ((_octal(one), one.want.path) for one in differences if one.want.kind != "link")
+    yield from _by_value("chmod", final)
+
+
+def _removals(entries: Sequence[Entry]) -> Iterator[str]:
+    for some in chunks([entry.path for entry in entries if entry.kind != "folder"]):
+        yield words("rm", "-f", some)
+    # Only an undo removes a folder, and not one in which something else has been put since.
+    for some in chunks(sorted((one.path for one in entries if one.kind == "folder"), reverse=True)):
+        yield f"{words('rmdir', some)} 2>/dev/null || :"
+
+
+def _by_value(program: str, pairs: Iterable[tuple[str, str]]) -> Iterator[str]:
+    """As few calls of chmod or chown as give each path its value."""
+    paths = defaultdict(list)
+    for value, path in pairs:
+        paths[value].append(path)
+    for value in filter(None, paths):
+        yield from (f"{program} {words(value, some)}" for some in chunks(paths[value]))
+
+
+def _mode(difference: Difference) -> int:
+    have, want = difference
+    if want.mode is not None:
+        return want.mode
+    if have.kind == want.kind:
+        return have.mode or 0
+    return 0o755 if want.kind == "folder" else 0o644
+
+
+def _octal(difference: Difference) -> str:
+    return f"{_mode(difference):05o}"  # with four digits, GNU's chmod keeps a folder's setgid bit
+
+
+def _owners(difference: Difference) -> str:
+    """chown's argument, or nothing for a new entry that is to be its maker's."""
+    have, want = difference
+    keeps = have.kind == want.kind != "link"
+    owner = want.owner or (str(have.uid) if keeps else "")
+    group = want.group or (str(have.gid) if keeps else "")
+    return f"{owner}:{group}" if group else owner

@@ -1,0 +1,1 @@
+"""Packages, on apt and on dnf."""

@@ -1,0 +1,182 @@
+"""`Service` and `Services`, on systemd."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, field, replace
+from typing import Self
+
+from hostloom import NotAppliedError, Ssh, State, StateError
+from hostloom.linux import arguments
+from hostloom.linux.scripts import last_words, require, texts, words
+from hostloom.linux.tables import FactTable
+
+_RUNNING = ("active", "reloading", "refreshing")
+_STOPPED = ("inactive", "failed")
+_CANNOT_BE_ENABLED = ("static", "indirect", "alias", "generated", "transient")
+
+
+@dataclass(frozen=True)
+class Unit:
+    """A systemd unit, in the words of `systemctl is-active` and `is-enabled`."""
+
+    state: str = "inactive"
+    startup: str = "not-found"
+
+    @property
+    def running(self) -> bool:
+        return self.state in _RUNNING
+
+    @property
+    def enabled(self) -> bool:
+        return self.startup == "enabled"
+
+
+@dataclass(frozen=True)
+class Services(FactTable[Unit]):
+    """Each service's `Unit`, by its name without ".service"."""
+
+    by_name: dict[str, Unit]
+
+    def __getitem__(self, name: str) -> Unit:
+        return self.by_name[name.removesuffix(".service")]
+
+    @classmethod
+    def read(cls, ssh: Ssh) -> Self:
+        listing = "--type=service --all --full --plain --no-legend --no-pager"
+        loaded, files = texts(
+            ssh, f"systemctl list-units {listing} 2>&1", f"systemctl list-unit-files {listing}"
+        )
+        if not (rows := _rows(loaded)):
+            raise StateError(f"systemd lists no services: {loaded.strip()}")
+        startups = {name: row[0] for name, row in _rows(files).items()}
+        states = {name: row[1] for name, row in rows.items() if row[0] != "not-found"}
+        names = sorted(name for name in startups | states if not name.endswith("@"))
+        return cls({n: Unit(states.get(n, "inactive"), startups.get(n, "")) for n in names})
+
+
+@dataclass(frozen=True)
+class _UnitReading(Unit):
+    is_stale: bool = field(default=False, compare=False)  # its file changed since systemd read it
+
+
+@dataclass(frozen=True)
+class Service(State[_UnitReading]):
+    """A systemd unit that is `running` or not, and `enabled` at boot or not. None leaves it be.
+
+    If it was running, it is reloaded when a state of `reload_on` was applied, and restarted for
+    one of `restart_on`. The command `validate` must pass before any start, reload or restart.
+    """
+
+    name: str
+    _: KW_ONLY
+    running: bool | None = None
+    enabled: bool | None = None
+    reload_on: Sequence[State] = ()
+    restart_on: Sequence[State] = ()
+    validate: str | Sequence[str] | None = None
+
+    def __post_init__(self) -> None:
+        arguments.text("a unit's name", self.name, r"\w[\w:.@\\-]*", "of letters, digits and _:.@-")
+        arguments.switch("running", self.running, optional=True)
+        arguments.switch("enabled", self.enabled, optional=True)
+        arguments.settle(self, validate=arguments.command("validate", self.validate))
+        for name in ("reload_on", "restart_on"):
+            given = getattr(self, name)
+            states = tuple(given) if isinstance(given, list | tuple) else (given,)
+            if not all(hasattr(state, "diff") for state in states):
+                raise TypeError(f"{name} is a list of states, such as the File itself")
+            arguments.settle(self, **{name: states})
+
+    def __str__(self) -> str:
+        return f"Service {self.name}"
+
+    @property
+    def follows(self) -> tuple[State, ...]:
+        return (*self.reload_on, *self.restart_on)
+
+    def read(self, ssh: Ssh) -> _UnitReading:
+        shown, startup = texts(
+            ssh,
+            words("systemctl", "show", "-p", "LoadState,ActiveState,NeedDaemonReload", self.name)
+            + " 2>&1",
+            words("systemctl", "is-enabled", self.name) + " 2>/dev/null",
+        )
+        found = dict(line.partition("=")[::2] for line in shown.splitlines())
+        if "ActiveState" not in found:
+            raise StateError(f"systemd did not answer for {self.name}: {shown.strip()}")
+        if found["LoadState"] == "not-found":
+            startup = "not-found"
+        startup = startup.strip().rpartition("\n")[2]
+        return _UnitReading(found["ActiveState"], startup, found["NeedDaemonReload"] == "yes")
+
+    def diff(self, current: _UnitReading) -> str:
+        was = {"start": current.state, "stop": current.state}
+        note = " (no such unit yet)" if current.startup == "not-found" else ""
+        return "\n".join(
+            f"{self}: {verb}{note or f' (it is {was.get(verb, current.startup)})'}"
+            for verb in _verbs(current, self.running, self.enabled)
+        )
+
+    def apply(self, ssh: Ssh, current: _UnitReading) -> None:
+        self._systemctl(ssh, current, _verbs(current, self.running, self.enabled))
+
+    def undo(self, ssh: Ssh, current: _UnitReading) -> None:
+        done = _verbs(current, self.running, self.enabled)
+        running = "stop" in done if {"start", "stop"} & {*done} else None
+        enabled = "disable" in done if {"enable", "disable"} & {*done} else None
+        now = self.read(ssh)
+        self._systemctl(ssh, now, _verbs(now, running, enabled))
+
+    def reaction(self, applied: Sequence[State], current: _UnitReading) -> str:
+        """One that this state starts or stops, or that stays stopped, needs neither."""
+        if current.state in _STOPPED or self.running is False:
+            return ""
+        return "restart" if any(state in self.restart_on for state in applied) else "reload"
+
+    def react(self, ssh: Ssh, reaction: str = "") -> None:
+        now = self.read(ssh)
+        if now.startup in ("not-found", "masked"):  # an undo has removed its package
+            return
+        if now.state == "inactive" and not self.running:
+            return  # somebody has stopped it
+        restarts = reaction == "restart" if reaction else bool(self.restart_on)
+        self._systemctl(ssh, now, ["restart" if restarts else "reload-or-restart"])
+
+    def for_journal(self, current: _UnitReading) -> tuple[Service, _UnitReading]:
+        return replace(self, reload_on=(), restart_on=()), current
+
+    def _systemctl(self, ssh: Ssh, now: _UnitReading, verbs: Sequence[str]) -> None:
+        starts = any(verb.endswith("start") for verb in verbs)
+        validate = ["sh", "-c", str(self.validate)]
+        if starts and self.validate and not (result := ssh.run(validate, check=False)):
+            raise NotAppliedError(f"{self} did not pass validate: {last_words(result)}")
+        if verbs and now.is_stale:
+            require(ssh.run(["systemctl", "daemon-reload"], check=False), "systemctl daemon-reload")
+        if starts and now.state == "failed":  # or systemd's limit on starts may refuse it
+            ssh.run(["systemctl", "reset-failed", self.name], check=False)
+        for verb in verbs:
+            result = ssh.run(["systemctl", verb, self.name], check=False)
+            require(result, f"systemctl {verb} {self.name}")
+
+
+def _verbs(unit: Unit, running: bool | None, enabled: bool | None) -> list[str]:
+    verbs = []
+    if enabled and not unit.enabled and unit.startup not in _CANNOT_BE_ENABLED:
+        verbs.append("enable")
+    elif enabled is False and unit.enabled:
+        verbs.append("disable")
+    if running and not unit.running:
+        verbs.append("start")
+    elif running is False and unit.state not in _STOPPED:
+        verbs.append("stop")
+    return verbs
+
+
+def _rows(listing: str) -> dict[str, list[str]]:
+    rows = (line.split() for line in listing.splitlines())
+    return {
+        row[0].removesuffix(".service"): row[1:]
+        for row in rows
+        if len(row) > 1 and row[0].endswith(".service")
+    }

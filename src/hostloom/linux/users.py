@@ -1,0 +1,178 @@
+"""`User` and `Users`."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Self
+
+from hostloom import Ssh, State, StateError
+from hostloom.linux import arguments
+from hostloom.linux.scripts import require, run_script, texts, words
+from hostloom.linux.tables import FactTable
+
+_AGEING_FLAGS = ("-d", "-m", "-M", "-W", "-I", "-E")  # chage's, in the order of /etc/shadow
+
+
+@dataclass(frozen=True)
+class Account:
+    """A user of a host. `groups` has the primary one first."""
+
+    name: str
+    uid: int
+    gid: int
+    comment: str
+    home: str
+    shell: str
+    groups: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Users(FactTable[Account]):
+    """Each `Account` that the host lists, by name."""
+
+    by_name: dict[str, Account]
+
+    @classmethod
+    def read(cls, ssh: Ssh) -> Self:
+        return cls(_accounts(*texts(ssh, _look_up("passwd"), _look_up("group"))))
+
+
+@dataclass(frozen=True)
+class UserReading:
+    account: Account | None
+    own_gid: int | None  # of the group that has the user's name, which userdel takes along
+    shadow: tuple[str, ...] = field(default=(), repr=False)  # read only for a user who is to go
+
+
+@dataclass(frozen=True)
+class User(State[UserReading]):
+    """A local user with this `shell`, who is in these `groups` and stays in any others.
+
+    A new one gets a home and no password. A home is never deleted, by `absent` or by an undo.
+    """
+
+    name: str
+    _: KW_ONLY
+    groups: str | Sequence[str] = ()
+    shell: str | None = None
+    absent: bool = False
+
+    def __post_init__(self) -> None:
+        checked_name(self.name)
+        arguments.switch("absent", self.absent)
+        groups = tuple(map(checked_name, arguments.several("groups", self.groups)))
+        if self.shell is not None:
+            arguments.text("shell", self.shell, r"/[^\0-\x1f:]+", "that starts with /")
+        if self.absent:
+            arguments.without("absent", groups=groups, shell=self.shell)
+        arguments.settle(self, groups=tuple(dict.fromkeys(groups)))
+
+    def __str__(self) -> str:
+        return f"User {self.name}"
+
+    def read(self, ssh: Ssh) -> UserReading:
+        shadow = "cat /etc/shadow 2>/dev/null | " + words("grep", "-F", f"{self.name}:")
+        passwd, group, secret = texts(
+            ssh, _look_up("passwd", self.name), "cat /etc/group", shadow if self.absent else ":"
+        )
+        own = [int(row[2]) for row in _rows(group, 4) if row[0] == self.name]
+        kept = [tuple(row[1:8]) for row in _rows(secret, 9) if row[0] == self.name]
+        account = _accounts(passwd, group).get(self.name)
+        return UserReading(account, own[0] if own else None, kept[0] if kept else ())
+
+    def diff(self, current: UserReading) -> str:
+        account = current.account
+        if self.absent:
+            if account and account.uid == 0:
+                raise StateError(f"{self.name} has uid 0, and is never removed")
+            return f"{self}: remove, and keep {account.home}" if account else ""
+        if account is None:
+            details = [f"shell {self.shell}"] * bool(self.shell) + [f"in {g}" for g in self.groups]
+            return ", ".join([f"{self}: new", *details])
+        lines = [f"{self}: join the group {group}" for group in self._lacking(account)]
+        if self.shell not in (None, account.shell):
+            lines.append(f"{self}: shell {account.shell} -> {self.shell}")
+        return "\n".join(lines)
+
+    def apply(self, ssh: Ssh, current: UserReading) -> None:
+        shell = ["-s", self.shell] if self.shell else []
+        if self.absent:
+            command = ["userdel"]
+        elif current.account is None:
+            own = ["-U"] if current.own_gid is None else ["-g", self.name]
+            others = [group for group in self.groups if group != self.name]
+            command = ["useradd", "-m", *own, *shell, *_listing("-G", others)]
+        else:
+            command = ["usermod", *shell, *_listing("-aG", self._lacking(current.account))]
+        require(ssh.run([*command, self.name], check=False), command[0])
+
+    def undo(self, ssh: Ssh, current: UserReading) -> None:
+        if commands := list(self._back_to(current, self.read(ssh))):
+            script = "\n".join(["set -e", *commands])
+            require(run_script(ssh, script, "undo", self.name), f"undoing {self}")
+
+    def _back_to(self, before: UserReading, now: UserReading) -> Iterator[str]:
+        name, was = self.name, before.account
+        if was is None and now.account is not None:
+            yield words("userdel", name)
+        if before.own_gid is not None and None in (was, now.account):
+            exists = words("getent", "group", name)
+            yield f"{exists} >/dev/null || {words('groupadd', '-g', str(before.own_gid), name)}"
+        if was is None:
+            return
+        if now.account is None:
+            fields = ["-u", str(was.uid), "-g", str(was.gid), "-c", was.comment, "-d", was.home]
+            yield words(
+                "useradd", "-M", fields, "-s", was.shell, _listing("-G", was.groups[1:]), name
+            )
+        if self.absent and before.shadow and before.shadow != now.shadow:
+            password, *days = before.shadow
+            yield words("printf", r"%s:%s\n", name, password) + " | chpasswd -e"
+            flags = zip(_AGEING_FLAGS, days, strict=True)
+            yield words("chage", *((flag, day or "-1") for flag, day in flags), name)
+        if now.account is not None:
+            if self.shell is not None and now.account.shell != was.shell:
+                yield words("usermod", "-s", was.shell, name)
+            joined = (group for group in self._lacking(was) if group in now.account.groups)
+            yield from (words("gpasswd", "-d", name, group) for group in joined)
+
+    def _lacking(self, account: Account) -> list[str]:
+        return [group for group in self.groups if group not in account.groups]
+
+
+def checked_name(name: object) -> str:
+    pattern = r"(?!\d+$)[\w][\w.@-]*\$?"
+    return arguments.text("a user's or group's name", name, pattern, "of letters, digits and _.@-")
+
+
+def read_account(ssh: Ssh, name: str) -> Account | None:
+    return _accounts(texts(ssh, _look_up("passwd", name))[0], "").get(name)
+
+
+def _look_up(database: str, *key: str) -> str:
+    """getent also knows the users of a directory, but busybox has none."""
+    return f"{words('getent', database, key)} 2>/dev/null || cat /etc/{database}"
+
+
+def _listing(flag: str, groups: Sequence[str]) -> list[str]:
+    return [flag, ",".join(groups)] if groups else []
+
+
+def _rows(text: str, width: int) -> list[list[str]]:
+    return [row for line in text.split("\n") if len(row := line.split(":")) == width and row[2]]
+
+
+def _accounts(passwd: str, group: str) -> dict[str, Account]:
+    primary: dict[str, str] = {}
+    others = defaultdict(list)
+    for name, _, gid, members in _rows(group, 4):
+        primary.setdefault(gid, name)
+        for member in members.split(","):
+            others[member].append(name)
+    accounts: dict[str, Account] = {}
+    for name, _, uid, gid, comment, home, shell in _rows(passwd, 7):
+        groups = tuple(dict.fromkeys([primary.get(gid, gid), *others[name]]))
+        accounts.setdefault(name, Account(name, int(uid), int(gid), comment, home, shell, groups))
+    return accounts

@@ -1,0 +1,76 @@
+"""The states work on the lab, on both of its platforms."""
+
+import copy
+
+import pytest
+
+from hostloom import Lab, Ssh, StateError
+from hostloom.linux import (
+    Directory,
+    Disks,
+    File,
+    Line,
+    Link,
+    OsRelease,
+    Package,
+    Packages,
+    Service,
+    Services,
+    Users,
+)
+from tests.connections.conftest import lab_login
+from tests.job.states.harness import EnsureNode
+
+
+@pytest.fixture(params=["host0001", "host0002"])
+def host(request):
+    with Lab(2) as lab:
+        host = lab.hosts[request.param]
+        host.ssh = Ssh()
+        host.ssh.open(**lab_login(lab, request.param))
+        yield host
+        host.ssh.close()
+
+
+def everything(host):
+    return copy.deepcopy((host.files, host.links, host.folders, host.packages, host.services))
+
+
+def test_states_are_planned_applied_and_undone(host):
+    site = File("/etc/nginx/app.conf", b"\0\xff", mode=0o640, owner="www-data")
+    ntp = Line(host.ntp_config, "server new iburst", replace="^server ")
+    states = [
+        *(Package("nginx", version="1.22.1"), site, Service("nginx", running=True, enabled=True)),
+        *(ntp, Service(host.ntp_service, restart_on=[ntp])),
+        *(Directory("/srv/a b"), Link("/srv/now", "a b"), File("/etc/hostname", absent=True)),
+    ]
+    before, node = everything(host), EnsureNode(host.ssh, sudo=True)
+    assert "Package nginx: install 1.22.1-9" in node.plan(states).diff
+    assert everything(host) == before
+    node.apply(states)
+    assert (host.files[site.path], host.modes[site.path]) == (b"\0\xff", 0o640)
+    assert (host.services["nginx"], host.ntp_servers) == ("active", ["new"])
+    assert not EnsureNode(host.ssh, sudo=True).plan(states)
+    node.undo()
+    assert everything(host) == before and len(host.ntp_servers) == 2
+
+
+def test_twenty_files_take_one_command_to_read_and_one_to_write(host):
+    files = [File(f"/etc/app/{number}.conf", f"{number}\n") for number in range(20)]
+    EnsureNode(host.ssh, sudo=True).apply(files)
+    assert [line.split()[-2] for line in host.commands] == ["read", "write", "read"]
+
+
+def test_validate_can_be_answered(host):
+    before = everything(host)
+    with pytest.raises(StateError, match="did not pass validate"):
+        EnsureNode(host.ssh).apply(File("/etc/hostname", "x", validate="grep y {}"))
+    assert everything(host) == before
+
+
+def test_facts_are_read(host):
+    assert OsRelease.read(host.ssh).id == host.platform
+    assert Packages.read(host.ssh)["openssl"] >= "3.0.9"
+    assert Services.read(host.ssh)[host.ntp_service].running
+    assert Users.read(host.ssh)[host.name].uid == 1000
+    assert Disks.read(host.ssh)["/"].percent == host.disk_percent

@@ -1,0 +1,103 @@
+"""Service and Services on real systemd."""
+
+import pytest
+
+from hostloom import NotAppliedError, StateError
+from hostloom.linux import File, Service, Services
+
+pytestmark = pytest.mark.real
+
+UNIT_PATH = "/etc/systemd/system/app.service"
+UNIT = """[Service]
+ExecStartPre=/bin/sh -c 'grep -v broken /srv/conf && echo start $(cat /srv/conf) >> /srv/log'
+ExecStart=/bin/sleep infinity
+ExecReload=/bin/sh -c 'echo reload $(cat /srv/conf) >> /srv/log'
+[Install]
+WantedBy=multi-user.target
+"""
+LOOK = "systemctl is-active app || :; systemctl is-enabled app 2>/dev/null || :; cat /srv/conf"
+CONF = File("/srv/conf", "new\n")
+UNTOUCHED = File("/etc/hostname")
+
+
+def prepare(host, script):
+    start = f"systemctl disable --now app || :; echo old > /srv/conf; cat > {UNIT_PATH}"
+    reset = "systemctl daemon-reload; systemctl reset-failed"
+    host.sh(f"{start}; {reset}; {script}; : > /srv/log", input=UNIT.encode())
+    return host
+
+
+@pytest.mark.parametrize(
+    ("setup", "states", "result", "log"),
+    [
+        (":", [Service("app", running=True, enabled=True)], "active enabled", "start old"),
+        ("systemctl enable --now app", [Service("app", running=True)], "active enabled", ""),
+        (
+            "systemctl enable --now app",
+            [Service("app", running=False, enabled=False)],
+            "inactive disabled",
+            "start old",
+        ),
+        (
+            "systemctl start app",
+            [CONF, UNTOUCHED, Service("app", reload_on=[CONF], restart_on=[UNTOUCHED])],
+            "active disabled",
+            "reload new reload old",
+        ),
+        (
+            "systemctl start app",
+            [CONF, Service("app", running=True, reload_on=[CONF], restart_on=CONF)],
+            "active disabled",
+            "start new start old",
+        ),
+        (":", [CONF, Service("app", running=True, restart_on=CONF)], "active", "start new"),
+        (":", [CONF, Service("app", restart_on=CONF)], "inactive", ""),
+        (
+            f"rm {UNIT_PATH}; systemctl daemon-reload",
+            [File(UNIT_PATH, UNIT), Service("app", running=True, enabled=True)],
+            "active enabled",
+            "start old",
+        ),
+        (":", [Service("nonesuch", running=False, enabled=False)], "inactive", ""),
+    ],
+)
+def test_from_absent_wrong_and_right(debian, setup, states, result, log):
+    _, found = prepare(debian, setup).cycle(states, LOOK)
+    assert " ".join(found.split()).startswith(result)
+    assert debian.sh("cat /srv/log").split() == log.split()
+
+
+def test_an_edited_unit_file_takes_effect(debian):
+    unit = File(UNIT_PATH, UNIT.replace("echo start", "echo edited"))
+    node = prepare(debian, "systemctl start app").node()
+    assert "Service app: restart" in node.apply([unit, Service("app", restart_on=[unit])]).diff
+    node.undo()
+    assert debian.sh("cat /srv/log") == "edited old\nstart old\n"
+
+
+def test_a_failed_validate_never_disturbs_the_service(debian):
+    node = prepare(debian, "systemctl start app").node()
+    with pytest.raises(NotAppliedError, match="did not pass validate: new"):
+        node.apply([CONF, Service("app", restart_on=[CONF], validate="! grep new /srv/conf")])
+    node.undo()
+    assert debian.sh("cat /srv/log /srv/conf") == "old\n"
+
+
+def test_a_service_that_a_bad_config_killed_is_brought_back(debian):
+    node, conf = prepare(debian, "systemctl start app").node(), File("/srv/conf", "broken\n")
+    with pytest.raises(StateError, match="systemctl restart app failed"):
+        node.apply([conf, Service("app", restart_on=[conf])])
+    node.undo()
+    assert debian.sh(LOOK).split() == ["active", "disabled", "old"]
+
+
+def test_a_unit_that_never_comes_is_an_error(debian):
+    with pytest.raises(StateError, match=r"nonesuch\.service not found"):
+        debian.node().apply(Service("nonesuch", running=True))
+
+
+def test_services_are_listed_with_their_states(debian):
+    services = Services.read(prepare(debian, ":").ssh)
+    assert services["ssh.service"].running and services["ssh"].enabled
+    assert (services["app"].state, services["app"].startup) == ("inactive", "disabled")
+    assert "nonesuch" not in services

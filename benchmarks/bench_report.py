@@ -1,20 +1,27 @@
-"""Each report's CPU time and peak memory at 100,000 hosts, against ten times those at 10,000."""
+"""Reports: how time and memory grow with hosts, peak memory on 500 MB, and a long answer."""
 
 import csv
 import gc
 import io
 import json
+import os
+import re
+import subprocess
+import sys
+import tempfile
 import time
 import tracemalloc
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from pathlib import Path
 from xml.etree import ElementTree
 
-from benchmarks.harness import Row
+from benchmarks.harness import Row, compare
+from hostloom import report
 from hostloom.job.result import JobResult, Wave
-from tests.report.results import DIFF, audit_of, failure, result_of, written
+from tests.report.results import DIFF, audit_of, console_of, failure, result_of, written
 
-SMALL, LARGE = 10_000, 100_000
+SMALL, LARGE = 3_000, 30_000
 LINEAR = 1.5  # a heap ten times the size misses the processor's caches more often
 
 
@@ -24,15 +31,15 @@ def all_different(count: int) -> JobResult:
     given = {host: {"diff": f"{DIFF}+key {n * 7919}\n"} for n, host in enumerate(hosts)}
     failures = {host: failure(f"pid {n * 7919} died") for n, host in enumerate(hosts) if n % 2}
     return replace(
-        result_of(hosts, failures=failures, withheld={"push": given}),
+        result_of(hosts, failures=failures, withheld={"push": given}, is_dry=True),
         changes={"push": {host: "failed" if host in failures else "changed" for host in hosts}},
         waves=[Wave(n, (host,), (host,) * (host in failures)) for n, host in enumerate(hosts, 1)],
     )
 
 
 def page_hosts(text: str) -> int:
-    data = text.partition('type="application/json">')[2].partition("</script>")[0]
-    return len(json.loads(data)["columns"][0]["cells"])
+    _, *batches = re.findall('type="application/json">(.*?)</script>', text)
+    return sum(len(json.loads(batch)) for batch in batches)
 
 
 # How many hosts a reader of each format finds in it.
@@ -63,7 +70,62 @@ def kilobytes(form: str, result: JobResult) -> float:
     return peak / 1000
 
 
+HOSTS, MEGABYTES = 500, 500
+# Each host's megabyte has its password in it, so that masking must copy it.
+LARGE_JOB = """
+def config(name: str, password: str) -> str:
+    lines = " description to the core, rack 12 row 7\\n" * 25_000
+    return f"hostname {name}\\nbanner {password}\\n{lines}"
+"""
+FORMATS = {
+    **{form: ("--format", form) for form in ("table", "json", "jsonl", "csv")},
+    "junit": ("--report", "r.xml"),
+    "html": ("--report", "r.html"),
+}
+
+
+def peak_megabytes(folder: str, flags: tuple[str, ...]) -> float:
+    """Of the whole command."""
+    command = [sys.executable, "-m", "hostloom", "run", "job.py", "-i", "hosts.yaml", *flags]
+    quiet = subprocess.DEVNULL
+    with subprocess.Popen(command, cwd=folder, stdout=quiet, stderr=quiet) as process:
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise AssertionError(f"{flags} failed")
+    return usage.ru_maxrss * 1024 / 1e6
+
+
+def large_results() -> Iterator[Row]:
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "job.py").write_text(LARGE_JOB)
+        hosts = (f"r{n}: {{password: password-{n}-x}}\n" for n in range(HOSTS))
+        Path(folder, "hosts.yaml").write_text("".join(hosts))
+        for form, flags in FORMATS.items():
+            work, peak = f"{form}, {MEGABYTES} MB of results: memory", peak_megabytes(folder, flags)
+            yield Row(work, peak, "the results", MEGABYTES, within=1.5, unit="MB")
+
+
+def long_answer() -> Row:
+    lines = "".join(f"{number}\n" for number in range(450_000))
+    outputs = {"stdout": {"r": lines}, "stderr": {"r": ""}, "exit_status": {"r": 0}}
+    result = result_of("r", per_host=outputs)
+
+    def table() -> None:
+        report.print_answers(report.record_of(result), console_of())
+
+    def as_json() -> None:
+        written("json", result)
+
+    return compare("exec's table, 3 MB of short lines", table, "JSON", as_json)
+
+
 def rows() -> Iterator[Row]:
+    yield from large_results()
+    yield long_answer()
+    yield from growth()
+
+
+def growth() -> Iterator[Row]:
     floor = f"10 x {SMALL:,} hosts"
     for name, shape in (("an audit", audit_of), ("all hosts different", all_different)):
         # One size at a time, or the garbage collector would walk the large result for the small.

@@ -43,6 +43,7 @@ def run_job(
     outputs = flags.outputs or None
     with ExitStack() as stack:
         job, builder, request = _load(flags, hosts, stack, cache)
+        job.per_host = running.per_host or job.per_host
         request["run_options"] = prepare_fleet(job.fleet, job.is_async, running)
         request["changes"] = changes
         if changing.dry_run or running.processes or running.dask or job.fleet is None:

@@ -12,6 +12,7 @@ WORKERS = 50
 
 class RunFlags(NamedTuple):
     workers: int | None
+    per_host: int | None
     timeout: float | None
     host_timeout: float | None
     ask_password: bool
@@ -31,6 +32,7 @@ run_flags = bundle(
         metavar="N",
         help=f"Hosts in flight; with no hosts, threads.  [default: {WORKERS}; 1]",
     ),
+    one("--per-host", type=COUNT, metavar="N", help="Reads that overlap on a host.  [default: 8]"),
     one("--timeout", type=SECONDS, metavar="SECONDS", help="A deadline for the whole job."),
     one("--host-timeout", type=SECONDS, metavar="SECONDS", help="A deadline for each host."),
     click.option("--ask-password", is_flag=True, help="Ask for the hosts' password."),

@@ -27,8 +27,7 @@ from hostloom import (
     TaskCancelledError,
     changes,
 )
-from hostloom.connections.device import dialects
-from hostloom.connections.device.dialogue import driver_for
+from hostloom.connections.device.platforms import platform_name
 from hostloom.connections.permit import WritePermit, current_permit
 from hostloom.inventory import ConnectionOptions
 from tests.connections.conftest import lab_login
@@ -178,16 +177,13 @@ def test_a_device_may_be_renamed(ios, cli):
     assert ios.running == ["ntp a"]
 
 
-def test_every_driver_takes_the_arguments_that_it_is_given():
+def test_every_driver_of_netmiko_takes_its_steps_without_arguments():
     for name, driver in CLASS_MAPPER.items():
         if "_telnet" in name or "_serial" in name:
             continue
-        assert driver_for(name) in CLASS_MAPPER
-        modes = {"enter_config_mode": False, "exit_config_mode": False}
-        signature(driver.send_config_set).bind(None, [], read_timeout=1, **modes)
-        signature(driver.send_command).bind(
-            None, "", expect_string="", read_timeout=1, cmd_verify=True
-        )
+        assert platform_name(name) in CLASS_MAPPER
+        for step in ("enable", "check_config_mode", "config_mode", "exit_config_mode", "commit"):
+            signature(getattr(driver, step)).bind(None)
 
 
 def test_a_job_reads_a_device_and_only_its_change_configures_it(ios):
@@ -255,36 +251,9 @@ def test_a_bad_platform_is_refused_before_connecting(cli, lab, host, platform, m
 
 def test_a_missing_extra_is_named(cli, monkeypatch):
     monkeypatch.setitem(sys.modules, "netmiko", None)
-    for call in (lambda: cli.open(platform="cisco_ios"), lambda: Cli.check_extras(None)):
+    for call in (
+        lambda: cli.open("127.0.0.1", port=1, platform="cisco_ios"),
+        lambda: Cli.check_extras(None),
+    ):
         with pytest.raises(ValueError, match="`network` extra"):
             call()
-
-
-@pytest.mark.parametrize(
-    ("output", "refused"),
-    [
-        ("        ^\n% Invalid input detected at '^' marker.", True),
-        ('% Ambiguous command:  "sh i"', True),
-        ("Command authorization failed.", True),
-        ("     ^\nsyntax error, expecting <command>.", True),
-        ("Error: Unrecognized command found at '^' position.", True),
-        ('MINOR: CLI Invalid router "x".', True),
-        ("%SYS-5-CONFIG_I: Configured from console", False),
-        ("  0 input errors, 0 CRC\nErrors: 0", False),
-        ("% Network not in table", False),
-    ],
-)
-def test_a_refusal_is_told_from_an_answer(output, refused):
-    assert bool(dialects.ERROR.search(dialects.opening(output))) == refused
-
-
-def test_a_banner_is_one_entry_and_must_be_closed():
-    lines = ["banner exec #hi#", "", "banner login", "", "EOF", "banner motd ^C a", "b^C", "c"]
-    assert [(number, len(entry)) for number, entry in dialects.entries(lines)] == [
-        (1, 1),
-        (3, 3),
-        (6, 2),
-        (8, 1),
-    ]
-    with pytest.raises(ValueError, match="line 1 is never closed"):
-        list(dialects.entries(["banner motd ^C", "ntp a"]))

@@ -1,147 +1,92 @@
-"""A device's prompt over our own SSH connection, in the shape that netmiko expects of paramiko.
-
-So `Cli` gets host keys, jump hosts, the SSH config and the descriptor limit from the same code as
-`Ssh`, and netmiko does what only it knows: each platform's prompts, modes and paging.
-"""
+"""A terminal on a device, over the same SSH connection that `Ssh` would make."""
 
 import asyncio
-import codecs
-import threading
 import time
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
-from typing import Any
 
 import asyncssh
 
-from hostloom.connections.errors import (
-    CommandTimeoutError,
-    ConnectError,
-    ConnectionLostError,
-    OutputLimitError,
-)
-from hostloom.connections.openssh.target import CONNECT_TIMEOUT
+from hostloom.connections.errors import ConnectError, ConnectionLostError, OutputLimitError
 from hostloom.connections.transport.connection import SshConnection
-from hostloom.connections.transport.loops import background_loop, checkpoint, wait_on
-from hostloom.connections.transport.reconnecting import Reconnecting
 
 
 class Terminal(asyncssh.SSHClientSession[bytes]):
-    """Filled on the event loop, and read by the thread that netmiko runs on."""
+    """Used on its connection's loop, by one reader at a time."""
 
-    def __init__(self, transport: Reconnecting) -> None:
-        self._transport = transport
-        # Seconds that the device has to finish answering what was last typed.
-        self.patience = transport.options.connect_timeout or CONNECT_TIMEOUT
-        self._typed_at = 0.0
-        self._leave_by: float | None = None
-        self._lock = threading.Lock()
-        # netmiko decodes each piece by itself, so a piece must not end inside a character.
-        self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
+    _channel: asyncssh.SSHClientChannel[bytes]
+
+    def __init__(self, connection: SshConnection, limit: int) -> None:
+        self.on_data: Callable[[bytes], None] | None = None
+        self._connection, self._limit = connection, limit
         self._unread = bytearray()
-        self._tail = b""  # the end of what has been read
-        self._received = 0  # since the last write
-        self._connection: SshConnection | None = None
-        self._channel: Any = None
+        self._received = 0  # since the last `take`
+        self._waiter: asyncio.Future[None] | None = None
         self._lost = False
 
-    @property
-    def began(self) -> bool:
-        return self._channel is not None
-
-    @property
-    def is_open(self) -> bool:
-        return self.began and not self._lost
-
-    @property
-    def prompt(self) -> str:
-        """The last line read, less the mark that says whether the user is privileged."""
-        return self._tail.decode(errors="replace").rpartition("\n")[2].strip().rstrip("#>")
-
-    def leave_within(self, seconds: float) -> None:
-        """From now on waiting is brief, and no checkpoint: a cancelled host takes leave too."""
-        self._leave_by = time.monotonic() + seconds
-
-    def connect(self, username: str, **_: object) -> None:
-        if (
-            self._transport.login.username
-        ):  # RouterOS takes the terminal's settings in the user's name
-            self._transport.login = replace(self._transport.login, username=username)
-
-    def invoke_shell(self, term: str, width: int, height: int) -> "Terminal":
-        wait_on(background_loop(), lambda: self._open(term, width, height))
-        self._typed_at = time.monotonic()
-        return self
-
-    async def _open(self, term: str, width: int, height: int) -> None:
-        connection = self._connection = await self._transport.connection()
-        connection.pinned = True
+    async def open(self, term: str, width: int, height: int) -> None:
+        self._connection.pinned = True
         try:
-            async with asyncio.timeout(self.patience):
-                self._channel, _ = await connection.ssh.create_session(
-                    lambda: self, term_type=term, term_size=(width, height)
-                )
+            self._channel, _ = await self._connection.ssh.create_session(
+                lambda: self, term_type=term, term_size=(width, height), encoding=None
+            )
         except (OSError, asyncssh.Error):
             raise ConnectError("the host let us log in, but gave no terminal") from None
 
-    def data_received(self, data: bytes, datatype: int | None) -> None:
-        with self._lock:
-            self._received += len(data)
-            if self._received <= self._transport.options.max_output:
-                self._unread += self._decoder.decode(data).encode()
+    @property
+    def is_open(self) -> bool:
+        on_this_loop = self._connection.resources.loop is asyncio.get_running_loop()
+        return not self._lost and on_this_loop and self._connection.usable
 
-    def connection_lost(self, exc: Exception | None) -> None:
-        self._lost = True
+    def write(self, data: bytes) -> None:
+        if self._lost:
+            raise ConnectionLostError("the device has ended the session")
+        with suppress(BrokenPipeError):  # the next read reports it
+            self._channel.write(data)
 
-    def _check(self) -> None:
-        if self._leave_by is None:
-            checkpoint()
-        elif time.monotonic() > self._leave_by:
-            self._lost = True
+    def take(self) -> bytes:
+        """What has come unasked. The output limit counts anew from here."""
+        data, self._received = bytes(self._unread), 0
+        self._unread.clear()
+        return data
 
-    def recv_ready(self) -> bool:
-        """netmiko polls this while it waits, so here is where a wait is broken off."""
-        self._check()
-        assert self._connection is not None
-        now = self._connection.idle_since = time.monotonic()
-        if self._received > (limit := self._transport.options.max_output):
+    async def read(self, quiet: float | None = None) -> bytes:
+        """What has arrived, once anything has. Empty after `quiet` seconds of nothing."""
+        loop = asyncio.get_running_loop()
+        if not self._unread and not self._lost:
+            self._waiter = loop.create_future()
+            timer = None if quiet is None else loop.call_later(quiet, self._wake)
+            try:
+                await self._waiter
+            finally:
+                if timer is not None:
+                    timer.cancel()
+        self._connection.idle_since = time.monotonic()
+        if self._received > self._limit:
             raise OutputLimitError(
-                f"the command was cut off after {limit:,} bytes of output; raise `max_output` in "
-                "the connection's extras"
+                f"the command was cut off after {self._limit:,} bytes of output; raise "
+                "`max_output` in the connection's extras"
             )
         if self._lost and not self._unread:
             raise ConnectionLostError(
                 "the connection was lost during the command, which may have run"
             )
-        if now - self._typed_at > self.patience:
-            raise CommandTimeoutError(f"no prompt within the timeout of {self.patience:g} s")
-        return bool(self._unread)
+        data = bytes(self._unread)
+        self._unread.clear()
+        return data
 
-    def recv(self, size: int) -> bytes:
-        with self._lock:
-            data, self._unread = self._unread, bytearray()
-        self._tail = (self._tail + data[-200:])[-200:]
-        return bytes(data)
+    def data_received(self, data: bytes, datatype: int | None) -> None:
+        self._received += len(data)
+        if self._received <= self._limit:
+            self._unread += data
+            if self.on_data is not None:
+                self.on_data(data)
+        self._wake()
 
-    def sendall(self, data: bytes) -> None:
-        self._check()
-        if self._lost:
-            raise ConnectionLostError("the device has ended the session")
-        self.allow(self.patience)
-        background_loop().call_soon_threadsafe(self._write, data)
-
-    def allow(self, seconds: float) -> None:
-        """Begin a new wait, of at most so long."""
-        with self._lock:
-            self.patience, self._typed_at, self._received = seconds, time.monotonic(), 0
-
-    def _write(self, data: bytes) -> None:
-        with suppress(BrokenPipeError):  # the next read reports it
-            self._channel.write(data)
-
-    def settimeout(self, seconds: float) -> None:
-        """No read blocks."""
-
-    def close(self) -> None:
+    def connection_lost(self, exc: Exception | None) -> None:
         self._lost = True
-        self._transport.hang_up()
+        self._wake()
+
+    def _wake(self) -> None:
+        if self._waiter is not None and not self._waiter.done():
+            self._waiter.set_result(None)

@@ -1,0 +1,172 @@
+"""The exchange with a device: type a line, read to the prompt, answer a question on the way.
+
+Arriving data drives it. The prompt that is expected ends a reply at once. A line that only
+resembles a prompt or a question counts once the device has been quiet for a moment.
+"""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING
+
+from hostloom.connections.device.dialects import Dialect
+from hostloom.connections.device.judging import fits
+from hostloom.connections.device.reply import Reply, rendered
+from hostloom.connections.device.terminal import Terminal
+from hostloom.connections.openssh.target import CONNECT_TIMEOUT
+from hostloom.connections.transport.reconnecting import Reconnecting, time_limit
+
+if TYPE_CHECKING:
+    from netmiko.session_log import SessionLog
+
+Answers = Mapping[re.Pattern[str], str]
+# Seconds of quiet after which a line is the prompt, or None if it can't be.
+PromptTest = Callable[[str], float | None]
+
+MOMENT = 0.3  # seconds
+_QUESTION_WAIT = 1.0
+_UNLIKELY_WAIT = 5.0
+_VARYING = re.compile(r"^[*!]+|\d\d?:\d\d(?::\d\d)?")  # a mark for unsaved changes; the time
+_NAME = re.compile(r"[*!~<\[(]*(.{0,16}?)(?:[\s()>#$%\]]|:[~/]|$|(?<=.{16}))")
+_ONLY_READS = re.compile(r"\s*(?:sh|sho|show|dis|display|more|dir|cat|get)\s", re.I)
+_CREDENTIAL = re.compile(r"pass(?:word|phrase)|secret", re.I)
+
+
+class UnansweredError(Exception):
+    """The device asks a question, which is the argument, and nobody has the answer."""
+
+
+def _name(prompt: str) -> str:
+    """The part of a prompt that every mode shares."""
+    found = _NAME.match(prompt)
+    return found[1] if found else ""
+
+
+class Console:
+    """One terminal on a device, and the prompt that it is at."""
+
+    terminal: Terminal
+
+    def __init__(self, transport: Reconnecting, dialect: Dialect, log: "SessionLog | None") -> None:
+        self.transport, self.dialect, self._log = transport, dialect, log
+        settings = transport.options.netmiko
+        self.timeout: float = transport.options.connect_timeout or CONNECT_TIMEOUT  # for a reply
+        self.enter: str = settings.get("default_enter") or "\n"
+        self.echoes = settings.get("global_cmd_verify") is not False
+        self.prompt = ""
+        self.began = False  # the device has given a terminal
+        self.asked = False  # the last reply has not reached a prompt, so the next line answers it
+
+    async def open(self, term: str = "vt100", width: int = 511, height: int = 1000) -> None:
+        connection = await self.transport.connection()
+        self.terminal = Terminal(connection, self.transport.options.max_output)
+        if log := self._log:
+            self.terminal.on_data = lambda data: log.write(data.decode(errors="replace"))
+        self.began = True
+        async with time_limit(self.timeout):
+            await self.terminal.open(term, width, height)
+
+    def is_current(self, line: str) -> bool:
+        return line == self.prompt or _VARYING.sub("", line) == _VARYING.sub("", self.prompt)
+
+    def is_prompt(self, line: str) -> bool:
+        shaped = re.fullmatch(self.dialect.prompt, line, re.I)
+        return bool(shaped) and not fits(self.dialect.questions, line)
+
+    def is_own_prompt(self, line: str) -> bool:
+        """Whether `line` is this device's prompt, in some mode."""
+        return self.is_prompt(line) and _name(line).startswith(_name(self.prompt).split("-")[0])
+
+    def after_command(self, command: str) -> PromptTest:
+        """Output may quote a prompt, so any but the current one is doubted."""
+        wait = _UNLIKELY_WAIT if _ONLY_READS.match(command) else MOMENT
+        return lambda line: (
+            0 if self.is_current(line) else wait if self.is_own_prompt(line) else None
+        )
+
+    def after_mode_change(self, line: str) -> float | None:
+        """For a line that has little output, and may lead to any prompt."""
+        if self.is_current(line):
+            return 0
+        if not self.is_prompt(line):
+            return None
+        return 0 if self.prompt and self.is_own_prompt(line) else MOMENT
+
+    def write(self, text: str) -> None:
+        self.terminal.write(text.encode(errors="surrogateescape"))
+        if self._log and self._log.record_writes:
+            self._log.write(text)
+
+    def type(self, *lines: str) -> Reply:
+        """Type `lines`, and give the reply that is to be read."""
+        unasked = rendered(self.terminal.take()[-1024:]).rpartition("\n")[2].strip()
+        self.asked = self.asked and not self.is_current(unasked)
+        reply = Reply(self.dialect, lines, self.prompt, optional=self.asked or not self.echoes)
+        self.write("".join(line.rstrip() + self.enter for line in lines))
+        return reply
+
+    async def send(self, line: str, answers: Answers | None = None) -> Reply:
+        """Type a line that may change the mode, and read its reply."""
+        return await self.read(self.type(line), self.after_mode_change, answers or {})
+
+    async def read(
+        self,
+        reply: Reply,
+        prompt_test: PromptTest,
+        answers: Answers,
+        expect: re.Pattern[str] | None = None,
+        give_up: float | None = None,
+    ) -> Reply:
+        """Read to the prompt, or else to `expect`, or to `give_up` seconds of quiet if given."""
+        self.asked = True
+        async with time_limit(self.timeout):
+            await self._read(reply, prompt_test, answers, expect, give_up)
+        self.asked = not reply.prompt
+        self.prompt = reply.prompt or self.prompt
+        return reply
+
+    async def _read(
+        self,
+        reply: Reply,
+        prompt_test: PromptTest,
+        answers: Answers,
+        expect: re.Pattern[str] | None,
+        give_up: float | None,
+    ) -> None:
+        answered: list[str] = []
+        wait = give_up
+        while True:
+            searched = len(reply.data)
+            data = await self.terminal.read(wait)
+            reply.feed(data)
+            line, waiting = reply.last_line()
+            if expect and expect.search(reply.since(searched)):
+                if waiting and self.is_prompt(line) and not self._answer(answers, line, ()):
+                    reply.ended(line)
+                return
+            if waiting and fits(self.dialect.pagers, line):
+                reply.paged()
+                self.write(" ")
+                continue
+            is_question = waiting and fits(self.dialect.questions, line)
+            if (answer := self._answer(answers, line, answered)) is not None:
+                # Unless it is plainly a question, the rest of it may be on its way.
+                if (wait := None if is_question or not data else MOMENT) is None:
+                    answered.append(line)
+                    reply.answered()
+                    self.write(answer + self.enter)
+            elif waiting and (wait := prompt_test(line)) is not None:
+                if not wait or not data:
+                    return reply.ended(line)
+            elif is_question and not expect:
+                if not data:
+                    raise UnansweredError(line)
+                wait = _QUESTION_WAIT
+            elif not data:
+                return
+            else:
+                wait = give_up
+
+    def _answer(self, answers: Answers, line: str, answered: Sequence[str]) -> str | None:
+        if not line or self.is_current(line) or (line in answered and _CREDENTIAL.search(line)):
+            return None  # a password that is asked for again was wrong
+        return next((reply for asks, reply in answers.items() if asks.search(line)), None)

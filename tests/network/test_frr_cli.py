@@ -1,0 +1,128 @@
+"""`Cli`, and `DeviceConfig` called by hand, on a real FRR router."""
+
+import asyncio
+import json
+import random
+
+import pytest
+
+from hostloom import Cli, CommandError, StateError
+from hostloom.network import DeviceConfig
+
+pytestmark = pytest.mark.real
+
+BGP = "router bgp 65001\n"
+UNICAST = BGP + " address-family ipv4 unicast\n"
+POLICY = """\
+ip prefix-list A seq 5 permit 10.1.0.0/16
+ip prefix-list A seq 10 permit 10.2.0.0/16
+route-map M permit 10
+ match ip address prefix-list A
+ set metric 5
+route-map M deny 20
+router bgp 65001
+ neighbor 10.9.9.9 remote-as 65009
+ neighbor 10.9.9.9 description spare
+ neighbor 10.9.9.9 shutdown
+ address-family ipv4 unicast
+  neighbor 10.9.9.9 route-map M in
+"""
+# Each is a text, and what it replaces.
+CHANGES = [
+    ("ip prefix-list A seq 5 permit 10.2.0.0/16\nip prefix-list A seq 10 permit 10.1.0.0/16", ()),
+    ("ip prefix-list A seq 20 permit 10.2.0.0/16", "ip prefix-list A"),
+    ("route-map M permit 10\n set local-preference 200", "route-map M"),
+    ("route-map M deny 10\n set metric 7", "route-map M"),
+    ("route-map M permit 10\n set metric 9\n set community 65001:1 additive", ()),
+    (BGP + " neighbor 10.9.9.9 remote-as 65010", ()),
+    (BGP + " no neighbor 10.9.9.9", ()),
+    (BGP + " neighbor 10.9.9.9 remote-as 65011", r"neighbor 10\.9\.9\.9"),
+    (BGP + " neighbor 10.8.8.8 remote-as 65008\n neighbor 10.8.8.8 password s3cret\n"
+     " neighbor 10.8.8.8 timers 3 9\n neighbor 10.8.8.8 shutdown\n"
+     " address-family ipv4 unicast\n  neighbor 10.8.8.8 next-hop-self", ()),
+    (BGP + " neighbor G peer-group\n neighbor G remote-as 65007\n neighbor G shutdown\n"
+     " neighbor 10.7.7.7 peer-group G", ()),
+    (BGP + " address-family ipv6 unicast\n  network 2001:db8::/32", ()),
+    (BGP + " no bgp network import-check\n bgp bestpath as-path multipath-relax", ()),
+    (UNICAST + "  network 172.16.1.0/24\n  maximum-paths 4", "address-family ipv4 unicast"),
+    (UNICAST + "  redistribute static route-map M\n  no neighbor 10.9.9.9 route-map M in", ()),
+    ("interface to-r2\n ip address 10.5.5.1/24\n description to  r2\n ip ospf cost 7", ()),
+    ("interface lo\n ip address 10.255.0.11/32", r"ip address 10\.255"),
+    ("interface absent0\n description not there yet", ()),
+    ("router ospf\n ospf router-id 10.255.0.9\n auto-cost reference-bandwidth 1000", ()),
+    ("no ip route 172.17.1.0/24\nip route 172.18.1.0/24 blackhole", ()),
+    ("access-list L seq 5 permit 10.0.0.0/8\nbgp community-list standard C seq 5 permit 1:1", ()),
+    ("bgp as-path access-list P seq 5 permit ^65002_\npassword other-S3cret", ()),
+    ("vrf blue\n ip route 10.6.0.0/16 blackhole", ()),
+]  # fmt: skip
+
+
+@pytest.fixture
+def cli(ring):
+    (cli := Cli()).open(**ring[0].login())
+    yield cli
+    cli.close()
+
+
+@pytest.fixture
+def policy(cli):
+    undo = applied(cli, DeviceConfig(POLICY))
+    yield
+    undo()
+
+
+def applied(cli, state):
+    """Apply the state as a job would, and give the function that undoes it."""
+    before = asyncio.run(state.read(cli))
+    asyncio.run(state.apply(cli, before))
+    assert state.diff(asyncio.run(state.read(cli))) == ""
+    return lambda: asyncio.run(state.undo(cli, before))
+
+
+@pytest.mark.parametrize("platform", ["frr", "cisco_ios"])
+def test_frrs_refusals_are_errors(ring, platform):
+    (cli := Cli()).open(**ring[0].login(platform))
+    assert json.loads(cli.run("show bgp summary json"))["ipv4Unicast"]["as"] == 65001
+    for command in ("show", "show bgp vrf none summary", "shw"):
+        with pytest.raises(CommandError, match=r"incomplete|not found|Unknown"):
+            cli.run(command)
+    for line in ("router bgp 1", "bgp as-path access-list A permit (((", "ip prefix-list P"):
+        with pytest.raises(CommandError, match="refused line 1"):
+            cli.configure([line, "ip route 10.3.0.0/16 blackhole"])
+    cli.close()
+
+
+def test_a_line_longer_than_the_screen_is_typed_and_a_save_is_real(ring, cli):
+    line = "description " + " ".join(f"word{n}" for n in range(90))
+    cli.configure(["interface lo", line])
+    cli.save()
+    assert line in ring[0].saved
+    cli.configure(["interface lo", "no description"])
+
+
+@pytest.mark.parametrize(("text", "replace"), CHANGES)
+def test_a_change_shows_as_typed_and_is_undone_exactly(ring, cli, policy, text, replace):
+    before = ring[0].running
+    undo = applied(cli, DeviceConfig(text, replace=replace))
+    assert ring[0].running != before
+    undo()
+    assert ring[0].running == before
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_several_changes_are_undone_last_first(ring, cli, policy, seed):
+    kept = [change for change in CHANGES if "no neighbor" not in change[0]]
+    undos = []
+    for text, replace in random.Random(seed).sample(kept, 5):
+        undos.append((ring[0].running, applied(cli, DeviceConfig(text, replace=replace))))
+    for before, undo in reversed(undos):
+        undo()
+        assert ring[0].running == before
+
+
+def test_an_undo_keeps_what_others_did_since_and_says_so(ring, cli):
+    undo = applied(cli, DeviceConfig("ip route 10.3.0.0/16 blackhole"))
+    ring[0].console("configure terminal", "ip route 10.4.0.0/16 blackhole")
+    with pytest.raises(StateError, match=r"differs by:\n\+ip route 10.4.0.0/16 blackhole$"):
+        undo()
+    cli.configure("no ip route 10.4.0.0/16 blackhole")

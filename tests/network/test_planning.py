@@ -1,0 +1,191 @@
+"""From a running configuration and a text to a diff and the lines to type, with no device."""
+
+import textwrap
+
+import pytest
+
+from hostloom.network import DeviceConfig, RunningConfig, planning, trees
+
+IOS = """\
+Building configuration...
+! Last configuration change at 10:00:00 UTC Mon Jan 4 2027
+version 15.9
+hostname r1
+enable secret 9 $9$abc
+vlan 10,20-21
+interface GigabitEthernet0/1
+ description old
+ ip address 10.0.0.1 255.255.255.0
+ shutdown
+!
+interface GigabitEthernet0/10
+ no ip address
+ip access-list extended EDGE
+ remark first
+ permit tcp any any eq 22
+ deny ip any any
+ip prefix-list P seq 5 permit 10.0.0.0/8
+access-list 10 permit 10.0.0.1
+access-list 10 permit 10.0.0.2
+route-map OUT permit 10
+ match ip address prefix-list P
+route-map OUT2 permit 10
+router bgp 65001
+ neighbor 10.0.0.2 remote-as 65002
+ neighbor 10.0.0.2 route-map OUT out
+banner motd ^C
+! Keep  out
+^C
+end
+"""
+XR = """\
+Mon Jan  4 10:00:00.000 UTC
+interface GigabitEthernet0/0/0/0
+ speed 100
+!
+route-policy OUT
+  if destination in A then
+    pass
+  endif
+end-policy
+!
+end
+"""
+JUNOS = """\
+set version 21.4R1
+set system host-name r1
+set protocols bgp group up neighbor 10.0.0.2 peer-as 65002
+set protocols bgp group up neighbor 10.0.0.2 description "to r2"
+set protocols bgp group up neighbor 10.0.0.3 peer-as 65003
+set policy-options policy-statement OUT term a then accept
+set policy-options policy-statement OUT term z then reject
+"""
+NXOS = "!Time: now\nversion 9.3(3)\ninterface Ethernet1/1\n  description up!\n"
+EOS = "ip access-list A\n   10 permit ip any any\nsnmp-server user a g v2c\nend\n"
+RUNNING = {"cisco_ios": IOS, "cisco_xr": XR, "juniper_junos": JUNOS}
+RUNNING |= {"cisco_nxos": NXOS, "arista_eos": EOS}
+
+
+def plan(platform, text, replace=()):
+    running = trees.parse(platform, RUNNING[platform])
+    wanted = trees.parse(platform, text, shown=False)
+    goal = planning.target(platform, running, wanted, replace, ())
+    return "|".join(line.strip() for line in planning.commands(platform, running, goal))
+
+
+def diff(platform, text, **options):
+    return DeviceConfig(text, **options).diff(RunningConfig(platform, RUNNING[platform]))
+
+
+@pytest.mark.parametrize("platform", RUNNING)
+def test_a_configuration_needs_nothing_to_become_itself(platform):
+    text = RUNNING[platform]
+    as_saved = "\ufeff" + textwrap.indent(text, "    ").replace("\n", "\r\n")
+    as_read = trees.render(platform, trees.parse(platform, text))
+    for same in (text, as_read, *[as_saved] * ("banner" not in text)):
+        assert (
+            diff(platform, same),
+            diff(platform, same, replace=r"\w+"),
+            plan(platform, same),
+        ) == ("", "", "")
+
+
+@pytest.mark.parametrize(
+    ("text", "replace", "typed"),
+    [
+        ("hostname r2", (), "hostname r2"),
+        ("vlan 20\nno ntp server 10.0.0.9\ninterface GigabitEthernet0/10\n no shutdown", (), ""),
+        ("interface GigabitEthernet0/1\n no shutdown\n no ip redirects", (),
+         "interface GigabitEthernet0/1|no ip redirects|no shutdown|exit"),
+        ("interface GigabitEthernet0/1\n ip address 10.1.0.1 255.255.255.0 secondary", (),
+         "interface GigabitEthernet0/1|ip address 10.1.0.1 255.255.255.0 secondary|exit"),
+        ("", ["interface GigabitEthernet0/1"],
+         "interface GigabitEthernet0/1|no description|no ip address 10.0.0.1 255.255.255.0"
+         "|no shutdown|exit"),
+        ("ip prefix-list P seq 5 deny 10.0.0.0/8", (),
+         "no ip prefix-list P seq 5 permit 10.0.0.0/8|ip prefix-list P seq 5 deny 10.0.0.0/8"),
+        ("router bgp 65001\n neighbor 10.0.0.2 route-map NEW in\nroute-map NEW deny 10", (),
+         "route-map NEW deny 10|router bgp 65001|neighbor 10.0.0.2 route-map NEW in|exit"),
+        ("router bgp 65001\n neighbor 10.0.0.2 remote-as 65002", ["route-map OUT", "neighbor"],
+         "router bgp 65001|no neighbor 10.0.0.2 route-map OUT out|exit|no route-map OUT permit 10"),
+        ("no route-map OUT\nroute-map OUT permit 10\n set metric 5", (),
+         "route-map OUT permit 10|no match ip address prefix-list P|set metric 5|exit"),
+        ("access-list 10 permit 10.0.0.3", (), "access-list 10 permit 10.0.0.3"),
+        ("no access-list 10 permit 10.0.0.1", (),
+         "no access-list 10|access-list 10 permit 10.0.0.2"),
+        ("ip access-list extended EDGE\n permit icmp any any\n deny ip any any", ["ip access-list"],
+         "no ip access-list extended EDGE|ip access-list extended EDGE|permit icmp any any"
+         "|deny ip any any|exit"),
+        ("banner motd #\n! Keep  out\n#", (), ""),
+        ("banner motd #mail noc@example.net#", (), "banner motd ~mail noc@example.net~"),
+        ("", ["banner motd"], "no banner motd"),
+    ],
+)  # fmt: skip
+def test_the_lines_for_ios(text, replace, typed):
+    assert plan("cisco_ios", text, replace) == typed
+
+
+@pytest.mark.parametrize(
+    ("platform", "text", "replace", "typed"),
+    [
+        ("cisco_nxos", "interface Ethernet1/1\n description up", (),
+         "interface Ethernet1/1|description up|exit"),
+        ("arista_eos", "snmp-server user b g v2c", (), "snmp-server user b g v2c"),
+        ("arista_eos", "ip access-list A\n 10 deny ip any any", (),
+         "ip access-list A|no 10|10 deny ip any any|exit"),
+        ("cisco_xr", "interface GigabitEthernet0/0/0/0\n description high speed", (),
+         "interface GigabitEthernet0/0/0/0|description high speed|root"),
+        ("cisco_xr", "route-policy OUT\n drop\nend-policy", (), "route-policy OUT|drop|end-policy"),
+        ("cisco_xr", "", ["route-policy OUT"], "no route-policy OUT"),
+        ("juniper_junos", 'system {\n  host-name "r2"; /* new */\n  name-server [ a b ];\n}', (),
+         "set system host-name r2|set system name-server a|set system name-server b"),
+        ("juniper_junos", "delete protocols bgp group up neighbor 10.0.0.2\ndelete snmp", (),
+         "delete protocols bgp group up neighbor 10.0.0.2"),
+        ("juniper_junos", "", ["set protocols bgp group up"], "delete protocols bgp"),
+        ("juniper_junos", "deactivate protocols bgp", (), "deactivate protocols bgp"),
+        ("juniper_junos",
+         "set policy-options policy-statement OUT term b then accept\n"
+         "set policy-options policy-statement OUT term z then reject",
+         ["policy-options policy-statement OUT"],
+         "delete policy-options policy-statement OUT"
+         "|set policy-options policy-statement OUT term b then accept"
+         "|set policy-options policy-statement OUT term z then reject"),
+    ],
+)  # fmt: skip
+def test_the_lines_for_other_platforms(platform, text, replace, typed):
+    assert plan(platform, text, replace) == typed
+
+
+def test_a_diff_shows_its_sections_and_hides_secrets():
+    text = "enable secret 9 $9$new\ninterface GigabitEthernet0/1\n description new"
+    assert diff("cisco_ios", text, replace="enable secret").splitlines() == [
+        "-enable secret 9 ********",
+        "+enable secret 9 ********",
+        " interface GigabitEthernet0/1",
+        "- description old",
+        "+ description new",
+    ]
+
+
+def test_a_list_in_another_order_differs():
+    text = "access-list 10 permit 10.0.0.2\naccess-list 10 permit 10.0.0.1"
+    assert diff("cisco_ios", text) == ""
+    assert diff("cisco_ios", text, replace="access-list 10") == " access-list 10: in a new order"
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [({"replace": "("}, "regular"), ({"replace": ".*"}, "erase"), ({"revert_after": 0}, "seconds")],
+)
+def test_bad_options_are_refused(options, message):
+    with pytest.raises(ValueError, match=message):
+        DeviceConfig("a", **options)
+
+
+@pytest.mark.parametrize(
+    ("platform", "text"),
+    [("cisco_ios", "banner motd ^a"), ("cisco_xr", "prefix-set A"), ("juniper_junos", "a {\nb;")],
+)
+def test_a_text_that_is_never_closed_is_refused(platform, text):
+    with pytest.raises(ValueError, match="never closed"):
+        diff(platform, text)

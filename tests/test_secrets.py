@@ -88,3 +88,7 @@ def test_a_secret_can_be_replaced_by_a_reference_to_it():
     mask.update_later(lambda: ["late"])
     assert mask.forms() == {"hunter22", "hunter22-and-more", "late"}
     assert mask.replace("late hunter22-and-more", lambda found: f"[{len(found)}]") == "[4] [17]"
+
+
+def test_a_secret_occurs_even_inside_a_word():
+    assert [Masker(["admin"]).occurs_in(text) for text in ("sysadmins", "admit")] == [True, False]

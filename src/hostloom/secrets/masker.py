@@ -60,16 +60,7 @@ class Masker:
 
     def replace(self, text: str, by: Callable[[str], str]) -> str:
         """`text` with `by(secret)` for each secret. Of those that overlap, the first is given."""
-        if self._unread:
-            self._read_unread()
-        index, unindexed = self._search_for(text)
-        present = [secret for secret in unindexed if secret in text]
-        if index is None and not present:
-            return text
-        data = _encode(text)
-        found = [place for secret in present for place in _places(_encode(secret), data)]
-        if index is not None:
-            found += (match[1:] for match in index.find_matches_as_indexes(data, overlapping=True))
+        data, found = self._find(text)
         if not found:
             return text
         parts: list[str] = []
@@ -81,6 +72,24 @@ class Masker:
                 parts += (_decode(data[done:start]), by(_decode(data[start:end])))
             done = max(done, end)
         return "".join((*parts, _decode(data[done:]))) if parts else text
+
+    def occurs_in(self, text: str) -> bool:
+        """Whether a secret is anywhere in `text`, even inside a word."""
+        return bool(self._find(text)[1])
+
+    def _find(self, text: str) -> tuple[bytes, list[tuple[int, int]]]:
+        """The text as bytes, if it had to be encoded, and each secret's start and end in them."""
+        if self._unread:
+            self._read_unread()
+        index, unindexed = self._search_for(text)
+        present = [secret for secret in unindexed if secret in text]
+        if index is None and not present:
+            return b"", []
+        data = _encode(text)
+        found = [place for secret in present for place in _places(_encode(secret), data)]
+        if index is not None:
+            found += (match[1:] for match in index.find_matches_as_indexes(data, overlapping=True))
+        return data, found
 
     def _learn(self, forms: set[str]) -> None:
         self._search[1].extend(forms - self._known)

@@ -1,12 +1,15 @@
 """Loading, filtering and reading inventories, against Nornir."""
 
 import csv
+import json
 import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
+import openpyxl
 from nornir.core.filter import F as NornirF
 from nornir.plugins.inventory.simple import SimpleInventory as NornirSimpleInventory
 
@@ -101,6 +104,56 @@ def csv_row(scratch, count):
     return compare(f"Load {count:,} hosts from CSV", ours, "bare csv.DictReader", bare, clock=CPU)
 
 
+def ansible_row(scratch, count):
+    """Groups with variables, a few of each host's own, and two templates."""
+    path = Path(scratch, "ansible", "hosts")
+    (path.parent / "group_vars").mkdir(parents=True)
+    lines = []
+    for site in range(SITES):
+        lines.append(f"[site{site}]")
+        lines += (
+            f"host{n} ansible_host=10.0.{n >> 8}.{n & 255} rack={n % 40}"
+            for n in range(site, count, SITES)
+        )
+        (path.parent / f"group_vars/site{site}.yml").write_text(
+            f"site: s{site}\nntp: [192.0.2.1, 192.0.2.2]\nansible_user: ops\n"
+            "fqdn: '{{ inventory_hostname }}.{{ site }}.example'\nunit: '{{ rack * 2 }}'\n"
+        )
+    path.write_text("\n".join(lines))
+
+    def theirs():
+        command = [Path(sys.executable).with_name("ansible-inventory"), "-i", path, "--list"]
+        listed = subprocess.run(command, input=b"", capture_output=True, check=True).stdout
+        return {name: own["rack"] for name, own in json.loads(listed)["_meta"]["hostvars"].items()}
+
+    def ours():
+        return {name: host["rack"] for name, host in load_inventory(path).hosts.items()}
+
+    work = f"Load {count:,} hosts from Ansible"
+    return compare(work, ours, "ansible-inventory --list", theirs, within=1.3, rounds=1)
+
+
+def growth_rows(scratch):
+    def save(path, count):
+        table = [("name", "ip", "rack"), *((f"h{n}", f"a{n}", n % 40) for n in range(count))]
+        if path.suffix == ".xlsx":
+            book = openpyxl.Workbook(write_only=True)
+            sheet = book.create_sheet()
+            for row in table:
+                sheet.append(row)
+            book.save(path)
+        elif path.suffix == ".csv":
+            path.write_text("".join(f"{name},{ip},{rack}\n" for name, ip, rack in table))
+        else:
+            path.write_text("".join(f"ops@h{n}:22\n" for n in range(count)))
+        return min(timed(load_inventory, path)[1] for _ in range(2))
+
+    for kind, name in (("CSV", "h.csv"), ("a sheet", "h.xlsx"), ("a list", "h.txt")):
+        tenth, whole = (save(Path(scratch, name), count) for count in (10_000, 100_000))
+        work = f"Load 100,000 hosts from {kind}"
+        yield Row(work, whole, "10 times 10,000 hosts", tenth * 10, within=1.5)
+
+
 def rows():
     with tempfile.TemporaryDirectory() as scratch:
         for count in (100, 1_000, 10_000):
@@ -126,12 +179,15 @@ def rows():
                     )
         yield compare(
             "Read five inherited values of 10,000 hosts",
-            lambda: read_all(ours),
+            partial(read_all, ours),
             "Nornir",
-            lambda: read_all(theirs),
+            partial(read_all, theirs),
             clock=CPU,
         )
         yield csv_row(scratch, 10_000)
+        del ours, theirs
+        yield ansible_row(scratch, 10_000)
+        yield from growth_rows(scratch)
         tenth = min(alone(folder)[0] for _ in range(3))
         seconds, peak = alone(write(scratch, 100_000))
         yield Row("Load 100,000 hosts", seconds, "10 times 10,000 hosts", tenth * 10, within=1.5)

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 __version__ = "0.1.0"
 
 # Lowest first: finding a name loads little that its own layer wouldn't.
-_LAYERS = ("graph", "inventory", "fleet", "connections", "job", "lab")
+_LAYERS = ("graph", "inventory", "fleet", "connections", "job", "lab", "nornir_names")
 
 if TYPE_CHECKING:
     from hostloom.connections import *
@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from hostloom.inventory import *
     from hostloom.job import *
     from hostloom.lab import *
+    from hostloom.nornir_names import *
 else:
 
     def __getattr__(name: str) -> object:

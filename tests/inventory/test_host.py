@@ -181,6 +181,11 @@ def test_hosts_and_groups_made_without_defaults_get_their_inventorys():
     assert inventory.filter(name="a").defaults is inventory.defaults
 
 
-def test_groups_given_by_name_are_refused():
-    with pytest.raises(TypeError, match="Group objects, not their names"):
-        Host("r1", groups=["core"])
+def test_groups_given_by_name_are_replaced_later_or_looked_up():
+    core = Group("core", platform="eos")
+    replaced, left = Host("r1", groups=["core"]), Host("r2", groups=["core"])
+    replaced.groups = ParentGroups([{"core": core}[name] for name in replaced.groups])
+    Inventory({"r1": replaced, "r2": left}, {"core": core})
+    assert (replaced.platform, left.platform) == ("eos", "eos")
+    with pytest.raises(ValueError, match=r"'r3' is in the unknown group 'cor' \(did you mean"):
+        Inventory({"r3": Host("r3", groups=["cor"])}, {"core": core})

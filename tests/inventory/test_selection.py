@@ -2,7 +2,7 @@ import pickle
 
 import pytest
 
-from hostloom.inventory import Host, Inventory, select
+from hostloom.inventory import Host, Inventory, named_hosts, select
 
 
 @pytest.fixture
@@ -70,3 +70,30 @@ def test_a_selection_knows_the_whole_inventory_and_a_copy_does_not():
     chosen = select(whole, limits=["a,b"]).filter(name="a")
     assert chosen.whole is whole is whole.whole
     assert list(pickle.loads(pickle.dumps(chosen)).whole.hosts) == ["a"]
+
+
+@pytest.mark.parametrize(
+    ("limits", "names"),
+    [
+        (["!web*"], "db1"),
+        (["web*", "!web02"], "web01 web03"),
+        (["web[02:03],!*3"], "web02"),
+        (["@retry"], "web01 db1"),
+        (["!@retry"], "web02 web03"),
+    ],
+)
+def test_a_limit_leaves_out_and_reads_files(limits, names, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "retry").write_text("# failed\r\ndb1\r\nweb01\r\n")
+    assert list(select(named_hosts("web[01:03],db1"), limits=limits).hosts) == names.split()
+
+
+@pytest.mark.parametrize(
+    ("limit", "message"),
+    [("!wbe1", "did you mean 'web1'"), ("!*", "every host"), ("@no", "be read"), ("@-", "no host")],
+)
+def test_a_limit_that_would_select_by_accident_is_refused(limit, message, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "-").touch()
+    with pytest.raises(ValueError, match=message):
+        select(named_hosts("web1,web2"), limits=[limit])

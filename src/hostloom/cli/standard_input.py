@@ -14,14 +14,14 @@ _MOST_MIB = 64
 _WAIT = 0.25  # seconds for a pipe's first byte: under CI or ssh, one stays open and idle
 
 
-def ask_password() -> str:
+def ask_password(prompt: str = "Password", flag: str = "--ask-password") -> str:
     """From the terminal, or without one from the first line of standard input."""
     if _has_terminal():
-        return str(click.prompt("Password", hide_input=True, err=True))
+        return str(click.prompt(prompt, hide_input=True, err=True))
     with open(0, "rb", buffering=0, closefd=False) as unbuffered:  # the rest must stay unread
         password = os.fsdecode(unbuffered.readline()).rstrip("\r\n")
     if not password:
-        raise Refusal("--ask-password: there is no terminal, and no password on standard input")
+        raise Refusal(f"{flag}: there is no terminal, and no password on standard input")
     return password
 
 

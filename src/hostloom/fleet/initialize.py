@@ -26,7 +26,10 @@ def InitNornir(
     )
     runner = make_runner(config.runner)  # first: an inventory may take minutes to load
     config.logging.configure()
-    return Fleet(_load(config.inventory), runner, config=config, data=GlobalState(dry_run))
+    inventory = _load(config.inventory)
+    for defaults in {host.defaults for host in inventory.hosts.values()}:
+        defaults.add_secrets(config.secrets)
+    return Fleet(inventory, runner, config=config, data=GlobalState(dry_run))
 
 
 def _load(config: InventoryConfig) -> Inventory:

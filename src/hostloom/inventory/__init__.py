@@ -16,7 +16,7 @@ from hostloom.inventory.plugins.register import PluginRegister
 from hostloom.inventory.selection import select
 from hostloom.inventory.settings import ConnectionOptions, Defaults, Source
 from hostloom.inventory.sources.adoption import adopt
-from hostloom.inventory.sources.loading import SimpleInventory, load_inventory
+from hostloom.inventory.sources.loading import SimpleInventory, load_inventory, named_hosts
 from hostloom.inventory.sources.plugin import (
     InventoryPlugin,
     InventoryPluginRegister,
@@ -24,6 +24,7 @@ from hostloom.inventory.sources.plugin import (
     TransformFunctionRegister,
 )
 from hostloom.inventory.sources.problems import InventoryError
+from hostloom.inventory.unusable import UnusableValueError
 from hostloom.secrets import Masker, is_secret_name
 
 if TYPE_CHECKING:
@@ -76,9 +77,11 @@ __all__ = [
     "Source",
     "TransformFunction",
     "TransformFunctionRegister",
+    "UnusableValueError",
     "adopt",
     "connection_capabilities",
     "is_secret_name",
     "load_inventory",
+    "named_hosts",
     "select",
 ]

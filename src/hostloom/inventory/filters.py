@@ -6,6 +6,7 @@ A filter narrows all hosts at once, which lets it look up what they inherit once
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from functools import reduce
 from typing import Any, NoReturn
 
 from hostloom.inventory.host import Host
@@ -17,7 +18,10 @@ Predicate = Callable[[Host], object]
 
 
 class Filter:
-    """Called on a host, says whether it matches. Combines with filters and plain functions."""
+    """Called on a host, says whether it matches. Combines with filters and plain functions.
+
+    A subclass defines `__call__`, or `keep` to judge all hosts at once.
+    """
 
     def keep(self, hosts: Mapping[str, Host]) -> Mapping[str, Host]:
         """Those of `hosts` that match, in their order."""
@@ -27,19 +31,19 @@ class Filter:
         return bool(self.keep({"": host}))
 
     def __and__(self, other: Predicate) -> Filter:
-        return _All(self, other)
+        return AND(self, other)
 
     def __rand__(self, other: Predicate) -> Filter:
-        return _All(other, self)
+        return AND(other, self)
 
     def __or__(self, other: Predicate) -> Filter:
-        return _Any(self, other)
+        return OR(self, other)
 
     def __ror__(self, other: Predicate) -> Filter:
-        return _Any(other, self)
+        return OR(other, self)
 
     def __invert__(self) -> Filter:
-        return _Not(self)
+        return _Not(as_filter(self))
 
     def __bool__(self) -> NoReturn:
         raise TypeError(f"`and`, `or` and `not` would drop a condition: {HOW_TO_COMBINE}")
@@ -68,17 +72,31 @@ class F(Filter):
                 f"~F with several keywords is ambiguous: write ~({' & '.join(each)}) for "
                 f"'not all of these', or ~{' & ~'.join(each)} for 'none of these'"
             )
-        return _Not(self)
+        return _Not(as_filter(self))
 
     def __eq__(self, other: object) -> bool:
-        return self.filters == other.filters if isinstance(other, F) else NotImplemented
+        if not isinstance(other, F):
+            return NotImplemented
+        return type(self) is type(other) and self.filters == other.filters
 
     def __repr__(self) -> str:
         shown = (
             f"{keyword}={'...' if any(map(is_secret_name, keyword.split('__'))) else repr(wanted)}"
             for keyword, wanted in self.filters.items()
         )
-        return f"F({', '.join(shown)})"
+        return f"{type(self).__name__}({', '.join(shown)})"
+
+
+class NOT_F(F):
+    """Matches the hosts for which none of the keywords holds."""
+
+    def keep(self, hosts: Mapping[str, Host]) -> Mapping[str, Host]:
+        for rule in self._rules:
+            hosts = _without(hosts, rule.keep(hosts))
+        return hosts
+
+    def __invert__(self) -> Filter:
+        return _Not(self)
 
 
 class _Function(Filter):
@@ -97,7 +115,7 @@ class _Function(Filter):
 
 
 def as_filter(given: object) -> Filter:
-    if isinstance(given, Filter):
+    if isinstance(given, Filter) and type(given).__call__ is Filter.__call__:
         return given
     if not callable(given):
         what = "None" if given is None else f"a {type(given).__name__}"
@@ -105,15 +123,23 @@ def as_filter(given: object) -> Filter:
     return _Function(given)
 
 
-class _Joined(Filter):
-    """Kept flat, so that a thousand filters joined in a loop don't nest a thousand deep."""
+class JoinedFilter(Filter):
+    """Two filters, `op1` and `op2`. `parts` is flat, so a long chain of them doesn't recurse."""
 
     sign: str
 
-    def __init__(self, *sides: object) -> None:
+    def __init__(self, op1: Predicate, op2: Predicate) -> None:
         self.parts: list[Filter] = []
-        for side in map(as_filter, sides):
+        for side in map(as_filter, (op1, op2)):
             self.parts += side.parts if isinstance(side, type(self)) else [side]
+
+    @property
+    def op1(self) -> Filter:
+        return reduce(type(self), self.parts[:-1])
+
+    @property
+    def op2(self) -> Filter:
+        return self.parts[-1]
 
     def __eq__(self, other: object) -> bool:
         return (
@@ -126,7 +152,9 @@ class _Joined(Filter):
         return f"({f' {self.sign} '.join(map(repr, self.parts))})"
 
 
-class _All(_Joined):
+class AND(JoinedFilter):
+    """Matches the hosts that match both filters, as `&` does."""
+
     sign = "&"
 
     def keep(self, hosts: Mapping[str, Host]) -> Mapping[str, Host]:
@@ -135,7 +163,9 @@ class _All(_Joined):
         return hosts
 
 
-class _Any(_Joined):
+class OR(JoinedFilter):
+    """Matches the hosts that match either filter, as `|` does."""
+
     sign = "|"
 
     def keep(self, hosts: Mapping[str, Host]) -> Mapping[str, Host]:

@@ -7,7 +7,7 @@ Nothing inherited is ever stored, so a change to a group or the defaults shows a
 from __future__ import annotations
 
 import builtins
-from collections.abc import ItemsView, Iterable, Iterator, KeysView, ValuesView
+from collections.abc import Collection, ItemsView, Iterable, Iterator, KeysView, ValuesView
 from operator import attrgetter
 from typing import Any
 
@@ -65,6 +65,7 @@ class Host(Connecting):
     __slots__ = (
         *(f"_{field}" for field in FIELDS),
         "__weakref__",
+        "_secrets",
         "_written",
         "connection_options",
         "data",
@@ -98,13 +99,12 @@ class Host(Connecting):
         self._password = password
         self._platform = platform
         self.groups = ParentGroups(groups or ())
-        if groups and isinstance(self.groups[0], str):
-            raise TypeError(f"the groups of {name!r} are Group objects, not their names")
         self.data = data or {}
         self.connection_options = connection_options or {}
         self.defaults = defaults or NoDefaults()
         self.connections = {}
         self._written: EntryLines | None = None
+        self._secrets: tuple[str, ...] = ()  # secret by their origin, such as `!env` or a vault
 
     def extended_groups(self) -> list[Group]:
         """Every group above this one, once each, in the order that values are looked for."""
@@ -201,6 +201,7 @@ class Host(Connecting):
         """What the plugin `connection` is opened with: its options, else the host's fields.
 
         Each option is inherited on its own, and `extras` as a whole: it is its owner's dictionary.
+        Where the extras of "ssh" have no `sudo_password`, they get the data's.
         """
         found = [
             layer.connection_options[connection]
@@ -209,6 +210,8 @@ class Host(Connecting):
         ]
         fields = {field: _first(field, (*found, self)) for field in FIELDS}
         extras = _first("extras", found)
+        if connection == "ssh" and (sudo_password := self._data("sudo_password", None)):
+            extras = {"sudo_password": sudo_password, **(extras or {})}
         return ConnectionOptions(**fields, extras={} if extras is None else extras)
 
     @property
@@ -236,7 +239,8 @@ class Host(Connecting):
     def secret_values(self) -> list[str]:
         """The text of each credential that reaches this host, overridden ones included.
 
-        These are passwords, and what data or a connection's extras keep under a credential's name.
+        These are passwords, what data or a connection's extras keep under a credential's name, and
+        what came from `!env`, `!file` or a vault.
         """
         return secret_values_of([self])
 
@@ -273,10 +277,26 @@ class Group(Host):
 
 def secret_values_of(hosts: Iterable[Host]) -> list[str]:
     """The `secret_values` of all these hosts. What they share is read once."""
-    layers = dict.fromkeys(layer for host in hosts for layer in host._layers())
+    return _secrets_of(dict.fromkeys(layer for host in hosts for layer in host._layers()))
+
+
+class Credentials:
+    """Called on a host, gives its `secret_values`. What many hosts inherit is read only once."""
+
+    def __init__(self) -> None:
+        self._inherited: dict[tuple[object, ...], list[str]] = {}
+
+    def __call__(self, host: Host) -> list[str]:
+        if (above := (host.defaults, *host.groups)) not in self._inherited:
+            self._inherited[above] = _secrets_of(host._layers()[1:])
+        return _secrets_of([host]) + self._inherited[above]
+
+
+def _secrets_of(layers: Collection[Host | Defaults]) -> list[str]:
     options = [each for layer in layers for each in layer.connection_options.values()]
     found = [each._own("password") for each in (*layers, *options)]
     found += secrets_under(*(layer.data for layer in layers), *(each.extras for each in options))
+    found += (secret for layer in layers for secret in layer._secrets)
     return list(dict.fromkeys(str(secret) for secret in found if secret))
 
 

@@ -8,9 +8,10 @@ from functools import partial
 from typing import Any
 
 from hostloom.inventory.filters import Filter, as_filter
-from hostloom.inventory.host import MISSING, Group, Host
+from hostloom.inventory.host import MISSING, Group, Host, ParentGroups
 from hostloom.inventory.rules import OPERATORS, equal_to
 from hostloom.inventory.settings import Defaults, NoDefaults
+from hostloom.suggest import did_you_mean
 
 
 class Hosts(dict[str, Host]):
@@ -24,8 +25,8 @@ class Groups(dict[str, Group]):
 class Inventory:
     """`hosts`, with the `groups` and `defaults` that they refer to.
 
-    Hosts and groups that were made without defaults get these. A `transform_function` is called
-    on each host now, with `transform_function_options`.
+    Hosts and groups that were made without defaults get these, and groups that they list by name
+    are looked up. A `transform_function` is called on each host now, with its options.
     """
 
     __slots__ = ("_whole", "defaults", "groups", "hosts")
@@ -47,9 +48,18 @@ class Inventory:
         for each in (*hosts.values(), *self.groups.values()) if defaults else ():
             if type(each.defaults) is NoDefaults:
                 each.defaults = self.defaults
+        for each in (*hosts.values(), *self.groups.values()):
+            if each.groups and any(isinstance(group, str) for group in each.groups):
+                each.groups = ParentGroups(self._group(each, group) for group in each.groups)
         if transform_function is not None:
             for host in hosts.values():
                 transform_function(host, **(transform_function_options or {}))
+
+    def _group(self, member: Host, group: Group | str) -> Group:
+        if isinstance(group, str) and group not in self.groups:
+            hint = did_you_mean(group, self.groups)
+            raise ValueError(f"{member.name!r} is in the unknown group {group!r}{hint}")
+        return self.groups[group] if isinstance(group, str) else group
 
     def filter(
         self,
@@ -79,8 +89,12 @@ class Inventory:
         return self._narrowed(hosts)
 
     def _narrowed(self, hosts: Mapping[str, Host]) -> Inventory:
-        narrowed = Inventory(Hosts(hosts), self.groups)
-        narrowed.defaults = self.defaults  # not as an argument, which would visit every host
+        narrowed = Inventory({})  # and then filled, which spares a visit to every host
+        narrowed.hosts, narrowed.groups, narrowed.defaults = (
+            Hosts(hosts),
+            self.groups,
+            self.defaults,
+        )
         narrowed._whole = self.whole
         return narrowed
 

@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import date
 from fnmatch import filter as matching
 from itertools import islice
+from pathlib import Path
 
 from hostloom.inventory.filters import F
 from hostloom.inventory.host import ATTRIBUTES, MISSING, Host
 from hostloom.inventory.inventory import Inventory
+from hostloom.inventory.ranges import expand
+from hostloom.inventory.sources.name_list import listed
+from hostloom.inventory.sources.problems import FileProblems, read_text
 from hostloom.inventory.sources.yaml_scalars import plain_value
 from hostloom.secrets import is_secret_name
 from hostloom.suggest import did_you_mean
@@ -26,8 +31,9 @@ def select(
     """The hosts that meet every `where`, are in one of `groups`, and match one of `limits`.
 
     A `where` is `key=value` or `key!=value`, with dots for keys inside keys; a list matches if it
-    holds the value. A limit is a name or a glob, or several with commas between. Raises
-    `ValueError`, with a suggestion, if a part names what no host has, or no host is left.
+    holds the value. A limit is a name, a range or a glob, `@FILE` for those on a file's lines, any
+    of these after `!` to leave hosts out, or several with commas between. Raises `ValueError`,
+    with a suggestion, if a part names what no host has, or no host is left.
     """
     if any(isinstance(given, str) for given in (where, groups, limits)):
         raise TypeError("where, groups and limits are lists of text")
@@ -37,7 +43,7 @@ def select(
     if groups:
         chosen.append({name for group in groups for name in _members(inventory, group)})
     if limits:
-        chosen.append({name for limit in limits for name in _named(inventory.hosts, limit)})
+        chosen.append(_limited(inventory.hosts, limits))
     names = set(inventory.hosts).intersection(*chosen)
     if not names:
         raise ValueError(
@@ -54,13 +60,40 @@ def _members(inventory: Inventory, group: str) -> Iterable[str]:
     raise ValueError(f"there is no group {group!r}{_hint(group, inventory.groups)}")
 
 
-def _named(hosts: Mapping[str, Host], limit: str) -> Iterator[str]:
-    for glob in [limit] if limit in hosts else map(str.strip, limit.split(",")):
-        if not glob:
+def _limited(hosts: Mapping[str, Host], limits: Sequence[str]) -> set[str]:
+    """The names that match a limit and no `!` limit. With only the latter, all the others."""
+    globs = [glob for limit in limits for glob in _globs(hosts, limit)]
+    excluded = [glob[1:].strip() for glob in globs if glob.startswith("!") and glob not in hosts]
+    included = [glob for glob in globs if not glob.startswith("!") or glob in hosts]
+    names = set(_matching(hosts, included) if included else hosts)
+    if not (names := names.difference(_matching(hosts, excluded))):
+        raise ValueError("no host is selected: the limits with ! leave every host out")
+    return names
+
+
+def _globs(hosts: Mapping[str, Host], limit: str) -> Iterator[str]:
+    for part in [limit] if limit in hosts else map(str.strip, limit.split(",")):
+        sign, at, file = part.partition("@")
+        if not at or sign not in ("", "!") or part in hosts:
+            yield part
+            continue
+        problems = FileProblems()
+        text = read_text(Path(os.path.expanduser(file)), "utf-8", problems)
+        problems.raise_any()
+        if not (lines := [sign + words for _, words in listed(text or "")]) and not sign:
+            raise ValueError(f"{file}: names no host")
+        yield from lines
+
+
+def _matching(hosts: Mapping[str, Host], globs: Iterable[str]) -> Iterator[str]:
+    """A glob that matches nothing is refused: after `!`, a slip would select the wrong hosts."""
+    for pattern in globs:
+        if not pattern:
             raise ValueError("a limit is empty: give a host's name or a glob, such as 'edge-*'")
-        if not (found := [glob] if glob in hosts else matching(hosts, glob)):
-            raise ValueError(f"no host is named like {glob!r}{_hint(glob, hosts)}")
-        yield from found
+        for glob in [pattern] if pattern in hosts else expand(pattern):
+            if not (found := [glob] if glob in hosts else matching(hosts, glob)):
+                raise ValueError(f"no host is named like {glob!r}{_hint(glob, hosts)}")
+            yield from found
 
 
 def _meeting(hosts: Mapping[str, Host], condition: str) -> set[str]:
@@ -69,7 +102,7 @@ def _meeting(hosts: Mapping[str, Host], condition: str) -> set[str]:
     key, text = key.removesuffix("!").strip(), text.strip()
     if not equals or not key:
         raise ValueError("a condition is written key=value or key!=value, as in role=core")
-    values = {name: _value(host, key) for name, host in hosts.items()}
+    values = {name: value_at(host, key, MISSING) for name, host in hosts.items()}
     if all(value is MISSING for value in values.values()):
         raise ValueError(f"no host has the key {key!r}{_hint(key, _keys(hosts.values()))}")
     typed = plain_value(text)
@@ -87,7 +120,8 @@ def _meeting(hosts: Mapping[str, Host], condition: str) -> set[str]:
     return hosts.keys() - found if negated else found
 
 
-def _value(host: Host, key: str) -> object:
+def value_at(host: Host, key: str, default: object = None) -> object:
+    """A host's field, data or groups, where dots in `key` lead to keys inside keys."""
     value = host.value_of(key, MISSING)
     if value is MISSING and key == "groups":
         return [group.name for group in host.extended_groups()]
@@ -96,9 +130,9 @@ def _value(host: Host, key: str) -> object:
         value = host.value_of(first, MISSING)
         for segment in inner:
             if not isinstance(value, Mapping):
-                return MISSING
+                return default
             value = value.get(segment if segment in value else plain_value(segment), MISSING)
-    return value
+    return default if value is MISSING else value
 
 
 def _scalars(value: object) -> Iterator[object]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 FIELDS = ("hostname", "port", "username", "password", "platform")
@@ -90,7 +91,7 @@ class ConnectionOptions(_Fields):
 class Defaults(_Fields):
     """What a host gets when neither it nor any of its groups says otherwise."""
 
-    __slots__ = ("_written", "connection_options", "data")
+    __slots__ = ("_secrets", "_written", "connection_options", "data")
 
     _owner = "defaults"
 
@@ -108,6 +109,11 @@ class Defaults(_Fields):
         self.data = data or {}
         self.connection_options = connection_options or {}
         self._written: EntryLines | None = None
+        self._secrets: tuple[str, ...] = ()
+
+    def add_secrets(self, secrets: Iterable[str]) -> None:
+        """Have these texts masked for every host that has these defaults."""
+        self._secrets += tuple(secrets)
 
     @classmethod
     def schema(cls) -> builtins.dict[str, Any]:

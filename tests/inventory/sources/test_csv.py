@@ -92,7 +92,8 @@ def test_a_prefix_makes_any_column_data(read):
         ("name,site\nr1,a\nTotal,1", "3: .*a total"),
         ("name,site\nr1,a\nExported on Monday,", "3: .*a note"),
         ("name,port\nr1,hunter2", "2: host 'r1': port must be"),
-        ("name,password\nr1,hunter2 ", "2: host 'r1': the password has a space"),
+        ("name, password\nr1, hunter2 ", "2: the password ends in a space"),
+        ("name,password\nr1,${PW}", "2: host 'r1': password is a placeholder"),
         ("name,site\nr1," + "x" * 200_000, "2: .*field limit"),
     ],
     ids=lambda value: value[:30],
@@ -137,3 +138,46 @@ def test_a_defined_group_may_have_a_space_in_its_name(tmp_path):
     (tmp_path / "hosts.csv").write_text("name;groups\nr1;Core Switches, lab osl\n")
     groups = load_inventory(tmp_path).hosts["r1"].groups
     assert [group.name for group in groups] == ["Core Switches", "lab", "osl"]
+
+
+def test_netmikos_columns_mean_what_they_do_there(read, tmp_path):
+    (tmp_path / "defaults.yaml").write_text("connection_options: {cli: {extras: {jump: gate}}}")
+    read("ip,device_type,username,password,secret\n192.0.2.1,cisco_ios,ops,one,two")
+    cli = load_inventory(tmp_path).hosts["192.0.2.1"].get_connection_parameters("cli")
+    assert (cli.hostname, cli.platform, cli.password) == ("192.0.2.1", "cisco_ios", "one")
+    assert cli.extras == {"jump": "gate", "secret": "two"}
+
+
+@pytest.mark.parametrize(
+    ("text", "hostname"),
+    [
+        ("hostname,ip\nr1,192.0.2.1", "192.0.2.1"),
+        ("ip,hostname\n192.0.2.1,r1", "192.0.2.1"),
+        ("hostname,ip\nr1,", "r1"),
+        ("name,ip\nr1,192.0.2.1", "192.0.2.1"),
+        ("name,host,device_type\nr1,192.0.2.1,eos", "192.0.2.1"),
+        ("name,hostname,ip\nr1,r1.example,192.0.2.1", "r1.example"),
+        ("name,data.ip\nr1,192.0.2.1", None),
+    ],
+)
+def test_the_ip_column_is_the_address_unless_another_is(read, text, hostname):
+    assert read(text).hosts["r1"].hostname == hostname
+
+
+@pytest.mark.parametrize(("cell", "groups"), [("[]", []), ("\"['a', 'b']\"", ["a", "b"])])
+def test_groups_may_be_written_as_a_list(read, cell, groups):
+    assert [group.name for group in read(f"name,groups\nr1,{cell}").hosts["r1"].groups] == groups
+
+
+@pytest.mark.parametrize(
+    ("text", "password"),
+    [
+        ("name,password,site\nr1, a b,fra", " a b"),
+        ("name,password\nr1,ab ", "ab "),
+        ('name, password\nr1, " ab"', " ab"),
+        ("name, password\nr1, ab", "ab"),
+        ("name,password,site\nr1, ab, fra", "ab"),
+    ],
+)
+def test_a_password_keeps_its_spaces_unless_the_file_pads_its_cells(read, text, password):
+    assert read(text).hosts["r1"].password == password

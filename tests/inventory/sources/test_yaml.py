@@ -2,6 +2,7 @@ import math
 import pickle
 import subprocess
 import sys
+import tracemalloc
 from datetime import UTC, date, datetime, timedelta, timezone
 
 import pytest
@@ -229,7 +230,7 @@ def test_each_value_knows_its_owner_file_and_line(load, tmp_path):
     assert source("added") == "host r1"
 
 
-def test_files_that_are_named_must_exist(tmp_path, monkeypatch):
+def test_the_hosts_file_must_exist(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     for path, message in [(".", "no hosts.yaml"), ("x.yaml", "x.yaml: can't be"), ("", "empty")]:
         with pytest.raises(InventoryError, match=message):
@@ -238,8 +239,21 @@ def test_files_that_are_named_must_exist(tmp_path, monkeypatch):
     (tmp_path / "defaults.yaml").write_text("port: 2")
     host = SimpleInventory(encoding="cp1252").load().hosts["r1"]
     assert (host["site"], host.port) == ("Zürich", 2)
-    with pytest.raises(InventoryError, match=r"groups\.yaml: can't be read"):
-        SimpleInventory(group_file="groups.yaml", encoding="cp1252").load()
+
+
+def test_a_named_file_may_be_missing_unless_that_shows_a_slip(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "hosts.yaml").write_text("r1:")
+    named = SimpleInventory("hosts.yaml", "groups.yaml", "inv/defaults.yaml")
+    assert list(named.load().hosts) == ["r1"]
+    for near in ("defaults.yaml", "default.yml", "Defaults.yaml.txt"):
+        (tmp_path / near).write_text("port: 2")
+        with pytest.raises(InventoryError, match=f"is not there .did you mean '{near}'"):
+            named.load()
+        (tmp_path / near).unlink()
+    (tmp_path / "hosts.yaml").write_text("r1: {groups: core}")
+    with pytest.raises(InventoryError, match=r"unknown group 'core'; groups\.yaml is not there"):
+        named.load()
 
 
 @pytest.mark.parametrize(
@@ -331,3 +345,70 @@ def test_data_that_lost_its_indent_is_no_host(problems, load):
     [problem] = problems("r1:\n  port: 22\ndata:\n  site: osl\n")
     assert problem.startswith("hosts.yaml:3: host 'data': this looks like part of the host above")
     assert list(load("data: {hostname: 192.0.2.9}").hosts) == ["data"]
+
+
+def test_a_range_in_a_name_is_a_host_for_each(load, problems):
+    hosts = load("web[08:10]: {hostname: '10.0.0.[1:3]', role: web}\nr[a:c:2]:").hosts
+    assert list(hosts) == ["web08", "web09", "web10", "ra", "rc"]
+    assert (hosts["web10"].hostname, hosts["web10"]["role"]) == ("10.0.0.3", "web")
+    assert problems("a[1:2]: {hostname: x}\nb[2:1]:\nc[1:2]:\nc2:\nd[0:999][0:999]:") == [
+        "hosts.yaml:1: 'a[1:2]' is 2 hosts: give its hostname a range of as many, "
+        "or leave the hostname out",
+        "hosts.yaml:2: the range [2:1] must go upwards",
+        "hosts.yaml:4: 'c2' is given twice (first on line 3)",
+        "hosts.yaml:5: ranges stand for more than the limit of 200,000 hosts",
+    ]
+
+
+def test_env_and_file_give_secrets_under_any_name(load, tmp_path, monkeypatch):
+    monkeypatch.setenv("LOGIN", "0042")
+    monkeypatch.setenv("DSN", "pg://one:two@db")
+    (tmp_path / "licence").write_bytes(b"\xef\xbb\xbfABCD-1234\r\n")
+    hosts = load(
+        "r1: {password: !env LOGIN, data: {db: &db [{url: !env DSN}]}}\nr2: {db: *db}\nr3:",
+        defaults="licence: !file licence",
+    ).hosts
+    assert (hosts["r1"].password, hosts["r3"]["licence"]) == ("0042", "ABCD-1234")
+    assert set(hosts["r2"].secret_values()) == {"pg://one:two@db", "ABCD-1234"}
+    assert hosts["r3"].secret_values() == ["ABCD-1234"]
+
+
+def test_a_secret_that_is_missing_or_empty_is_refused_with_its_line(problems, monkeypatch):
+    monkeypatch.setenv("EMPTY", "")
+    assert problems("r1:\n  password: !env NO_SUCH\n  a: !env EMPTY\n  b: !file gone") == [
+        "hosts.yaml:2: !env: the environment variable 'NO_SUCH' is not set",
+        "hosts.yaml:3: !env: the environment variable 'EMPTY' is empty",
+        "hosts.yaml:4: !file: the file 'gone' can't be read: No such file or directory",
+    ]
+
+
+@pytest.mark.parametrize(
+    "entry",
+    [
+        "password: ${PW}",
+        "username: '{{ user }}'",
+        "connection_options: {ssh: {extras: {sudo_password: '${PW:-x}'}}}",
+    ],
+)
+def test_a_placeholder_for_a_credential_is_refused(problems, entry):
+    [problem] = problems(f"r1:\n  {entry}")
+    assert problem.startswith("hosts.yaml:2: ") and "`!env NAME`" in problem
+
+
+def test_what_says_how_to_connect_is_used_or_refused_outside_extras(load, problems):
+    host = load("r1: {sudo_password: a}", defaults="connection_options: {ssh: {extras: {jump: b}}}")
+    extras = host.hosts["r1"].get_connection_parameters("ssh").extras
+    assert extras == {"sudo_password": "a", "jump": "b"}
+    first, second = problems("r1: {jump: b, ansible_host: c}")
+    assert "as hostname" in first and "as connection_options.ssh.extras.jump" in second
+
+
+@pytest.mark.parametrize("item", ["0", "[]", "{a: 1}", "[[1]]"])
+def test_dense_yaml_takes_memory_in_proportion_to_its_values(tmp_path, item):
+    (tmp_path / "hosts.yaml").write_text(f"r1: {{a: [{f'{item},' * 10_000}]}}")
+    load_inventory(tmp_path)
+    tracemalloc.start()
+    inventory = load_inventory(tmp_path)
+    kept, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert len(inventory.hosts["r1"]["a"]) == 10_000 and peak < 3 * kept + 200_000

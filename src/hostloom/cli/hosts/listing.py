@@ -1,7 +1,7 @@
 """`hostloom hosts`: the selection, or one host's values and where each comes from."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import ExitStack
 from itertools import zip_longest
 from typing import Any
@@ -11,7 +11,9 @@ from hostloom.cli.hosts.selection import require_fleet
 from hostloom.cli.statuses import OK, Refusal
 from hostloom.graph.draw.drawing import visible
 from hostloom.inventory import Host, Masker, is_secret_name
+from hostloom.inventory.host import secret_values_of
 from hostloom.inventory.settings import FIELDS
+from hostloom.inventory.unusable import Unusable, UnusableValueError
 from hostloom.report.text import count
 from hostloom.report.values import as_text, plain
 from hostloom.secrets import MASK
@@ -26,7 +28,7 @@ def list_hosts(name: str | None, flags: HostFlags, format: str) -> int:
         hosts = require_fleet(flags, stack).inventory.hosts
     if name is not None and name not in hosts:
         raise Refusal(f"no selected host is named {name!r}{did_you_mean(name, hosts)}")
-    rows = list(map(_summary, hosts.values())) if name is None else list(_values(hosts[name]))
+    rows = _summaries(hosts.values()) if name is None else list(_values(hosts[name]))
     if format == "json":
         print("[\n  " + ",\n  ".join(map(json.dumps, rows)) + "\n]")
         return OK
@@ -36,8 +38,13 @@ def list_hosts(name: str | None, flags: HostFlags, format: str) -> int:
     return OK
 
 
-def _summary(host: Host) -> dict[str, Any]:
-    fields = {field: getattr(host, field) for field in _COLUMNS}
+def _summaries(hosts: Collection[Host]) -> list[dict[str, Any]]:
+    mask = Masker(secret_values_of(hosts))
+    return [_summary(host, mask) for host in hosts]
+
+
+def _summary(host: Host, mask: Masker) -> dict[str, Any]:
+    fields = {field: plain(getattr(host, field), mask) for field in _COLUMNS}
     return {"name": host.name, **fields, "groups": [group.name for group in host.groups]}
 
 
@@ -54,7 +61,13 @@ def _values(host: Host) -> Iterator[dict[str, Any]]:
         if (value := getattr(host, field)) is not None:
             yield row(field, value, host.source_of(field))
     for key, value in host.items():
-        yield row(str(key), value, host.source_of(key))
+        shown = repr(value) if isinstance(value, Unusable) else value
+        yield row(str(key), shown, host.source_of(key))
+    try:
+        host.get_connection_parameters()
+    except UnusableValueError as error:
+        yield row("connection", str(error), host.source_of())
+        return
     plugins = [name for layer in (host, *groups) for name in layer.connection_options]
     for plugin in dict.fromkeys([*plugins, *host.defaults.connection_options]):
         options = host.get_connection_parameters(plugin)

@@ -3,16 +3,20 @@
 from contextlib import ExitStack
 
 from hostloom.cli.hosts.flags import SOURCES, HostFlags
+from hostloom.cli.standard_input import ask_password
 from hostloom.cli.statuses import Refusal, refusing
 from hostloom.fleet import Fleet, InitNornir
-from hostloom.inventory import PluginNotRegistered, load_inventory, select
+from hostloom.inventory import PluginNotRegistered, load_inventory, named_hosts, select
 
 
 def select_fleet(flags: HostFlags, stack: ExitStack) -> Fleet | None:
     """None when the flags name no hosts. A lab runs until `stack` closes."""
-    sources = [source for source in (flags.inventory, flags.config, flags.lab) if source]
+    given = (flags.inventory, flags.names, flags.config, flags.lab)
+    sources = [source for source in given if source is not None]
     if len(sources) > 1:
         raise Refusal(f"give only one of {SOURCES}")
+    if (flags.vault_ids or flags.ask_vault_pass) and not flags.inventory:
+        raise Refusal("a vault belongs to an Ansible inventory: give -i PATH")
     if not sources:
         if flags.where or flags.group or flags.limit:
             raise Refusal(f"there are no hosts to select from: give {SOURCES}")
@@ -21,7 +25,14 @@ def select_fleet(flags: HostFlags, stack: ExitStack) -> Fleet | None:
         if flags.config:
             fleet = InitNornir(str(flags.config))
         elif flags.inventory:
-            fleet = Fleet(load_inventory(flags.inventory))
+            password = None
+            if flags.ask_vault_pass:
+                password = ask_password("Vault password", "--ask-vault-pass")
+            fleet = Fleet(
+                load_inventory(flags.inventory, vault_ids=flags.vault_ids, vault_password=password)
+            )
+        elif flags.names is not None:
+            fleet = Fleet(named_hosts(flags.names))
         elif flags.lab:
             from hostloom.lab import LabProcess
 

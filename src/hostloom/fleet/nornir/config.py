@@ -67,6 +67,7 @@ class Config:
         self.core = core or CoreConfig()
         self.runner = runner or RunnerConfig()
         self.user_defined = user_defined or {}
+        self.secrets: tuple[str, ...] = ()  # what the file's `!env` and `!file` gave
 
     @classmethod
     def from_dict(cls, **sections: Mapping[str, Any] | None) -> Config:
@@ -80,13 +81,16 @@ class Config:
         """The file's settings, each replaced by the same one in `sections`."""
         from hostloom.inventory.sources.yaml_values import read_yaml
 
-        written = read_yaml(Path(config_file))
+        secrets: set[str] = set()
+        written = read_yaml(Path(config_file), secrets)
         try:
             if not isinstance(written, Mapping | None):
                 raise ValueError(f"it must be a mapping of sections: {', '.join(_SECTIONS)}")
-            return cls._from_layers(written or {}, sections)
+            config = cls._from_layers(written or {}, sections)
         except ValueError as error:
             raise ValueError(f"configuration {config_file}: {error}") from None
+        config.secrets = tuple(secrets)
+        return config
 
     @classmethod
     def _from_layers(cls, *layers: Mapping[str, Any]) -> Config:

@@ -33,7 +33,7 @@ class ConfigSection:
             if (value := settings.get(name)) is not None:
                 value = _checked(value, type(default), f"{self.title}.{name}")
             elif text := os.environ.get(variable):
-                value = _checked(_parsed(text, type(default)), type(default), variable)
+                value = from_variable(variable, text, type(default))
             else:
                 setattr(self, name, copy.copy(default))
                 continue
@@ -42,6 +42,11 @@ class ConfigSection:
 
     def dict(self) -> builtins.dict[str, Any]:
         return {name: getattr(self, name) for name in type(self).__annotations__}
+
+
+def from_variable(variable: str, text: str, kind: type) -> object:
+    """An environment variable's text as a value of `kind`. Raises ValueError if it is none."""
+    return _checked(_parsed(text, kind), kind, variable)
 
 
 def _parsed(text: str, kind: type) -> object:
@@ -61,7 +66,7 @@ def _checked(value: object, kind: type, name: str) -> object:
     elif kind is str and isinstance(value, os.PathLike):
         value = os.fspath(value)
     if not isinstance(value, kind):
-        raise ValueError(f"{name} must be {_KINDS[kind]}")
+        raise ValueError(f"{name} must be {_KINDS.get(kind, kind.__name__)}")
     return value
 
 

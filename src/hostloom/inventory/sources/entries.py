@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import lru_cache
+from typing import NamedTuple
 
 from hostloom.inventory.host import Group, Host
 from hostloom.inventory.inventory import Groups, Hosts, Inventory
+from hostloom.inventory.ranges import MAX_NAMES, TOO_MANY, count_names, expand
 from hostloom.inventory.settings import FIELDS, Defaults
-from hostloom.inventory.sources.problems import FileProblems, quoted
+from hostloom.inventory.sources.problems import FileProblems, InventoryError, quoted
 from hostloom.suggest import one_typo_apart
 
 KEYS = (*FIELDS, "groups", "data", "connection_options")
@@ -33,16 +35,62 @@ def field_like(key: str) -> str | None:
     return next((known for known in KEYS if one_typo_apart(bare, known.replace("_", ""))), None)
 
 
+class VaultPasswords(NamedTuple):
+    """Ways to open an Ansible vault, beside those in Ansible's own settings."""
+
+    ids: Sequence[str] = ()  # each as Ansible's --vault-id takes it
+    password: str | None = None
+
+    def __repr__(self) -> str:
+        return "<VaultPasswords>"
+
+
 class InventoryDraft:
     """An inventory being read. Its defaults come first, then its groups, then its hosts."""
 
-    def __init__(self) -> None:
+    def __init__(self, encoding: str | None = None, vault: VaultPasswords | None = None) -> None:
+        self.encoding = encoding
+        self.vault = vault or VaultPasswords()
+        self._from_ranges = 0
         self.problems = FileProblems()
         self.defaults = Defaults()
         self.groups = Groups()
         self.hosts = Hosts()
         # The end of the message about an unknown group. With None, such a group is made, empty.
         self.unknown_group: str | None = ""
+
+    def add_hosts(self, pattern: str, make: Callable[[str], Host], file: str, line: int) -> None:
+        """Add `make(name)` for the name, or for each that its ranges stand for."""
+        try:
+            names, hostnames = self.names_in(pattern), None
+            for at, name in enumerate(names):
+                if name in self.hosts:
+                    first = self.hosts[name].source_of()
+                    raise ValueError(
+                        f"{quoted(name)} is given twice (first on line {first and first.line})"
+                    )
+                host = self.hosts[name] = make(name)
+                if name != pattern and (hostname := host._own("hostname")) is not None:
+                    hostnames = hostnames or expand(hostname)
+                    if len(hostnames) != len(names):
+                        raise ValueError(
+                            f"{quoted(pattern)} is {len(names)} hosts: give its hostname a range "
+                            "of as many, or leave the hostname out"
+                        )
+                    host.hostname = hostnames[at]
+        except InventoryError:  # too many problems to go on
+            raise
+        except ValueError as error:
+            self.problems.add(file, line, str(error))
+
+    def names_in(self, pattern: str) -> Sequence[str]:
+        """`expand`, within one limit for the whole inventory."""
+        if "[" not in pattern:
+            return (pattern,)
+        self._from_ranges += count_names(pattern)
+        if self._from_ranges > MAX_NAMES:
+            raise ValueError(TOO_MANY)
+        return expand(pattern)
 
     def link(self, member: Host, names: Sequence[tuple[str, int]], file: str) -> None:
         """Put `member` in the groups named, each of which comes with its line."""
@@ -67,6 +115,19 @@ class InventoryDraft:
     def finish(self) -> Inventory:
         self.problems.raise_any()
         return Inventory(self.hosts, self.groups, self.defaults)
+
+
+def mark_secrets(entry: Host | Defaults, secrets: Collection[str], *values: object) -> None:
+    """Have `entry` count as secret each of `secrets` that is in `values`, at any depth."""
+    found: dict[str, None] = {}
+    waiting = list(values)
+    while waiting:
+        value = waiting.pop()
+        if isinstance(value, dict | list):
+            waiting += value.values() if isinstance(value, dict) else value
+        elif isinstance(value, str | int) and (text := str(value)) in secrets:
+            found[text] = None
+    entry._secrets += tuple(found)
 
 
 def who(entry: Host | Defaults) -> str:

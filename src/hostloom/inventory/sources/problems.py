@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import partial
+from itertools import islice
 from pathlib import Path
 
 from hostloom.suggest import did_you_mean
@@ -10,6 +12,7 @@ from hostloom.suggest import did_you_mean
 MAX_FILE_BYTES = 100_000_000
 MAX_PROBLEMS = 10_000
 _SHOWN = 50
+_PIECE = 2**16
 
 
 class InventoryError(ValueError):
@@ -65,7 +68,9 @@ def quoted(name: object) -> str:
 def read_bytes(path: Path, problems: FileProblems) -> bytes | None:
     try:
         with path.open("rb") as file:
-            content = file.read(MAX_FILE_BYTES + 1)
+            # In pieces, since one read would take memory for the whole limit.
+            pieces = iter(partial(file.read, _PIECE), b"")
+            content = b"".join(islice(pieces, MAX_FILE_BYTES // _PIECE + 1))
     except OSError as error:
         problems.add(path, 0, f"can't be read: {error.strerror}")
         return None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from pathlib import Path
 from sys import intern
 from typing import Any
@@ -14,28 +15,43 @@ from hostloom.inventory.sources.entries import (
     KEYS,
     InventoryDraft,
     field_like,
+    mark_secrets,
     port_of,
     who,
 )
 from hostloom.inventory.sources.problems import quoted
+from hostloom.inventory.sources.secret_tags import PLACEHOLDER, is_placeholder
 from hostloom.inventory.sources.yaml_values import Pair, YamlNode, read_nodes
 
 Names = list[tuple[str, int]]
 
 _NO_HOSTS = frozenset(("hosts", "all", "data", "connection_options"))
+_OPTIONS = ("jump", "client_keys", "known_hosts", "host_keys", "ssh_config", "legacy_algorithms")
+# Keys that say how a host is reached. As data they would be passed over in silence.
+_BELONGS = {
+    "extras": "connection_options.ssh.extras",
+    **{option: f"connection_options.ssh.extras.{option}" for option in _OPTIONS},
+    "ansible_host": "hostname",
+    "ansible_port": "port",
+    "ansible_user": "username",
+    "ansible_password": "password",
+    "ansible_become_password": "sudo_password",
+}
 
 
 class YamlFile:
     """Reads one file into `draft`, and what is wrong with it into the draft's problems."""
 
-    def __init__(self, draft: InventoryDraft, path: Path, encoding: str | None) -> None:
+    def __init__(self, draft: InventoryDraft, path: Path) -> None:
         self._draft = draft
         self._path = path
         self._file = str(path)
-        self._encoding = encoding
+        self._secrets: set[str] = set()
 
     def read_defaults(self) -> None:
-        if root := read_nodes(self._path, self._draft.problems, self._encoding):
+        if root := read_nodes(
+            self._path, self._draft.problems, self._secrets, self._draft.encoding
+        ):
             for _, line in self._fill(self._draft.defaults, root[1], root)[:1]:
                 self._problem(self._draft.defaults, line, "only hosts and groups have groups")
 
@@ -57,12 +73,16 @@ class YamlFile:
         draft = self._draft
 
         def add(name: str, line: int, node: YamlNode) -> None:
-            host = draft.hosts[name] = Host(name, defaults=draft.defaults)
-            draft.link(host, self._fill(host, line, node), self._file)
-            if name in _NO_HOSTS and (why := _misplaced(name, node)):
-                self._problem(host, line, why)
+            draft.add_hosts(name, partial(self._host, line, node), self._file, line)
 
         self._read_entries("host", add)
+
+    def _host(self, line: int, node: YamlNode, name: str) -> Host:
+        host = Host(name, defaults=self._draft.defaults)
+        self._draft.link(host, self._fill(host, line, node), self._file)
+        if name in _NO_HOSTS and (why := _misplaced(name, node)):
+            self._problem(host, line, why)
+        return host
 
     def _read_entries(self, kind: str, add: Callable[[str, int, YamlNode], None]) -> bool:
         problems = self._draft.problems
@@ -72,7 +92,7 @@ class YamlFile:
                 problems.add(self._file, line, f"a {kind} has no name")
             add(name, line, node)
 
-        root = read_nodes(self._path, problems, self._encoding, named)
+        root = read_nodes(self._path, problems, self._secrets, self._draft.encoding, named)
         if root is not None and not isinstance(root[0], dict | None):
             text = f"must be a mapping of {kind}s by name: each starts with a line like `name:`"
             problems.add(self._file, root[1], text)
@@ -103,8 +123,13 @@ class YamlFile:
             elif type(value[0]) is dict and "hostname" in value[0]:
                 why = "looks like a host that is indented too far; if not, put it under data"
                 self._problem(entry, at, f"{quoted(text)} {why}")
+            elif key in _BELONGS:
+                why = f"would be unread data: write it as {_BELONGS[key]}, or put it under data"
+                self._problem(entry, at, f"{quoted(text)} {why}")
             elif not self._is_mistyped(entry, text, at):
                 self._set_data(entry, written, key, (text, at, value))
+        if self._secrets:
+            mark_secrets(entry, self._secrets, node[0])
         return groups
 
     def _pairs(
@@ -131,13 +156,16 @@ class YamlFile:
         if type(text) is not str or type(value) is bytes:
             self._problem(entry, line, f"{key} must be text: quote it if it starts with [ or {{")
             return None
+        if key != "password" and text not in self._secrets and is_placeholder(text):
+            self._problem(entry, line, f"{key} {PLACEHOLDER}")
         return text
 
     def _names(self, entry: Host | Defaults, node: YamlNode) -> Names:
         if node[0] is None:
             return []
         names = []
-        for _, line, text in node[2] if type(node[0]) is list else [node]:
+        items = zip(*node[2], strict=True) if type(node[0]) is list else [(node[2], node[1])]
+        for text, line in items:
             if type(text) is str and text:
                 names.append((text, line))
             else:

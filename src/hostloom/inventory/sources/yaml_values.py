@@ -3,13 +3,15 @@
 PyYAML's own loaders won't do: they read YAML 1.1, where `no` is false, they accept a key given
 twice, they lose lines and a password's leading zero, and they take over ten times as long.
 
-A node is `(value, line, written)`. `written` is a scalar's text, a list's nodes, or a mapping's
-`{key: (the key's text, the key's line, node)}`. They are plain tuples because there are millions.
+A node is `(value, line, written)`. `written` is a scalar's text, a mapping's
+`{key: (the key's text, the key's line, node)}`, or a list's `(each item's written, each item's
+line)`. They are plain tuples because there are millions.
 """
 
 from __future__ import annotations
 
 import os
+from array import array
 from collections.abc import Callable
 from functools import lru_cache
 from pathlib import Path
@@ -29,6 +31,12 @@ from yaml.cyaml import CParser  # type: ignore[attr-defined]
 from yaml.reader import ReaderError
 
 from hostloom.inventory.sources.problems import FileProblems, quoted, read_bytes, read_text
+from hostloom.inventory.sources.secret_tags import (
+    PLACEHOLDER,
+    SECRET_TAGS,
+    is_placeholder,
+    read_secret,
+)
 from hostloom.inventory.sources.yaml_scalars import TAG, plain_value, tagged_value
 from hostloom.secrets import is_secret_name
 
@@ -38,13 +46,14 @@ Pair = tuple[str, int, YamlNode]
 MAX_DEPTH = 100
 MAX_REPEATED = 10_000_000  # values that a file's aliases and merges stand for
 _LETTERS_PER_VALUE = 100  # a long text counts as several
+_REMEMBERED = 50_000  # scalars whose meaning is kept for their next use
 _NEW: Any = object()
 
 
-def read_yaml(path: str | os.PathLike[str]) -> Any:
+def read_yaml(path: str | os.PathLike[str], secrets: set[str] | None = None) -> Any:
     """A file's value, None if it is empty. Raises `InventoryError` with file and line."""
     problems = FileProblems()
-    node = read_nodes(Path(path), problems)
+    node = read_nodes(Path(path), problems, set() if secrets is None else secrets)
     problems.raise_any()
     return node and node[0]
 
@@ -52,19 +61,20 @@ def read_yaml(path: str | os.PathLike[str]) -> Any:
 def read_nodes(
     path: Path,
     problems: FileProblems,
+    secrets: set[str],
     encoding: str | None = None,
     each: Callable[[str, int, YamlNode], None] | None = None,
 ) -> YamlNode | None:
     """The file's root, or None if it couldn't be read to its end.
 
     With `each`, the pairs of a root mapping are handed over one by one, keyed by their text, and
-    are not kept.
+    are not kept. What `!env` and `!file` give is added to `secrets`.
     """
     content = read_text(path, encoding, problems) if encoding else read_bytes(path, problems)
     if content is None:
         return None
     try:
-        return _Reader(content, path, problems).document(each)
+        return _Reader(content, path, problems, secrets).document(each)
     except _Unreadable as error:
         problems.add(path, *error.args)
     except MarkedYAMLError as error:
@@ -100,14 +110,17 @@ class _Unreadable(Exception):
 
 
 class _Reader:
-    def __init__(self, content: bytes | str, path: Path, problems: FileProblems) -> None:
+    def __init__(
+        self, content: bytes | str, path: Path, problems: FileProblems, secrets: set[str]
+    ) -> None:
+        self._secrets = secrets
         self._next: Callable[[], Any] = CParser(content).get_event
         self._path = path
         self._problems = problems
         self._plain: dict[str, Any] = {}  # also makes equal texts one object
         self._anchors: dict[str, tuple[YamlNode, int, int]] = {}  # with each one's size and height
-        self._sizes: dict[int, tuple[int, int]] = {}  # the same, by the id of a node kept below
-        self._measured: list[YamlNode] = []
+        self._size = 0  # of what has been read, in values, with its aliases written out
+        self._deepest = 0
         self._repeated = 0
 
     def document(self, each: Callable[[str, int, YamlNode], None] | None) -> YamlNode:
@@ -129,33 +142,41 @@ class _Reader:
                 root = self._node(event, 0)
         return root
 
-    def _node(self, event: Any, depth: int) -> YamlNode:
+    def _node(self, event: Any, depth: int, is_merged: bool = False) -> YamlNode:
         kind, line = type(event), event.start_mark.line + 1
         if kind is AliasEvent:
             return self._alias(event.anchor, line, depth)
-        repeated_before = self._repeated
+        if event.anchor is not None:
+            size_before, deepest_before, self._deepest = self._size, self._deepest, depth
         if kind is ScalarEvent:
+            self._size += 1 + len(event.value) // _LETTERS_PER_VALUE
             node = self._scalar(event, line)
-        elif depth >= MAX_DEPTH:
-            raise _Unreadable(line, f"is nested deeper than the limit of {MAX_DEPTH} levels")
         else:
+            self._size += 1
+            self._descend(depth + 1, line)
             if event.tag not in (None, "!", f"{TAG}map", f"{TAG}seq"):
                 self._problems.add(self._path, line, "a list or mapping has an unsupported tag")
-            node = (self._mapping if kind is MappingStartEvent else self._list)(line, depth + 1)
+            if kind is MappingStartEvent:
+                node = self._mapping(line, depth + 1)
+            else:
+                node = self._list(line, depth + 1, is_merged or event.anchor is not None)
         if event.anchor is not None:
-            size, height = self._measure(node)
-            # A merge counts in full, even where its keys gave way to others.
-            self._anchors[event.anchor] = (
-                node,
-                max(size, self._repeated - repeated_before),
-                height,
-            )
+            self._anchors[event.anchor] = (node, self._size - size_before, self._deepest - depth)
+            self._deepest = max(self._deepest, deepest_before)
         return node
+
+    def _descend(self, depth: int, line: int) -> None:
+        if depth > MAX_DEPTH:
+            raise _Unreadable(line, f"is nested deeper than the limit of {MAX_DEPTH} levels")
+        self._deepest = max(self._deepest, depth)
 
     def _scalar(self, event: Any, line: int) -> YamlNode:
         text = event.value
         if event.tag is not None:
             try:
+                if event.tag in SECRET_TAGS:
+                    self._secrets.add(secret := read_secret(event.tag, text, self._path.parent))
+                    return secret, line, secret
                 return tagged_value(event.tag, text), line, text
             except ValueError as error:
                 self._problems.add(self._path, line, str(error))
@@ -163,24 +184,33 @@ class _Reader:
             return None, line, "&"  # which a password that starts with & also looks like
         elif not event.style:
             if (value := self._plain.get(text, _NEW)) is _NEW:
+                if len(self._plain) >= _REMEMBERED:
+                    self._plain.clear()
                 value = self._plain[text] = plain_value(text)
             return value, line, value if type(value) is str else text
         return text, line, text
 
-    def _list(self, line: int, depth: int) -> YamlNode:
-        nodes = []
+    def _list(self, line: int, depth: int, may_be_merged: bool) -> YamlNode:
+        """An item that is no scalar has None as its `written`, unless a merge may need it."""
+        values, written, lines = [], [], array("I")
         while type(event := self._next()) is not SequenceEndEvent:
-            nodes.append(self._node(event, depth))
-        return [node[0] for node in nodes], line, nodes
+            value, at, item = self._node(event, depth)
+            values.append(value)
+            written.append(item if may_be_merged or type(item) is str else None)
+            lines.append(at)
+        return values, line, (written, lines)
 
     def _mapping(self, line: int, depth: int) -> YamlNode:
         pairs: dict[Any, Pair] = {}
         merged = None
         while type(event := self._next()) is not MappingEndEvent:
             key, at, text = self._key(event, depth)
-            node = self._node(self._next(), depth)
-            if type(node[0]) is not str and _names_credential(key):
-                node = _as_text(node)
+            node = self._node(self._next(), depth, key == "<<")
+            if type(node[0]) is not str:
+                if _names_credential(key):
+                    node = _as_text(node)
+            elif "{" in node[0] and is_secret_name(key):
+                self._refuse_placeholder(text, node)
             if key == "<<" and _is_bare(event):
                 merged = self._merge(node, at, merged)
             elif key in pairs:
@@ -196,7 +226,7 @@ class _Reader:
         merged = None
         while type(event := self._next()) is not MappingEndEvent:
             _, at, text = self._key(event, 1)
-            node = self._node(self._next(), 1)
+            node = self._node(self._next(), 1, text == "<<")
             if text == "<<" and _is_bare(event):
                 merged = self._merge(node, at, merged)
             elif text in lines:
@@ -217,6 +247,10 @@ class _Reader:
             )
         return node
 
+    def _refuse_placeholder(self, key: str, node: YamlNode) -> None:
+        if node[0] not in self._secrets and is_placeholder(node[0]):
+            self._problems.add(self._path, node[1], f"{quoted(key)} {PLACEHOLDER}")
+
     def _twice(self, key: str, line: int, first: int) -> None:
         self._problems.add(
             self._path, line, f"{quoted(key)} is given twice (first on line {first})"
@@ -226,7 +260,8 @@ class _Reader:
         if earlier is not None:
             self._problems.add(self._path, line, "<< is given twice: write <<: [*first, *second]")
         merged: dict[Any, Pair] = {}
-        for value, _, pairs in reversed(node[2] if type(node[0]) is list else [node]):
+        items = zip(node[0], node[2][0], strict=True) if type(node[0]) is list else [node[::2]]
+        for value, pairs in reversed(list(items)):
             if type(value) is dict:
                 merged |= pairs
             else:
@@ -244,26 +279,9 @@ class _Reader:
             raise _Unreadable(
                 line, f"aliases stand for more than the limit of {MAX_REPEATED:,} values"
             )
-        if depth + height > MAX_DEPTH:
-            raise _Unreadable(line, f"is nested deeper than the limit of {MAX_DEPTH} levels")
+        self._size += size
+        self._descend(depth + height, line)
         return node
-
-    def _measure(self, node: YamlNode) -> tuple[int, int]:
-        """How many values and levels it has with its aliases written out. Each is walked once."""
-        written = node[2]
-        if type(written) is str:
-            return 1 + len(written) // _LETTERS_PER_VALUE, 0
-        if id(node) not in self._sizes:
-            size, height = 1, 0
-            for part in written if type(written) is list else written.values():
-                if type(written) is dict:
-                    size += len(part[0]) // _LETTERS_PER_VALUE
-                    part = part[2]
-                values, levels = self._measure(part)
-                size, height = size + values, max(height, levels)
-            self._sizes[id(node)] = (size, height + 1)
-            self._measured.append(node)
-        return self._sizes[id(node)]
 
 
 def _is_bare(event: Any) -> bool:
@@ -279,6 +297,9 @@ def _as_text(node: YamlNode) -> YamlNode:
     """A credential, or each in a list, that reads as a number or a date is the text written."""
     value, line, written = node
     if type(value) is list:
-        nodes = [part if type(part[0]) is list else _as_text(part) for part in written]
-        return [part[0] for part in nodes], line, nodes
-    return node if isinstance(value, bool | bytes | dict | None) else (written, line, written)
+        return list(map(_text_or_value, value, written[0])), line, written
+    return _text_or_value(value, written), line, written
+
+
+def _text_or_value(value: object, written: object) -> object:
+    return value if isinstance(value, bool | bytes | dict | list | None) else written

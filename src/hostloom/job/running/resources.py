@@ -7,8 +7,8 @@ from typing import Any
 
 from hostloom.fleet import Fleet
 from hostloom.inventory import Host
+from hostloom.inventory.host import Credentials
 from hostloom.job.running.connections import ConnectionProvider
-from hostloom.job.running.credentials import Credentials
 from hostloom.job.running.threads import Threads
 
 

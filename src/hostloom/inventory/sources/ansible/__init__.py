@@ -1,0 +1,1 @@
+"""Ansible's inventories, read by ansible-core's own programs."""

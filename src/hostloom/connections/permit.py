@@ -77,14 +77,14 @@ current_permit: ContextVar[WritePermit | None] = ContextVar("hostloom_permit", d
 active_permits: set[WritePermit] = set()
 
 
-def may_write(host: str | None = None) -> bool:
-    """Whether the calling code may alter `host` now, or with None, any host."""
+def may_write(host: str | None = None, change: object = None) -> bool:
+    """Whether the calling code may now alter `host`, or else call the function of a `change`."""
     if (permit := current_permit.get()) is not None:
-        return permit.granted
+        return permit.granted and change not in permit.barred
     permits = _permits_over(host)
     if host is not None and any(permit.host == host for permit in permits):
         permits = [permit for permit in permits if permit.host == host or permit.borrows(host)]
-    return not permits or any(permit.granted for permit in permits)
+    return not permits or any(one.granted and change not in one.barred for one in permits)
 
 
 def require_change(method: str, host: str | None) -> None:

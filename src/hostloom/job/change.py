@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from types import FunctionType
 from typing import Any, TypeVar, cast, overload
 
-from hostloom.connections.permit import OutsideChangeError, current_permit, may_write
+from hostloom.connections.permit import OutsideChangeError, may_write
 from hostloom.graph import exclude
 from hostloom.graph.marks import mark, marks_of
 
@@ -98,8 +98,7 @@ def _needing_leave(function: F) -> F:
 
 def _require_leave(function: Callable[..., object]) -> None:
     """An undo may call any change's function, and a change one that the job doesn't run."""
-    permit = current_permit.get()
-    if not may_write() or (permit is not None and inspect.unwrap(function) in permit.barred):
+    if not may_write(change=inspect.unwrap(function)):
         raise OutsideChangeError(
             f"the change {getattr(function, '__name__', function)!r} was called directly, past the "
             "dry run and the journal: take it as a parameter, or move what is shared to a _helper"

@@ -8,8 +8,19 @@ from ipaddress import IPv4Address, ip_address
 from pathlib import Path
 from typing import Annotated, Literal, TypedDict
 
+import pydantic
 import pytest
-from pydantic import BaseModel, Field, SecretStr
+from pydantic import (
+    AfterValidator,
+    AliasChoices,
+    AliasPath,
+    BaseModel,
+    ConfigDict,
+    Field,
+    SecretStr,
+)
+from pydantic.alias_generators import to_camel
+from pydantic_core import PydanticCustomError
 
 from hostloom import (
     ByHost,
@@ -274,3 +285,69 @@ def test_secrets_are_found_by_an_inputs_name_in_a_default_and_in_an_untyped_valu
 
     result = job_of(fleet_of(1), vault, leak).execute(inputs={"db_password": "hunter2"})
     assert result.failures["h0"].message == "KeyError: ('********', '********', '********')"
+
+
+class Dashed(BaseModel):
+    vlan_id: int = Field(1, alias="vlan-id")
+
+
+class Camel(BaseModel):
+    model_config = ConfigDict(alias_generator=to_camel)
+    vlan_id: int = 1
+
+
+class Several(BaseModel):
+    vlan_id: int = Field(1, validation_alias=AliasChoices("vlan", AliasPath("tag", "id")))
+
+
+@pydantic.dataclasses.dataclass
+class Record:
+    vlan_id: int = Field(1, alias="vlan-id")
+
+
+@pytest.mark.parametrize(
+    ("kind", "aliased"),
+    [
+        (Dashed, {"vlan-id": 20}),
+        (Camel, {"vlanId": 20}),
+        (Several, {"vlan": 20}),
+        (Several, {"tag": {"id": 20}}),
+        (Record, {"vlan-id": 20}),
+    ],
+)
+def test_a_field_is_given_by_its_alias_or_its_name(kind, aliased):
+    fleet = fleet_of({"a": {"item": [aliased, {"vlan_id": 20}]}})
+    found = job_of(fleet, reader_of(list[kind])).execute()["read"]["a"]
+    assert [one.vlan_id for one in found] == [20, 20]
+
+
+@pytest.mark.parametrize("kind", [Dashed, Record])
+@pytest.mark.parametrize(
+    ("given", "words"),
+    [
+        ({"vlan-id": 20, "vlan_id": 30}, "are the same field"),
+        ({"vlan-di": 20}, "did you mean 'vlan-id'"),
+        ({"vlan-id": True}, "got true or false"),
+    ],
+)
+def test_an_aliased_field_is_not_misread(kind, given, words):
+    (line,) = job_of(fleet_of({"a": {"item": given}}), reader_of(kind)).validate()
+    assert words in line
+
+
+def _custom(value):
+    raise PydanticCustomError("site", "no site {name}", {"name": value})
+
+
+@pytest.mark.parametrize(
+    ("check", "words"),
+    [
+        (lambda value: {}[value], "raised KeyError at"),
+        (lambda value: getattr(None, value), "raised AttributeError at"),
+        (_custom, "not valid"),
+    ],
+)
+def test_a_validator_that_raises_gives_a_line_without_the_value(check, words):
+    declared = Annotated[str, AfterValidator(check)]
+    (line,) = job_of(fleet_of({"a": {"item": "hunter2"}}), reader_of(declared)).validate()
+    assert words in line and "hunter2" not in line

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from functools import cache, partial
-from typing import Any
 
 from hostloom.graph.node import Node
-from hostloom.inventory import Host, PluginNotRegistered
+from hostloom.inventory import Host, PluginNotRegistered, UnusableValueError
 from hostloom.inventory.plugins.connections import connection_plugin
 from hostloom.job.declarations import On
 from hostloom.job.planning.plan import JobPlan
@@ -45,7 +44,12 @@ def _other_hosts(
     found = {}
     hint_for = cache(partial(did_you_mean, candidates=inventory))
     for host in hosts:
-        if (name := on.name_for(host)) is None:
+        try:
+            name = on.name_for(host)
+        except UnusableValueError as error:
+            problems.about_host(host, str(error), on.key)
+            continue
+        if name is None:
             problems.about_host(host, f"{node.name}: {on} needs one host's name there", on.key)
         elif name in inventory:
             found[name] = inventory[name]
@@ -67,23 +71,22 @@ def _check_plugin(
         return
     if not on_loop and "sync" not in capabilities:
         problems.about_node(node, f"{node.name}: the plugin {name!r} needs AsyncioRunner")
-    for field in ("extras", "platform"):
-        if check := getattr(plugin, f"check_{field}", None):
-            _check_parameter(name, field, check, hosts, problems)
-
-
-def _check_parameter(
-    plugin: str,
-    field: str,
-    check: Callable[[Any], None],
-    hosts: Collection[Host],
-    problems: Problems,
-) -> None:
-    accepted: object = object()  # neighbours mostly have the same
+    checks = {
+        field: check
+        for field in ("extras", "platform")
+        if (check := getattr(plugin, f"check_{field}", None))
+    }
+    accepted = dict.fromkeys(checks, object())  # neighbours mostly have the same
     for host in hosts:
-        if (value := getattr(host.get_connection_parameters(plugin), field)) != accepted:
-            try:
-                check(value)
-                accepted = value
-            except ValueError as error:
-                problems.about_host(host, str(error), field, plugin)
+        try:
+            parameters = host.get_connection_parameters(name)
+        except UnusableValueError as error:
+            problems.about_host(host, str(error))
+            continue
+        for field, check in checks.items():
+            if (value := getattr(parameters, field)) != accepted[field]:
+                try:
+                    check(value)
+                    accepted[field] = value
+                except ValueError as error:
+                    problems.about_host(host, str(error), field, name)

@@ -4,22 +4,21 @@ from __future__ import annotations
 
 import dataclasses
 import json
-import re
-from collections.abc import Callable, Collection, Iterable, Mapping, Set
+import traceback
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
-from datetime import date, time, timedelta
-from enum import Enum
 from functools import reduce
 from numbers import Number
 from operator import or_
-from pathlib import PurePath
 from types import GenericAlias, UnionType
 from typing import TYPE_CHECKING, Any, Union, get_args, get_origin
 
 from hostloom.graph import value_matches
 from hostloom.graph.types.annotations import Unresolved
 from hostloom.graph.types.forms import type_name
-from hostloom.suggest import did_you_mean, one_typo_apart
+from hostloom.job.planning.misreadings import SCALARS, misreading
+from hostloom.suggest import did_you_mean
+from hostloom.usercode import is_users_file
 
 if TYPE_CHECKING:
     from pydantic_core import ErrorDetails
@@ -28,9 +27,7 @@ UNRESOLVED = (
     "its annotation {} names what doesn't exist at run time: import it outside TYPE_CHECKING"
 )
 
-_SCALARS = (str, int, float, bool)
-_THOUSANDS = re.compile(r"\d\.000\s*$")
-_NUMERAL = re.compile(r"\s*[-+]?\d+(\.\d*)?\s*")
+_MAY_QUOTE = ("value_error", "assertion_error", "union_tag_invalid", "uuid_parsing")
 
 
 def convert_text(declared: object, text: str) -> object:
@@ -58,7 +55,7 @@ class Converter:
         self._validate: Callable[[Any], Any] | None = None
 
     def __call__(self, value: object) -> object:
-        if type(value) is self.declared and self.declared in _SCALARS:
+        if type(value) is self.declared and self.declared in SCALARS:
             return value
         try:
             return self._convert(value)
@@ -85,7 +82,7 @@ class Converter:
                 raise
             reasons = dict.fromkeys(self._explain(detail) for detail in error.errors())
             raise ValueError("; ".join(reasons)) from None
-        if reason := _misreading(value, converted):
+        if reason := misreading(value, converted):
             raise ValueError(reason)
         return converted
 
@@ -103,7 +100,7 @@ class Converter:
         else:
             reason = detail["msg"][:1].lower() + detail["msg"][1:]
             # A validator's own message, or a parser's, may quote what it was given.
-            if kind in ("value_error", "assertion_error", "union_tag_invalid", "uuid_parsing"):
+            if kind in _MAY_QUOTE or "url" not in detail:  # only pydantic's own kinds have one
                 quoted = [str(leaf) for leaf in _leaves(given)]
                 if kind == "uuid_parsing" or any(text and text in reason for text in quoted):
                     reason = "the value is not valid"
@@ -114,7 +111,7 @@ class Converter:
 
 
 def _validator(declared: Any) -> Callable[[Any], Any]:
-    from pydantic import ConfigDict, PydanticUserError, TypeAdapter
+    from pydantic import ConfigDict, PydanticUserError, TypeAdapter, ValidationError
 
     if isinstance(declared, Unresolved):
         raise ValueError(UNRESOLVED.format(declared))
@@ -131,7 +128,19 @@ def _validator(declared: Any) -> Callable[[Any], Any]:
         adapter = TypeAdapter(checked, config=config)
     except PydanticUserError:  # a type it can't build, as typing.TypedDict before Python 3.12
         return as_given
-    return lambda value: adapter.validate_python((value,))[0]
+
+    def validate(value: object) -> object:
+        try:
+            return adapter.validate_python((value,), by_name=True)[0]
+        except ValidationError:
+            raise
+        except Exception as error:  # its text, as a KeyError's, may be the value
+            frames = traceback.extract_tb(error.__traceback__)
+            places = [f" at {f.filename}:{f.lineno}" for f in frames if is_users_file(f.filename)]
+            where = "".join(places[-1:])
+            raise ValueError(f"checking it raised {type(error).__name__}{where}") from None
+
+    return validate
 
 
 def _as_lists(declared: Any) -> Any:
@@ -149,57 +158,6 @@ def _as_json(text: str) -> object:
         return json.loads(text)
     except (ValueError, RecursionError):
         return text
-
-
-def _misreading(given: object, got: object) -> str | None:
-    """Catch what pydantic allows but nobody means: `true` as 1, or 10 as the address 0.0.0.10."""
-    if type(given) in _SCALARS:
-        return None if given is got else _misread_scalar(given, got)
-    pairs: list[tuple[object, object]]
-    if type(got).__name__ == "ValidatorIterator":  # the first host to read it would use it up
-        return "an Iterable inside another type can't be checked: annotate it as a list"
-    if isinstance(given, Mapping) and isinstance(got, Mapping):
-        if len(got) < len(given):
-            return "two of its keys mean the same"
-        # A TypedDict keeps the keys, but not their order; any other mapping keeps the order.
-        keys = given if given.keys() <= got.keys() else got
-        pairs = [
-            *zip(given, keys, strict=False),
-            *zip(given.values(), map(got.get, keys), strict=False),
-        ]
-    elif isinstance(given, Mapping):
-        # A pydantic model drops the keys that it doesn't know, a misspelled field among them.
-        fields = getattr(type(got), "model_fields", {})
-        for key in given.keys() - fields.keys():
-            for unset in fields.keys() - getattr(got, "model_fields_set", ()):
-                if one_typo_apart(str(key), unset):
-                    return f"unknown field {key!r} (did you mean {unset!r}?)"
-        pairs = [(item, getattr(got, str(key), None)) for key, item in given.items()]
-    elif isinstance(given, list | tuple) and isinstance(got, Set):
-        kinds = {type(item): item for item in got}.values()
-        pairs = [(item, kind) for item in given for kind in kinds] if len(kinds) == 1 else []
-    elif isinstance(given, list | tuple) and isinstance(got, Collection):
-        pairs = list(zip(given, got, strict=False))
-    else:
-        return None
-    for part, read in pairs:
-        if part is not read and (reason := _misreading(part, read)):
-            return reason
-    return None
-
-
-def _misread_scalar(given: object, got: object) -> str | None:
-    if isinstance(given, bool) and isinstance(got, Number | timedelta):
-        misread = None if isinstance(got, Enum) else "true or false"
-    elif type(got).__module__ == "ipaddress" or isinstance(got, date | time):
-        misread = None if isinstance(given, str) and not _NUMERAL.fullmatch(given) else "a number"
-    elif isinstance(got, int) and isinstance(given, str):
-        misread = (
-            "a number with a point, which may mark thousands" if _THOUSANDS.search(given) else None
-        )
-    else:
-        misread = "empty text" if given == "" and isinstance(got, PurePath) else None
-    return misread and f"expected {type(got).__name__}, got {misread}"
 
 
 def _leaves(value: object) -> list[object]:

@@ -48,7 +48,9 @@ def with_facts(graph: Graph, names: Container[str]) -> Graph:
     inputs, problems = wire(nodes, {})
     refuse(problems)
     unread = {name: view for name, view in graph.inputs.items() if not view.consumers}
-    return replace(graph, nodes=nodes, inputs=dict(sorted((inputs | unread).items())))
+    made = replace(graph, nodes=nodes, inputs=dict(sorted((inputs | unread).items())))
+    made.blocks = graph.blocks
+    return made
 
 
 def _fact_of(param: Param) -> type[Fact] | None:

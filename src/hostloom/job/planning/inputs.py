@@ -10,7 +10,7 @@ from typing import Any
 from hostloom.graph.build.graph import Graph
 from hostloom.graph.node import Node
 from hostloom.graph.types.forms import type_name
-from hostloom.inventory import Host
+from hostloom.inventory import Host, UnusableValueError
 from hostloom.job.planning.convert import Converter, is_immutable
 from hostloom.job.planning.problems import Problems
 from hostloom.job.planning.roles import gathers, resource_of
@@ -125,7 +125,11 @@ class InputReader:
             values = found.values[host.name] = {}
             absent: tuple[str, ...] = ()
             for name, declared, needed in wanted:
-                value = host.value_of(name, _MISSING)
+                try:
+                    value = host.value_of(name, _MISSING)
+                except UnusableValueError as error:
+                    self._problems.about_host(host, str(error), name)
+                    continue
                 if type(value) is declared and isinstance(value, str | int | float):
                     values[name] = value
                 elif value is _MISSING or (value is None and name in _FIELDS):
@@ -171,7 +175,7 @@ class InputReader:
             "drop one, or force it with an override"
         )
         for host in hosts:
-            if needed.is_resource or host.value_of(needed.name) is not None:
+            if needed.is_resource or _is_set(host, needed.name):
                 self._problems.about_host(host, text, needed.name)
 
     def _refuse_typos(self, hosts: Sequence[Host], defaulted: set[str]) -> None:
@@ -183,9 +187,16 @@ class InputReader:
         for host in hosts:
             for key in host.keys():  # noqa: SIM118 (a Host is no Mapping)
                 for name in meant(key):
-                    if host.value_of(name) is None:
+                    if not _is_set(host, name):
                         text = f"nothing reads the key {key!r}, and {name!r} is not set: a typo?"
                         self._problems.about_host(host, text, key)
+
+
+def _is_set(host: Host, name: str) -> bool:
+    try:
+        return host.value_of(name) is not None
+    except UnusableValueError:
+        return True
 
 
 def _inputs_of(graph: Graph, nodes: Sequence[Node], wanted: Iterable[str]) -> dict[str, _Input]:

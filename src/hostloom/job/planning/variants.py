@@ -12,7 +12,7 @@ from typing import Any
 from hostloom.graph.build.assemble import assemble, conditions
 from hostloom.graph.build.graph import Graph
 from hostloom.graph.build.recipe import Recipe
-from hostloom.inventory import Host
+from hostloom.inventory import Host, UnusableValueError
 from hostloom.job.planning.facts import fact_names, with_facts
 from hostloom.job.planning.problems import Problems
 from hostloom.job.planning.roles import adapt, change_of
@@ -77,7 +77,11 @@ class Variants:
         supplied: set[str] = set()
         as_tested = lru_cache(maxsize=None, typed=True)(self._as_tested)
         for host in hosts:
-            select = {key: value for key in self.keys if (value := host.value_of(key)) is not None}
+            try:
+                select = {k: value for k in self.keys if (value := host.value_of(k)) is not None}
+            except UnusableValueError as error:
+                problems.about_host(host, str(error))
+                select = {}
             supplied.update(select)
             for key, value in select.items():
                 if type(value) in (str, int, float):

@@ -248,7 +248,11 @@ class HostRun(StageOutcome):
 
     def mask(self, text: str) -> str:
         """Hide the job's secrets, and those of this host's that the job may not know."""
-        return self._job_mask(Masker([*self.credentials, *self.secrets])(text))
+        return self._job_mask(Masker(self.credentials)(text))
+
+    def holds_secret(self, text: str) -> bool:
+        """Whether one of those is anywhere in the text, even within a word."""
+        return self._job_mask.occurs_in(text) or Masker(self.credentials).occurs_in(text)
 
 
 class NodeRun(WritePermit):

@@ -79,7 +79,7 @@ class Parts:
         for place, param in enumerate(step.names, len(reads) - len(step.names)):
             reads[place] = keys.get(param, reads[place])
         step = without_absent_hosts(replace(step, reads=tuple(reads)))
-        return with_rules(step) if has_rules(node) else step
+        return with_rules(step) if has_rules(node) or name in self._graph.blocks else step
 
     def _groups(self, steps: Sequence[Step]) -> Iterator[tuple[list[Step], bool]]:
         """Each part's steps, and whether they overlap. Nothing overlaps a change or a block."""
@@ -118,6 +118,8 @@ class Parts:
 
     def _overlap(self, steps: list[Step], keep: set[str]) -> Overlap:
         opens = {step.node.name: self._opens(step) for step in steps}
+        # The host is in several nodes at once, so each needs a `NodeRun` to say which it is.
+        steps = [step if has_rules(step.node) else with_rules(step) for step in steps]
         return Overlap(Schedule(steps, keep), self._overlapping(steps), opens)
 
     def _may_overlap(self, steps: Sequence[Step]) -> bool:

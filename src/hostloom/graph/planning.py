@@ -73,7 +73,7 @@ def _runner(
     if sync_nodes is not None and (block.awaits or (sender and not is_sent_whole)):
         from hostloom.graph.run.async_block import run_on_loop
 
-        elsewhere = None if sender is None or is_sent_whole else sender.branch
+        elsewhere = None if sender is None or is_sent_whole else sender.batches
         in_flight, threaded = recipe.threads or recipe.in_flight, sync_nodes == "thread"
         return partial(run_on_loop, block, in_flight, threaded, elsewhere), (), True
     more = (THREADS,) if (recipe.threads or 1) > 1 and sync_nodes is None else ()

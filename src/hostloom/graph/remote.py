@@ -22,7 +22,7 @@ from hostloom.graph.build.assemble import assemble
 from hostloom.graph.build.recipe import Recipe
 from hostloom.graph.hooks import Hook, NodeEnd, NodeStart, Run, listeners, tell_all
 from hostloom.graph.notes import add_note
-from hostloom.graph.run.async_block import Branch, run_branch
+from hostloom.graph.run.async_block import RunBatch, run_branch
 from hostloom.graph.run.batches import Batches, BatchResult, run_batch
 from hostloom.graph.run.block import Block, BlockRun, Row
 from hostloom.graph.run.loop import Values
@@ -88,15 +88,13 @@ class Sender:
         own = len(block.reads)
         return _SentBatches(self, BlockRun(block, args[:own]), *args[own:]).collected()
 
-    def branch(self, run: BlockRun) -> Branch:
-        """What runs one of the block's branches for the async driver."""
+    def batches(self, run: BlockRun) -> RunBatch:
+        """What runs a batch of the block's branches for the async driver."""
 
-        async def sent(index: int, item: object) -> Row:
-            future = self.submit(run, index, [item])
+        async def sent(first: int, items: list[object]) -> BatchResult:
+            future = self.submit(run, first, items)
             await asyncio.gather(asyncio.wrap_future(future), return_exceptions=True)
-            if (result := self.receive(run, future, index)).error is not None:
-                raise result.error
-            return result.rows[0]
+            return self.receive(run, future, first)
 
         return sent
 
@@ -192,5 +190,4 @@ class _Batch:
             return asyncio.run(run_branch(block, shared, index, item))
 
         branch = on_own_loop if block.branch_awaits else partial(block.branch, shared)
-        # A copy, as an executor may call the batch again after losing its result.
-        return run_batch(branch, self.first, self.items.copy(), result)
+        return run_batch(branch, self.first, self.items, result)

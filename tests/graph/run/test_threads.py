@@ -8,7 +8,16 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from hostloom import Builder, MemoryCache
-from tests.graph.making import ENGINES, Recorder, builder, failure, on_executor, refusal
+from tests.graph.making import (
+    ENGINES,
+    Recorder,
+    builder,
+    failure,
+    on_executor,
+    on_threads,
+    refusal,
+    threaded,
+)
 
 
 def test_nodes_that_do_not_depend_on_each_other_overlap_in_the_callers_context():
@@ -33,6 +42,21 @@ def met(b: int) -> int:
     return count"""
     made = builder(text, barrier=threading.Barrier(3), running=[]).with_threads(3)
     assert made.build().execute(["met"], inputs={"outer": outer}) == {"met": [[3] * 3] * outer}
+
+
+@pytest.mark.parametrize("run", [on_threads, on_executor, threaded])
+def test_slow_items_overlap_even_after_many_quick_ones(run):
+    text = """
+def n() -> Parallelizable[int]: return range(1000)
+def each(n: int) -> int:
+    if n >= 996:
+        running.append(n)
+        sleep(0.05)
+        counts.append(len(running))
+        running.remove(n)
+    return n"""
+    made = builder(text, running=[], counts=(counts := []), sleep=time.sleep)
+    assert run(made, ["each"]) == {"each": list(range(1000))} and max(counts) > 1
 
 
 def test_the_failure_is_the_first_in_order_however_late_it_comes():

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from hostloom.graph.build.blocks import Sources, collects, is_source
 from hostloom.graph.node import Absence, Node, defined_at
+from hostloom.graph.types.forms import Marker
 from hostloom.graph.types.markers import admits_absent, collected_type, item_type, names_absent
 
 
@@ -27,6 +28,8 @@ def with_absence(nodes: Iterable[Node], blocks: Mapping[str, Sources]) -> Iterat
     for node in nodes:
         skips, defaults, filters, takes = list[str](), list[str](), list[str](), False
         for param in node.params:
+            if any(one is Marker.ByHost for one in getattr(param.type, "__metadata__", ())):
+                continue  # a job leaves absent hosts out
             may_be_absent = param.source in absent
             if param.source in blocks and collects(param):
                 if may_be_absent and not names_absent(collected_type(param.type)):

@@ -7,14 +7,17 @@ from collections.abc import Awaitable, Callable, Collection, Generator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack
 from functools import partial
+from math import inf
 from typing import Any
 
-from hostloom.graph.run.block import BATCH_ITEMS, Block, BlockRun, Row
-from hostloom.graph.run.offload import EXECUTOR, in_thread
+from hostloom.graph.run.batches import BatchResult, run_batch
+from hostloom.graph.run.block import Block, BlockRun, Row
+from hostloom.graph.run.offload import EXECUTOR, STOPPED, in_thread, on_this_thread
 from hostloom.graph.run.scheduler import BOUND_THREAD
 from hostloom.graph.run.steps import is_bound_to_thread
 
-Branch = Callable[[int, object], Awaitable[Row]]
+RunBatch = Callable[[int, list[object]], Awaitable[BatchResult]]  # from the first item's index
+Take = Callable[[int], Awaitable[list[object]]]
 
 
 class _BranchFailedError(Exception):
@@ -25,19 +28,18 @@ async def run_on_loop(
     block: Block,
     in_flight: int,
     threaded: bool,
-    elsewhere: Callable[[BlockRun], Branch] | None,
+    elsewhere: Callable[[BlockRun], RunBatch] | None,
     *args: object,
 ) -> list[Any]:
     """The step of a block on the async driver.
 
     If `threaded`, a plain source's items are pulled off the loop. `elsewhere` gives what runs a
-    branch, if that isn't to be the loop.
+    batch, if that isn't to be the loop.
     """
     with BlockRun(block, args) as run:
         async with AsyncExitStack() as stack:
             take = await _begin(run, threaded, stack)
-            branch = elsewhere(run) if elsewhere else partial(run_branch, block, run.shared)
-            await _run_branches(run, take, branch, in_flight)
+            await _run_batches(run, take, (elsewhere or _here)(run), in_flight)
         return run.collected()
 
 
@@ -50,12 +52,34 @@ async def run_branch(block: Block, shared: dict[str, Any], index: int, item: obj
     except Exception as error:
         block.note_item(error, index)
         raise
-    return list(values.values())
+    return block.row_of(values)
 
 
-async def _begin(
-    run: BlockRun, threaded: bool, stack: AsyncExitStack
-) -> Callable[[], Awaitable[list[object]]]:
+def _here(run: BlockRun) -> RunBatch:
+    """Each branch on the loop; or if it is only a chain of plain functions, batches in a thread."""
+    block = run.block
+
+    async def on_loop(first: int, items: list[object]) -> BatchResult:
+        return BatchResult([await run_branch(block, run.shared, first, items[0])], seconds=inf)
+
+    chain = block.branch_awaits and len(block.schedule.steps) == 1 and on_this_thread(block.steps)
+    if not chain:
+        return on_loop
+    plain = Block(block.source, None, chain, block.exports)
+
+    async def in_one_trip(first: int, items: list[object]) -> BatchResult:
+        stopped: list[bool] = []
+        branch = partial(plain.branch, {**run.shared, STOPPED: stopped})
+        try:
+            result: BatchResult = await in_thread(run_batch)(branch, first, items, BatchResult())
+        finally:
+            stopped.append(True)
+        return result
+
+    return in_one_trip
+
+
+async def _begin(run: BlockRun, threaded: bool, stack: AsyncExitStack) -> Take:
     """Call the source. Gives what takes its next items."""
     start, source = run.block.start, run.block.source
     thread = BOUND_THREAD.get() if is_bound_to_thread(source) else None
@@ -72,33 +96,37 @@ async def _begin(
         finally:
             EXECUTOR.reset(token)
 
-    async def take_here() -> list[object]:
-        return run.take(1)
+    async def take_here(most: int) -> list[object]:
+        return run.take(most)
 
     result = await on_thread(run.call_source) if start and start.is_async else run.call_source()
     run.begin(result)
     if hasattr(run.items, "__anext__"):
         if hasattr(run.items, "aclose"):
             stack.push_async_callback(run.items.aclose)
-        return run.atake
+        return lambda most: run.atake()
     if not threaded or source.is_async or isinstance(result, Collection):
         return take_here
     if isinstance(run.items, Generator):
         run.closes_items = False
         stack.callback(thread.submit, run.items.close)
-    return partial(on_thread, partial(in_thread(run.take), BATCH_ITEMS))
+    return lambda most: on_thread(partial(in_thread(run.take), most))
 
 
-async def _run_branches(
-    run: BlockRun, take: Callable[[], Awaitable[list[object]]], branch: Branch, in_flight: int
-) -> None:
+async def _run_batches(run: BlockRun, take: Take, batch: RunBatch, in_flight: int) -> None:
     errors: list[BaseException] = []
-    room = asyncio.Semaphore(in_flight)
+    room, size = asyncio.Semaphore(in_flight), 1
 
-    async def one(index: int, item: object) -> None:
+    async def one(first: int, items: list[object]) -> None:
+        nonlocal size
         try:
             if not errors:
-                run.rows[index] = await branch(index, item)
+                if (result := await batch(first, items)).error is not None:
+                    raise result.error
+                run.rows[first : first + len(result.rows)] = result.rows
+                size, count = result.next_size, len(result.rows)
+                for index, item in enumerate(items[count:], first + count):
+                    group.create_task(again(index, item))
         except asyncio.CancelledError:
             raise
         except BaseException as error:
@@ -107,13 +135,15 @@ async def _run_branches(
         finally:
             room.release()
 
+    async def again(index: int, item: object) -> None:
+        await room.acquire()
+        await one(index, [item])
+
     try:
         async with asyncio.TaskGroup() as group:
-            while not errors and (items := await take()):
-                for item in items:
-                    await room.acquire()
-                    run.rows.append(None)
-                    group.create_task(one(len(run.rows) - 1, item))
+            while await room.acquire() and not errors and (items := await take(size)):
+                run.rows += [None] * len(items)
+                group.create_task(one(run.taken - len(items), items))
             if run.error is not None:
                 errors.append(run.error)
                 raise _BranchFailedError

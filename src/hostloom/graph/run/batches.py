@@ -17,22 +17,33 @@ from hostloom.graph.run.threads import Threads
 
 @dataclass
 class BatchResult:
-    """The rows of a batch's items. If there is an `error`, it is that of the item after them."""
+    """The rows of a batch's first items. If there is an `error`, it is that of the next one."""
 
     rows: list[Row] = field(default_factory=list)
     error: BaseException | None = None
     seconds: float = 0.0
 
+    @property
+    def next_size(self) -> int:
+        """How many items to hand out next. Quick ones go together, as handing over takes time."""
+        count = len(self.rows)
+        affordable = int(count * BATCH_SECONDS / max(self.seconds, 1e-9))
+        return max(1, min(affordable, 2 * count, BATCH_ITEMS))
+
 
 def run_batch(
     branch: Callable[[int, object], Row], first: int, items: list[object], result: BatchResult
 ) -> BatchResult:
-    """Fill `result` from the branches of `items`, until one fails. Each is let go once used."""
+    """Fill `result` from the branches of `items`, until one fails.
+
+    If they turn out to be slow, it leaves the rest to be handed out again, one by one.
+    """
     began = perf_counter()
-    items.reverse()
     try:
-        for index in range(first, first + len(items)):
-            result.rows.append(branch(index, items.pop()))
+        for index, item in enumerate(items, first):
+            result.rows.append(branch(index, item))
+            if perf_counter() - began > 3 * BATCH_SECONDS:
+                break
     except BaseException as error:
         result.error = error
     result.seconds = perf_counter() - began
@@ -54,9 +65,11 @@ class Batches:
         self.run, self.threads = run, threads
         self.failed_at = float("inf")  # the index of the first item known to have failed
         self._in_flight = in_flight
-        self._pending: dict[Future[Any], int] = {}  # each with the index of its first item
+        self._pending: dict[
+            Future[Any], tuple[int, list[object]]
+        ] = {}  # its first index, and items
         self._done: SimpleQueue[Future[Any]] = SimpleQueue()
-        self._size = 1  # grows while items are quick, so that handing them over costs little
+        self._size = 1
         self._error: BaseException | None = None  # the first in order that has been received
         self._error_at = 0
 
@@ -97,14 +110,17 @@ class Batches:
                 self._fail(first, DroppedError())
             elif items := run.take(self._size):
                 run.rows += [None] * len(items)
-                self._pending[future := self.submit(first, items)] = first
-                future.add_done_callback(self._done.put)
+                self._start(first, items)
             else:
                 break
 
+    def _start(self, first: int, items: list[object]) -> None:
+        self._pending[future := self.submit(first, items)] = first, items
+        future.add_done_callback(self._done.put)
+
     def _receive(self) -> None:
         future = self._next_done()
-        first = self._pending.pop(future)
+        first, items = self._pending.pop(future)
         if future.cancelled() and self._error is not None:
             return
         result = self.result(future, first)
@@ -113,8 +129,10 @@ class Batches:
         if result.error is not None:
             self._fail(first + count, result.error)
         else:
-            affordable = int(count * BATCH_SECONDS / max(result.seconds, 1e-9))
-            self._size = max(1, min(affordable, 2 * count, BATCH_ITEMS))
+            self._size = result.next_size
+            for index, item in enumerate(items[count:], first + count):
+                if self._error is None or index < self._error_at:
+                    self._start(index, [item])
 
     def _next_done(self) -> Future[Any]:
         if self.threads is None or not self._done.empty():
@@ -132,7 +150,7 @@ class Batches:
 
     def _drop_after(self, index: int) -> None:
         self.failed_at = min(self.failed_at, index)
-        for future, first in self._pending.items():
+        for future, (first, _) in self._pending.items():
             if first > index:
                 future.cancel()
 

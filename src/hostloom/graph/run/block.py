@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator, Generator, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Generator, Iterator, Sequence
 from functools import cached_property
 from itertools import islice
+from operator import itemgetter
 from time import perf_counter
 from typing import TYPE_CHECKING, Any
 
@@ -17,7 +18,7 @@ from hostloom.graph.types.markers import ABSENT
 if TYPE_CHECKING:
     from hostloom.graph.run.scheduler import LoopSchedule
 
-Row = list[object]  # what one branch gives: a value for each of the block's exports
+Row = Any  # what a branch gives: the value of the block's one export, or a tuple for several
 
 BATCH_ITEMS = 16  # the most that are pulled, or handed to a worker, in one go
 BATCH_SECONDS = 0.01  # how long the items of one batch should take
@@ -35,6 +36,7 @@ class Block:
     ) -> None:
         self.source, self.start, self.steps, self.exports = source, start, steps, exports
         self.loop = Loop(steps, exports)
+        self.row_of: Callable[[Values], Row] = itemgetter(*exports) if exports else _no_row
         self.branch_awaits = any(step.is_async for step in steps)
         self.awaits = self.branch_awaits or (start is not None and start.is_async)
         made = {source.name, *(step.node.name for step in steps)}
@@ -65,7 +67,7 @@ class Block:
         except Exception as error:
             self.note_item(error, index)
             raise
-        return [values[name] for name in self.exports]
+        return self.row_of(values)
 
     def note_item(self, error: Exception, index: int) -> None:
         """Name the item's place under the traceback. Its value may be a secret."""
@@ -158,5 +160,11 @@ class BlockRun:
         """A list of values for each export, or else the error that ended the items."""
         if self.error is not None:
             raise self.error
-        places = range(len(self.block.exports))
-        return [ABSENT if self._is_absent else [row[at] for row in self.rows] for at in places]
+        count = len(self.block.exports)
+        if self._is_absent or count == 1:
+            return [ABSENT if self._is_absent else self.rows] * count
+        return [[row[at] for row in self.rows] for at in range(count)]
+
+
+def _no_row(values: Values) -> tuple[()]:
+    return ()

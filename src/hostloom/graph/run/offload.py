@@ -16,6 +16,8 @@ from hostloom.graph.run.loop import Loop
 from hostloom.graph.run.procedures import Outcome
 from hostloom.graph.run.steps import Call, Step, is_bound_to_thread
 
+STOPPED = "<stopped>"
+
 # Where `in_thread` sends a call, in place of the loop's default executor.
 EXECUTOR: ContextVar[Executor | None] = ContextVar("EXECUTOR", default=None)
 
@@ -107,6 +109,22 @@ def joined_chains(steps: Sequence[Step], keep: Iterable[str]) -> list[Step]:
     return list(map(_joined, chains.values()))
 
 
+def on_this_thread(steps: Sequence[Step]) -> list[Step]:
+    """Offloaded steps as plain calls again, or none if any has more to it than being offloaded.
+
+    They also read `STOPPED`, a list, and call nothing once it has an item.
+    """
+
+    def unless_stopped(call: Call, stopped: list[bool], *args: object) -> Any:
+        return None if stopped else copy_context().run(call, *args)
+
+    def plain(step: Any) -> Step:
+        call = partial(unless_stopped, step.call.blocking)
+        return Step(step.node, call, (STOPPED, *step.reads), False, step.names)
+
+    return list(map(plain, steps)) if all(map(_may_join, steps)) else []
+
+
 def _may_join(step: Step) -> bool:
     return hasattr(step.call, "blocking") and not is_bound_to_thread(step.node)
 
@@ -118,18 +136,11 @@ def _joined(chain: list[Step]) -> Step:
     last, made = chain[-1], {step.node.name for step in chain}
     reads = tuple(dict.fromkeys(n for step in chain for n in step.reads if n not in made))
 
-    def unless_stopped(call: Call, stopped: list[bool], *args: object) -> Any:
-        return None if stopped else copy_context().run(call, *args)
-
-    def unloaded(step: Any) -> Step:
-        call = partial(unless_stopped, step.call.blocking)
-        return Step(step.node, call, ("<stopped>", *step.reads), False, step.names)
-
-    run = in_thread(Loop(list(map(unloaded, chain)), [last.node.name]).run)
+    run = in_thread(Loop(on_this_thread(chain), [last.node.name]).run)
 
     async def call(*args: object) -> Any:
         stopped: list[bool] = []
-        values = {"<stopped>": stopped, **dict(zip(reads, args, strict=True))}
+        values = {STOPPED: stopped, **dict(zip(reads, args, strict=True))}
         try:
             await run(values)
         finally:

@@ -17,10 +17,11 @@ _QUALIFIERS = ("Final", "ClassVar", "Required", "NotRequired", "ReadOnly")
 
 
 class Marker(Enum):
-    """The `Annotated` metadata behind `Parallelizable[T]` and `Collect[T]`."""
+    """The `Annotated` metadata that the graph acts on."""
 
     Parallelizable = auto()
     Collect = auto()
+    ByHost = auto()  # a job puts it on a parameter that gathers from every host
 
 
 def marked_type(declared: Any, marker: Marker) -> Any:
@@ -119,7 +120,7 @@ def type_name(declared: object) -> str:
     """An annotation as a user would write it."""
     origin, args = get_origin(declared), get_args(declared)
     if origin is Annotated:
-        for marker in Marker:
+        for marker in (Marker.Parallelizable, Marker.Collect):
             if (item := marked_type(declared, marker)) is not None:
                 return f"{marker.name}[{type_name(item)}]"
         return type_name(args[0])

@@ -137,4 +137,4 @@ class HostBlock:
         finally:
             times.mark(None)
             run.times.add(times)
-        return [values[name] for name in self._block.exports]
+        return self._block.row_of(values)

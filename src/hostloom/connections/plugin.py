@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
 from hostloom.connections.errors import CommandError, ConnectError
 from hostloom.connections.options import Login, SshOptions, read_options
+from hostloom.connections.permit import must_be_awaited
 from hostloom.connections.result import CommandResult
 from hostloom.connections.transport.loops import await_on, background_loop, wait_on
 
@@ -92,6 +93,7 @@ class SshPlugin:
         """Raise a `ConnectError` unless a second login works now. This connection stays open."""
         self._wait(self._log_in_again)
 
+    @must_be_awaited
     async def averify_login(self) -> None:
         """`verify_login`, for a coroutine."""
         await self._await(self._log_in_again)

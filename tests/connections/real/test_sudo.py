@@ -6,8 +6,9 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from hostloom import SudoError
+from hostloom import ConnectionLostError, SudoError
 from tests.connections.real.conftest import PASSWORD
+from tests.openssh import eventually
 
 pytestmark = pytest.mark.real
 
@@ -113,3 +114,19 @@ def test_a_folder_goes_there_and_back(either, private, user, tmp_path):
     assert (tmp_path / "back").stat().st_mode & 0o777 == 0o700
     with pytest.raises(FileNotFoundError):
         ssh.get("/srv/none", sudo=True)
+
+
+def test_an_upload_that_loses_its_connection_leaves_the_old_file(connect, private, tmp_path):
+    private.sh("rm -rf /srv/cut; mkdir /srv/cut; echo old > /srv/cut/file")
+    with open(tmp_path / "large", "wb") as file:
+        file.truncate(10**9)
+    ssh = connect(private.login("trusted"))
+    with ThreadPoolExecutor() as pool:
+        putting = pool.submit(ssh.put, tmp_path / "large", "/srv/cut/file", sudo=True)
+        eventually(
+            lambda: any(p.stat().st_size > 10**6 for p in private.path("/srv/cut").iterdir())
+        )
+        ssh.close()
+        assert isinstance(putting.exception(), ConnectionLostError)
+    eventually(lambda: os.listdir(private.path("/srv/cut")) == ["file"])
+    assert private.path("/srv/cut/file").read_text() == "old\n"

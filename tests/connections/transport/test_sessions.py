@@ -4,13 +4,19 @@ import asyncio
 import re
 from concurrent.futures import ThreadPoolExecutor
 
+import asyncssh
 import pytest
 
 from benchmarks.relay import Relay
 from hostloom import Ssh
-from hostloom.connections.transport import sessions
+from hostloom.connections.transport import reconnecting, sessions
 from hostloom.connections.transport.sessions import sessions_for
 from tests.openssh import Sshd
+
+
+@pytest.fixture(autouse=True)
+def _short_pauses(monkeypatch):
+    monkeypatch.setattr(reconnecting, "back_off", lambda _: asyncio.sleep(0.01))
 
 
 @pytest.mark.parametrize("most", [1, 2, 10])
@@ -26,6 +32,44 @@ def test_every_command_runs_once_however_few_sessions_there_are(connect, tmp_pat
         list(pool.map(step, range(3, 24)))
         assert sorted(map(int, ssh.run("cat ~/ran").stdout.split())) == list(range(24))
         assert sshd.logins() == 1
+
+
+def test_a_host_that_opens_no_session_is_given_up_after_few_logins(connect, tmp_path):
+    with Sshd(tmp_path / "sshd", "MaxSessions 0") as sshd, ThreadPoolExecutor(12) as pool:
+        ssh = connect(sshd.login())
+        runs = [pool.submit(ssh.run, "true") for _ in range(12)]
+        assert all("opens no session" in str(run.exception()) for run in runs)
+        assert sshd.logins() < 12
+
+
+@pytest.mark.parametrize("version", ["Device", "OpenSSH_9"])
+def test_a_device_that_takes_one_command_for_each_login_gives_every_answer(tmp_path, version):
+    class Device(asyncssh.SSHServer):
+        is_used = False
+
+        def begin_auth(self, username):
+            return False
+
+        def session_requested(self):
+            was_used, self.is_used = self.is_used, True
+            return not was_used and answer
+
+    def answer(stdin, stdout, stderr):
+        stdout.write(stdout.channel.get_command())
+        stdout.channel.exit(0)
+
+    async def main():
+        keys = [asyncssh.generate_private_key("ssh-ed25519")]
+        async with asyncssh.listen(
+            "127.0.0.1", 0, server_factory=Device, server_host_keys=keys, server_version=version
+        ) as server:
+            extras = {"known_hosts": tmp_path / "known", "host_keys": "accept-new"}
+            await (ssh := Ssh()).aopen("127.0.0.1", port=server.get_port(), extras=extras)
+            results = await asyncio.gather(*map(ssh.arun, "abcdef"))
+            assert "".join(result.stdout for result in results) == "abcdef"
+            await ssh.aclose()
+
+    asyncio.run(main())
 
 
 def test_a_command_inside_a_loop_over_lines_gets_a_session(connect, tmp_path):
@@ -62,7 +106,8 @@ def test_a_connection_that_died_in_a_pause_is_opened_again(sshd):
             await ssh.arun("true")
             await asyncio.sleep(2 * sessions.JUST_NOW)
             relay.forget_connections()
-            assert (await ssh.arun("echo back")).stdout == "back\n"
+            results = await asyncio.gather(*(ssh.arun("echo back") for _ in range(12)))
+            assert {result.stdout for result in results} == {"back\n"}
 
     asyncio.run(main())
 

@@ -10,9 +10,11 @@ import asyncssh
 
 from hostloom.connections.errors import ConnectionLostError, OutputLimitError
 from hostloom.connections.ssh.inputs import Input, pieces
+from hostloom.connections.ssh.quoting import for_any_shell
 from hostloom.connections.transport.channel_ahead import ChannelAhead
 from hostloom.connections.transport.connection import SshConnection
 from hostloom.connections.transport.loops import GRACE
+from hostloom.connections.transport.reconnecting import Reconnecting
 from hostloom.connections.transport.sessions import NotSent, SessionSlot
 
 # Without echo or carriage returns, so that the output holds only what the command wrote.
@@ -40,10 +42,11 @@ class Streams:
 
 
 class RemoteCommand(asyncssh.SSHClientSession[bytes]):
-    """Runs a command line, once, and fills in its `Streams`."""
+    """Runs a command, once, and fills in its `Streams`."""
 
-    def __init__(self, line: str, streams: Streams) -> None:
-        self._line, self._streams = line.encode(errors="surrogateescape"), streams
+    def __init__(self, command: str | list[str], streams: Streams) -> None:
+        self._line = for_any_shell(command).encode(errors="surrogateescape")
+        self._streams = streams
         self._channel: Any = None  # until the command is sent
         self._error: BaseException | None = None
         self._over = asyncio.Event()
@@ -205,6 +208,11 @@ class RemoteCommand(asyncssh.SSHClientSession[bytes]):
     def connection_lost(self, exc: Exception | None) -> None:
         self._connection.sessions.note_reply()
         self._over.set()
+
+
+async def run_plain(transport: Reconnecting, command: str | list[str], streams: Streams) -> int:
+    """The exit status of a command that needs no sudo from us."""
+    return await transport.use(lambda connection: RemoteCommand(command, streams).run(connection))
 
 
 def cut_off(limit: int) -> OutputLimitError:

@@ -2,9 +2,9 @@
 
 from hostloom.connections.errors import CommandError, CommandTimeoutError, SudoError
 from hostloom.connections.result import CommandResult
-from hostloom.connections.ssh.command import RemoteCommand, Streams
+from hostloom.connections.ssh.command import Streams, run_plain
 from hostloom.connections.ssh.inputs import Input, checked_input
-from hostloom.connections.ssh.quoting import Command, checked, for_any_shell, for_sh, subject
+from hostloom.connections.ssh.quoting import Command, checked, for_sh, subject
 from hostloom.connections.ssh.sudo import Sudo, SudoRefusal
 from hostloom.connections.transport.reconnecting import Reconnecting, time_limit
 
@@ -32,8 +32,7 @@ class RemoteShell:
         try:
             async with time_limit(timeout):
                 if sudo is False:
-                    line = for_any_shell(command)
-                    status = await self.transport.use(RemoteCommand(line, streams).run)
+                    status = await run_plain(self.transport, command, streams)
                 else:
                     status = await self._sudo.run(command, None if sudo is True else sudo, streams)
         except CommandTimeoutError as error:

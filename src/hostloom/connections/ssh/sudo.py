@@ -7,10 +7,11 @@ marker as it starts: without the marker, it never ran.
 import asyncio
 import secrets
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
-from hostloom.connections.ssh.command import RemoteCommand, Streams
-from hostloom.connections.ssh.quoting import for_any_shell, for_sh
+from hostloom.connections.ssh.command import RemoteCommand, Streams, run_plain
+from hostloom.connections.ssh.quoting import for_sh
+from hostloom.connections.transport.connection import SshConnection
 from hostloom.connections.transport.reconnecting import Reconnecting
 
 _QUESTION_PAUSE = 3.0  # seconds of silence after an unfinished line, which make it a question
@@ -40,41 +41,30 @@ class Sudo:
     async def run(self, command: str | list[str], user: str | None, streams: Streams) -> int:
         """The command's exit status, or a `SudoRefusal`."""
         sudo = ["sudo", "-u", user] if user else ["sudo"]
-        if not self._password:
-            if isinstance(command, list) and command[0] != "sh":
-                return await self._run_unwrapped(sudo, command, streams)
-            return await self._run_wrapped(sudo, for_sh(command), streams)
-        if not self._is_tried:
-            await self._first_try.acquire()  # or ten commands at once would be ten wrong tries
-            is_held = True
-
-            def let_others_go() -> None:
-                nonlocal is_held
-                if is_held:
-                    is_held = False
-                    self._first_try.release()
-
-            try:
-                return await self._run_wrapped(sudo, for_sh(command), streams, let_others_go)
-            finally:
-                let_others_go()
+        if not self._password and isinstance(command, list) and command[0] != "sh":
+            return await self._run_unwrapped(sudo, command, streams)
         return await self._run_wrapped(sudo, for_sh(command), streams)
 
-    async def _run_wrapped(
-        self, sudo: list[str], text: str, streams: Streams, then: Callable[[], None] = lambda: None
-    ) -> int:
-        user = sudo[-1]
-        earlier = self._refused.get(None) or self._refused.get(user)
-
-        def on_start() -> None:
+    async def _run_wrapped(self, sudo: list[str], text: str, streams: Streams) -> int:
+        def on_start(command: _SudoCommand) -> None:
             self._is_tried = True
             self._is_accepted |= command.sent_password
-            then()
+            turn.close()
 
-        command = _SudoCommand(sudo, text, streams, None if earlier else self._password, on_start)
-        if self._is_tried:
-            then()
-        status = await self._transport.use(command.run)
+        async def attempt(connection: SshConnection) -> tuple[_SudoCommand, int]:
+            password = None if earlier else self._password
+            command = _SudoCommand(sudo, text, streams, password, on_start)
+            return command, await command.run(connection)
+
+        with ExitStack() as turn:
+            if self._password and not self._is_tried:
+                await self._first_try.acquire()  # or ten commands at once would be ten wrong tries
+                turn.callback(self._first_try.release)
+            if self._is_tried:
+                turn.close()
+            user = sudo[-1]
+            earlier = self._refused.get(None) or self._refused.get(user)
+            command, status = await self._transport.use(attempt)
         if command.has_run:
             return status
         reason = earlier or "sudo refused to run the command"
@@ -93,12 +83,12 @@ class Sudo:
 
         An outcome that could be sudo's own is then looked into, with commands that run nothing.
         """
-        status = await self._run_plain([*sudo, "-n", "--", *words], streams)
+        status = await run_plain(self._transport, [*sudo, "-n", "--", *words], streams)
         said = streams.stdout if streams.pty else streams.stderr
         if status not in _OWN_STATUSES or not (said or streams.on_output):
             return status
         look = Streams(streams.limit, pty=streams.pty)
-        is_allowed = not await self._run_plain([*sudo, "-n", "-l", "--", *words], look)
+        is_allowed = not await run_plain(self._transport, [*sudo, "-n", "-l", "--", *words], look)
         try:
             look = Streams(streams.limit, pty=streams.pty)
             is_missing = await self._run_wrapped(sudo, for_sh(["command", "-v", words[0]]), look)
@@ -110,9 +100,6 @@ class Sudo:
         if is_allowed or is_missing:
             return status if is_allowed else 127
         raise SudoRefusal("sudo refused to run the command", said, status)
-
-    async def _run_plain(self, words: list[str], streams: Streams) -> int:
-        return await self._transport.use(RemoteCommand(for_any_shell(words), streams).run)
 
 
 class _SudoCommand(RemoteCommand):
@@ -127,7 +114,7 @@ class _SudoCommand(RemoteCommand):
         text: str,
         streams: Streams,
         password: str | None,
-        on_start: Callable[[], None],
+        on_start: Callable[["_SudoCommand"], None],
     ) -> None:
         token = secrets.token_hex(8)
         prompt, marker = f"[password-{token}]", f"started-{token}"
@@ -138,9 +125,7 @@ class _SudoCommand(RemoteCommand):
             f'printf started-%s {token} >&2; {"read -r go && " * self._awaits_go}exec sh -c "$1"'
         )
         flags = ["-S", "-p", prompt] if password else ["-n"]
-        super().__init__(
-            for_any_shell([*sudo, *flags, "--", "sh", "-c", script, "sh", text]), streams
-        )
+        super().__init__([*sudo, *flags, "--", "sh", "-c", script, "sh", text], streams)
         self._prompt, self._marker = prompt.encode(), marker.encode()
         self._password, self._on_start = password, on_start
         self._started = False
@@ -185,6 +170,6 @@ class _SudoCommand(RemoteCommand):
             self._heard.set()
             if marker:
                 self._started = True
-                self._on_start()
+                self._on_start(self)
         if data:
             super().data_received(data, datatype)

@@ -26,7 +26,7 @@ from hostloom.secrets import Masker
 
 T = TypeVar("T")
 
-_MAX_REFUSALS = 6
+_USELESS_LOGINS = 3  # that gave no session to anybody, after which a command gives up
 _moving = threading.Lock()
 
 
@@ -77,25 +77,21 @@ class Reconnecting:
 
     async def use(self, work: Callable[[SshConnection], Awaitable[T]]) -> T:
         """The result of `work`, which is begun again only after it raises `NotSent`."""
-        refusals = fruitless = 0
+        refusals = useless = 0
         while True:
             connection = await self.connection()
             try:
                 with connection:
                     return await work(connection)
             except NotSent as refusal:
-                if not refusal.args:
-                    continue
-                connection.note_refusal()
-                # While others hold the host's few sessions, waiting is all there is to do.
-                fruitless += not (connection.usable and connection.users)
-                if fruitless == _MAX_REFUSALS:
-                    raise ConnectError(f"the host opens no session: {refusal}") from None
-                if fruitless == _MAX_REFUSALS // 2:
-                    connection.retire()  # some devices allow one session for each login
-                if refusals:
-                    await back_off(min(refusals, _MAX_REFUSALS) - 1)
-                refusals += 1
+                if refusal.args:
+                    connection.note_refusal()
+                useless += not (connection.usable or connection.sessions.most_open)
+                if useless == _USELESS_LOGINS:
+                    reason = f": {refusal}" if refusal.args else ""
+                    raise ConnectError(f"the host opens no session{reason}") from None
+                if refusal.args and (refusals := refusals + 1) > 1:
+                    await back_off(min(refusals - 2, 3))
 
     def hide(self, text: str) -> str:
         """`text` from the host, without the credentials that the host was given."""

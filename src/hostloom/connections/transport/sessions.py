@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 
 _OPENSSH_DEFAULT = 10
+_REFUSALS_PER_LOGIN = 3
 # OpenSSH frees a session only after it has read all that came with the close, so it would refuse
 # an open that follows in the same read.
 _FREEING = 0.005
@@ -40,7 +41,8 @@ class SessionLimit:
         self.idle: set[Callable[[], None]] = set()  # each closes a session that nobody is using
         self.retire = retire  # sends further work to another connection
         self._lasting = 0  # slots whose end may depend on a command that has yet to get one
-        self._open = self._most_open = 0  # as the host has confirmed
+        self.open = self.most_open = 0  # as the host has confirmed
+        self._refusals = 0  # in a row, while nothing was open
         self._replied_at = 0.0
         self._queue = asyncio.Lock()
         self._changed = asyncio.Event()
@@ -62,7 +64,10 @@ class SessionLimit:
         self._replied_at = time.monotonic()
 
     def note_refusal(self) -> None:
-        self.most = min(self.most, max(self._most_open, 1))
+        self.most = min(self.most, max(self.most_open, 1))
+        self._refusals += not self.open
+        if self._refusals == _REFUSALS_PER_LOGIN:
+            self.retire()  # some devices allow one session for each login
 
     async def take(self) -> "SessionSlot":
         async with self._queue:
@@ -98,8 +103,9 @@ class SessionSlot:
     def confirm(self) -> None:
         """The host has opened the session."""
         limit = self._limit
-        limit._open += not self._is_open
-        limit._most_open = max(limit._most_open, limit._open)
+        limit.open += not self._is_open
+        limit._refusals = 0
+        limit.most_open = max(limit.most_open, limit.open)
         self._is_open = True
 
     def make_lasting(self) -> None:
@@ -110,7 +116,7 @@ class SessionSlot:
 
     def release(self) -> None:
         limit = self._limit
-        limit._open -= self._is_open
+        limit.open -= self._is_open
         limit._lasting -= self._is_lasting
         if self._is_open and not limit.has_plenty and not limit.is_closed:
             asyncio.get_running_loop().call_later(_FREEING, self._free)

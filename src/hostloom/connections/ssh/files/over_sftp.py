@@ -4,7 +4,7 @@ import asyncio
 import errno
 import posixpath
 import re
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import ExitStack, aclosing, asynccontextmanager, suppress
 from typing import Any
 
@@ -43,10 +43,11 @@ class SftpFiles:
         self._unasked: list[str] = []
         self._renamable: dict[str, bool | None] = {}
 
-    async def read(self, path: str, sink: Sink) -> int:
+    async def read(self, path: str, open_sink: Callable[[int], Sink]) -> None:
         async with self._session(path) as sftp:
             attrs = await stat_regular(sftp, path)
             async with opened(sftp, path, "rb") as file:
+                sink = open_sink((attrs.permissions or 0) & 0o777 | 0o600)  # private stays private
                 end = 0
                 if attrs.size:
                     blocks: Any = await file.read_parallel(attrs.size, 0)
@@ -58,7 +59,6 @@ class SftpFiles:
                 while rest := await file.read(2**14, end):
                     sink(end, rest)
                     end += len(rest)
-        return (attrs.permissions or 0) & 0o777 | 0o600  # a private file stays private
 
     async def write(self, path: str, content: Content) -> None:
         async with self._session(path) as sftp:

@@ -2,6 +2,7 @@
 
 import errno
 import secrets
+from collections.abc import Callable
 
 from hostloom.connections.ssh.command import Streams
 from hostloom.connections.ssh.files.remote import Content, Kind, Sink, host_error
@@ -47,8 +48,8 @@ _WRITE = """
     elif [ -n "$renames" ]; then
         cp --attributes-only --preserve=all "$file" "$copy" 2>/dev/null ||
             cp -p "$file" "$copy" 2>/dev/null;
-        [ "$(access "$file")" = "$(access "$copy")" ] || renames=;
-        set_mode "$copy" || exit 2;
+        if [ "$(access "$file")" = "$(access "$copy")" ]; then set_mode "$copy";
+        else renames=; chmod 600 "$copy"; fi || exit 2;
     fi;
     cat > "$copy" && [ $(wc -c < "$copy") -eq "$size" ] || exit 2;
     [ -n "$renames" ] && set_mode "$copy" && mv -f "$copy" "$file" 2>/dev/null && exit;
@@ -68,24 +69,23 @@ class ShFiles:
         self._shell, self._sudo = shell, sudo
         self._marker = secrets.token_hex(8)
 
-    async def read(self, path: str, sink: Sink) -> int:
+    async def read(self, path: str, open_sink: Callable[[int], Sink]) -> None:
         streams, marker = self._shell.streams(), self._marker.encode()
-        mode = offset = 0
+        sink, offset = None, 0
 
         def pass_on(_: object) -> None:
-            nonlocal mode, offset
-            _, _, data = streams.stdout.partition(marker) if not mode else (0, 0, streams.stdout)
-            if not data:
-                return
-            if not mode:
-                mode, data = int(data[:1]) << 6, data[1:]
-            sink(offset, bytes(data))
+            nonlocal sink, offset
+            data = bytes(streams.stdout)
+            if sink is None:
+                if not (data := data.partition(marker)[2]):
+                    return
+                sink, data = open_sink(int(data[:1]) << 6), data[1:]
+            sink(offset, data)
             offset += len(data)
             streams.stdout.clear()
 
         streams.on_output = pass_on
         await self._run(_READ, path, streams=streams)
-        return mode
 
     async def write(self, path: str, content: Content) -> None:
         content.file.seek(0)

@@ -22,8 +22,8 @@ class Content(NamedTuple):
 class RemoteFiles(Protocol):
     """A relative path starts at the login's home. Errors are the usual `OSError`s."""
 
-    async def read(self, path: str, sink: Sink) -> int:
-        """Pass on a regular file's content, and give the permissions that suit a copy."""
+    async def read(self, path: str, open_sink: Callable[[int], Sink]) -> None:
+        """Pass on a regular file's content. `open_sink` gets the permissions that suit a copy."""
 
     async def write(self, path: str, content: Content) -> None:
         """An existing file keeps its owner, its access and its other names."""

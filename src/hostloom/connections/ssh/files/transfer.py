@@ -14,7 +14,7 @@ from functools import partial
 from typing import IO
 
 from hostloom.connections.errors import OutputLimitError
-from hostloom.connections.ssh.files.remote import Content, Kind, RemoteFiles, partial_name
+from hostloom.connections.ssh.files.remote import Content, Kind, RemoteFiles, Sink, partial_name
 
 _AT_ONCE = 32  # entries of a folder
 _LARGE_AT_ONCE = 2  # each has a descriptor, and a few megabytes in flight
@@ -35,7 +35,7 @@ async def read(files: RemoteFiles, remote: str, limit: int) -> bytes:
         content.seek(offset)
         content.write(data)
 
-    await files.read(remote, keep)
+    await files.read(remote, lambda _: keep)
     return content.getvalue()
 
 
@@ -55,21 +55,23 @@ async def _download_file(files: RemoteFiles, remote: str, local: str) -> None:
     folder, name = os.path.split(local)
     copy = os.path.join(folder, partial_name(name))
 
+    def create(mode: int) -> Sink:
+        _check_replaceable(local)
+        os.makedirs(folder, exist_ok=True)
+        os.close(os.open(copy, os.O_CREAT | os.O_EXCL, 0o600 if replaces else mode))
+        return write
+
     def write(offset: int, data: bytes) -> None:
-        if not os.path.exists(copy):  # only now is `remote` known to be a file
-            _check_replaceable(local)
-            os.makedirs(folder, exist_ok=True)
         # Opened for each block: many hosts' folders at once would run out of descriptors.
-        with open(os.open(copy, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as file:
+        with open(copy, "r+b") as file:
             file.seek(offset)
             file.write(data)
 
+    replaces = os.path.isfile(local) and not os.path.islink(local)
     try:
-        mode = await files.read(remote, write) & ~0o022
-        write(0, b"")
-        if os.path.isfile(local) and not os.path.islink(local):
-            mode = stat.S_IMODE(os.stat(local).st_mode)
-        os.chmod(copy, mode)
+        await files.read(remote, create)
+        if replaces:
+            shutil.copymode(local, copy)
         os.replace(copy, local)
     finally:
         with suppress(FileNotFoundError, NotADirectoryError):

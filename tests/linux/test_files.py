@@ -159,6 +159,13 @@ def test_an_undo_keeps_what_others_did_since(debian):
     )
 
 
+def test_a_line_that_was_edited_since_has_drifted(debian):
+    node = prepare(debian, "echo k=1 > f").node()
+    node.apply(Line(F, "k=2", replace="^k="))
+    debian.sh("echo k=3 > /srv/t/f")
+    assert node.drift() == "Line of /srv/t/f is no longer as the job left it"
+
+
 def test_a_file_that_was_edited_since_has_drifted_whatever_became_of_its_source(debian, tmp_path):
     (tmp_path / "source").write_text("one")
     node = prepare(debian).node()

@@ -53,6 +53,12 @@ def prepare(host, script):
         (":", [CONF, Service("app", running=True, restart_on=CONF)], "active", "start new"),
         (":", [CONF, Service("app", restart_on=CONF)], "inactive", ""),
         (
+            "systemctl start app",
+            [CONF, Service("app", running=False, reload_on=CONF)],
+            "inactive",
+            "start new reload old",
+        ),
+        (
             f"rm {UNIT_PATH}; systemctl daemon-reload",
             [File(UNIT_PATH, UNIT), Service("app", running=True, enabled=True)],
             "active enabled",

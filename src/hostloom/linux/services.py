@@ -11,6 +11,7 @@ from hostloom.linux import arguments
 from hostloom.linux.scripts import last_words, require, texts, words
 from hostloom.linux.tables import FactTable
 
+_PROPERTIES = "LoadState,ActiveState,NeedDaemonReload,UnitFileState"
 _RUNNING = ("active", "reloading", "refreshing")
 _STOPPED = ("inactive", "failed")
 _CANNOT_BE_ENABLED = ("static", "indirect", "alias", "generated", "transient")
@@ -58,6 +59,7 @@ class Services(FactTable[Unit]):
 @dataclass(frozen=True)
 class _UnitReading(Unit):
     is_stale: bool = field(default=False, compare=False)  # its file changed since systemd read it
+    is_init_script: bool = field(default=False, compare=False)
 
 
 @dataclass(frozen=True)
@@ -98,8 +100,7 @@ class Service(State[_UnitReading]):
     def read(self, ssh: Ssh) -> _UnitReading:
         shown, startup = texts(
             ssh,
-            words("systemctl", "show", "-p", "LoadState,ActiveState,NeedDaemonReload", self.name)
-            + " 2>&1",
+            words("systemctl", "show", "-p", _PROPERTIES, self.name) + " 2>&1",
             words("systemctl", "is-enabled", self.name) + " 2>/dev/null",
         )
         found = dict(line.partition("=")[::2] for line in shown.splitlines())
@@ -108,7 +109,8 @@ class Service(State[_UnitReading]):
         if found["LoadState"] == "not-found":
             startup = "not-found"
         startup = startup.strip().rpartition("\n")[2]
-        return _UnitReading(found["ActiveState"], startup, found["NeedDaemonReload"] == "yes")
+        is_stale, kind = found["NeedDaemonReload"] == "yes", found.get("UnitFileState")
+        return _UnitReading(found["ActiveState"], startup, is_stale, kind == "generated")
 
     def diff(self, current: _UnitReading) -> str:
         was = {"start": current.state, "stop": current.state}
@@ -129,18 +131,20 @@ class Service(State[_UnitReading]):
         self._systemctl(ssh, now, _verbs(now, running, enabled))
 
     def reaction(self, applied: Sequence[State], current: _UnitReading) -> str:
-        """One that this state starts or stops, or that stays stopped, needs neither."""
-        if current.state in _STOPPED or self.running is False:
+        if current.state in _STOPPED:  # it reads its files when it starts
             return ""
-        return "restart" if any(state in self.restart_on for state in applied) else "reload"
+        verb = "restart" if any(state in self.restart_on for state in applied) else "reload"
+        return f"{verb} only after an undo" if self.running is False else verb
 
     def react(self, ssh: Ssh, reaction: str = "") -> None:
         now = self.read(ssh)
-        if now.startup in ("not-found", "masked"):  # an undo has removed its package
+        # An undo may have removed its package, which on Debian leaves an init script behind.
+        is_removed = now.startup in ("not-found", "masked") or now.is_init_script
+        if now.state in _STOPPED and (is_removed or self.running is False):
             return
-        if now.state == "inactive" and not self.running:
-            return  # somebody has stopped it
-        restarts = reaction == "restart" if reaction else bool(self.restart_on)
+        if now.state == "inactive" and not self.running:  # somebody has stopped it
+            return
+        restarts = reaction.startswith("restart") if reaction else bool(self.restart_on)
         self._systemctl(ssh, now, ["restart" if restarts else "reload-or-restart"])
 
     def for_journal(self, current: _UnitReading) -> tuple[Service, _UnitReading]:

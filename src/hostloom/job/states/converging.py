@@ -36,6 +36,7 @@ class Convergence:
         self._record = StateRecord(access.save, record or {}, sudo)
         self._caller = StateCaller(access, self._record.sudo)
         self._states: list[Any] = []
+        self._planned: list[StateStep] = []  # until `apply` begins
         self._readings: dict[int, Any] = {}  # by place; only those since the host last changed
         self._applied: set[int] = set()  # places applied by an earlier process or by this one
 
@@ -50,12 +51,12 @@ class Convergence:
         self._take_up_record()
         everything = range(len(self._states))
         yield from self._read(everything)
-        steps = yield from self._steps(everything, set(self._applied))
-        return _summary([*self._record.steps, *steps.values()])
+        self._planned = [*(yield from self._steps(everything, set(self._applied))).values()]
+        return _summary([*self._record.steps, *self._planned])
 
     def apply(self) -> Procedure[Applied]:
         """Give each planned state its turn. Raises if one still differs afterwards."""
-        turns = list(_turns(self._states))
+        turns, self._planned = list(_turns(self._states)), []
         for number, turn in enumerate(turns):
             if turn[0] not in self._readings:
                 yield from self._read([at for each in turns[number:][:_READ_AHEAD] for at in each])
@@ -88,10 +89,15 @@ class Convergence:
             yield from self._caller.call(state, "commit")
 
     @property
+    def can_undo(self) -> bool:
+        """Whether `undo` can put back anything."""
+        return any(step.applies and hasattr(step.state, "undo") for step in self._record.steps)
+
+    @property
     def irreversible(self) -> str:
-        """What `undo` can't put back, and why. Empty if it can put back everything."""
-        steps = (step for step in self._record.steps if step.irreversible)
-        return "; ".join(f"{step.name} can't be undone: {step.irreversible}" for step in steps)
+        """What is done or planned that can't be put back, and why. Empty if all can be."""
+        steps = (step for step in (*self._record.steps, *self._planned) if step.irreversible)
+        return "\n".join(f"{step.name} can't be undone: {step.irreversible}" for step in steps)
 
     @property
     def annotations(self) -> list[object]:
@@ -125,7 +131,7 @@ class Convergence:
 
     def undo(self) -> Procedure[None]:
         """Put back all that can be, last first. Then raise `CannotUndoError` for any rest."""
-        record, steps = self._record, self._record.steps
+        record, steps, self._planned = self._record, self._record.steps, []
         for at in reversed(range(len(steps) - record.undone)):
             step = steps[at]
             is_repeat = at > 0 and steps[at - 1] == step  # a resume gave it a second turn
@@ -155,6 +161,7 @@ class Convergence:
     def _steps(self, places: Sequence[int], applied: set[int]) -> Procedure[dict[int, StateStep]]:
         """The work of the states at `places`, by place, given those `applied` before them."""
         steps = {}
+        owed = {step.name: step.reaction for step in self._record.steps if step.reaction}
         for at in places:
             state, reading = self._states[at], self._readings[at]
             diff = yield from self._diff(state, reading)
@@ -163,6 +170,8 @@ class Convergence:
                 done = [self._states[earlier] for earlier in applied if earlier < at]
                 if causes := [followed for followed in follows if followed in done]:
                     reaction = yield from _ask(state, "reaction", causes, reading, default="react")
+                    # One that a crash cut short may have left the state unfit to ask.
+                    reaction = reaction or owed.get(self._name(state), "")
             if not diff and not reaction:
                 continue
             name, irreversible = self._name(state), ""

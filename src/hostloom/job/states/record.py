@@ -22,7 +22,8 @@ class StateStep:
     irreversible: str  # why its undo can't put everything back, if it can't
 
 
-_LOST = StateStep("A state", None, None, "", True, "", "the journal does not give it back whole")
+_WHY_LOST = "its record holds a secret that this run was not given, or a value it can't restore"
+_LOST = StateStep("A state", None, None, "", True, "", _WHY_LOST)
 
 
 class StateRecord:

@@ -22,10 +22,12 @@ Editor = Callable[[list[str]], tuple[dict[int, str | None], list[str]]]
 
 
 class LineChange(NamedTuple):
+    """A line that need only be found again is held as a digest, since it may be a secret."""
+
     at: int  # its place, once the changes before it are made
     old: str | None
-    new: str | None
-    above: str | None  # the line above one that is removed, to find the place again
+    new_digest: str | None
+    above_digest: str | None  # of the line above one that is removed
 
 
 @dataclass(frozen=True)
@@ -46,18 +48,41 @@ class EditState(State[FileEdit]):
         write(ssh, current.differences)
 
     def undo(self, ssh: Ssh, current: FileEdit) -> None:
-        rest = list(current.differences)
-        if current.lines:
+        WrittenLines(current).undo(ssh, [])
+
+    def for_journal(self, current: FileEdit) -> tuple[WrittenLines, list[int]]:
+        bare = [Difference(*(replace(e, content=None) for e in one)) for one in current.differences]
+        return WrittenLines(FileEdit(bare, current.lines)), []
+
+
+@dataclass(frozen=True)
+class WrittenLines:
+    """All that an undo needs of an edit. Its reading is the places of the changes now gone."""
+
+    edit: FileEdit
+
+    def read(self, ssh: Ssh) -> list[int]:
+        if not self.edit.lines:
+            return []
+        was = self.edit.differences[-1].have
+        have = read_for_editing(ssh, [Entry(was.path, "file")])[-1].have
+        present = set(map(_digest, _split(have.content or b"")))
+        # A file that is still as it was before has nothing to lose by an undo.
+        gone = [at for at, _, new, _ in self.edit.lines if new and new not in present]
+        return [] if have.digest == was.digest else gone
+
+    def diff(self, current: list[int]) -> str:
+        return ", ".join(f"line {at + 1}" for at in current)
+
+    def undo(self, ssh: Ssh, current: list[int]) -> None:
+        rest = list(self.edit.differences)
+        if self.edit.lines:
             was, want = rest.pop()
-            if _reverse(ssh, was, current.lines):
+            if _reverse(ssh, was, want, self.edit.lines):
                 rest.append(Difference(was, want))
             elif was.kind == "file":
                 rest.append(Difference(was, replace(want, digest=None)))
         put_back(ssh, rest)
-
-    def for_journal(self, current: FileEdit) -> tuple[EditState, FileEdit]:
-        bare = [Difference(*(replace(e, content=None) for e in one)) for one in current.differences]
-        return self, FileEdit(bare, current.lines)
 
 
 @dataclass(frozen=True)
@@ -130,12 +155,12 @@ def edited(pairs: Sequence[Difference], editor: Editor) -> FileEdit:
         if at not in changes:
             new.append(line)
         elif (other := changes[at]) is None:
-            made.append(LineChange(len(new), line, None, new[-1] if new else None))
+            made.append(LineChange(len(new), line, None, _digest(new[-1]) if new else None))
         else:
-            made.append(LineChange(len(new), line, other + ending, None))
+            made.append(LineChange(len(new), line, _digest(other + ending), None))
             new.append(other + ending)
     for line in appended:
-        made.append(LineChange(len(new), None, line + ending, None))
+        made.append(LineChange(len(new), None, _digest(line + ending), None))
         new.append(line + ending)
     if made:
         want = want.holding(_joined(new))
@@ -144,13 +169,16 @@ def edited(pairs: Sequence[Difference], editor: Editor) -> FileEdit:
     return FileEdit([one for one in (*others, Difference(have, want)) if one.has_work], made)
 
 
-def _reverse(ssh: Ssh, was: Entry, changes: Sequence[LineChange]) -> bool:
+def _reverse(ssh: Ssh, was: Entry, written: Entry, changes: Sequence[LineChange]) -> bool:
     """Take the changes out of the file as it is now. True if it was made for them alone."""
     have, want = read_for_editing(ssh, [Entry(was.path, "file")])[-1]
     if have.kind != "file" or have.digest == was.digest:
         return was.kind == "absent" == have.kind
     lines = _split(have.content or b"")
+    present = set() if have.digest == written.digest else set(lines)
     for at, old, new, above in reversed(changes):
+        if new is None and old in present:  # somebody has put it back
+            continue
         if new is None:
             found = -1 if above is None else _nearest(lines, above, at - 1)
             lines.insert(at if found is None else found + 1, old or "")
@@ -166,10 +194,14 @@ def _reverse(ssh: Ssh, was: Entry, changes: Sequence[LineChange]) -> bool:
     return False
 
 
-def _nearest(lines: list[str], line: str, at: int) -> int | None:
-    if lines[at : at + 1] == [line]:
+def _digest(line: str) -> str:
+    return hashlib.sha256(encoded(line)).hexdigest()[:24]
+
+
+def _nearest(lines: list[str], digest: str, at: int) -> int | None:
+    if at < len(lines) and _digest(lines[at]) == digest:
         return at
-    places = (place for place, other in enumerate(lines) if other == line)
+    places = (place for place, line in enumerate(lines) if _digest(line) == digest)
     return min(places, key=lambda place: abs(place - at), default=None)
 
 

@@ -103,7 +103,9 @@ class File(_PathState):
         elif self.content is not None:
             want = _holding(want, self.content)
         wanted = (replace(want, validate=validate),)
-        arguments.settle(self, path=want.path, source=want.source, _wanted=wanted)
+        arguments.settle(
+            self, path=want.path, source=want.source, validate=validate, _wanted=wanted
+        )
 
     @classmethod
     def read_many(cls, ssh: Ssh, files: Sequence[File]) -> Sequence[Differences]:

@@ -137,7 +137,7 @@ def written(form, result, **options):
         console = console_of(**options)
         report.print_table(result, console)
         return console.file.getvalue()
-    file = io.StringIO()
+    file = options.pop("file", None) or io.StringIO()
     if form == "html":
         options.setdefault("title", "audit.py")
     getattr(report, f"write_{form}")(result, file, **options)

@@ -1,6 +1,7 @@
 """What holds in every report: hosts' text is inert, secrets are masked, and nothing is lost."""
 
 import html
+import io
 import json
 import random
 import subprocess
@@ -135,3 +136,20 @@ def test_a_failed_check_that_was_undone_is_told_once(form):
     text = written(form, replace(rollout(), findings=[Finding("healthy", "c", "no peer")]))
     assert "no peer" in text
     assert "VerdictError" not in text
+
+
+@every_format
+def test_large_values_are_written_as_they_are_masked(form):
+    class Nowhere(io.StringIO):
+        def write(self, text):
+            return len(text)
+
+    values = {f"r{n}": f"{n} {SECRET} " + "x" * 100_000 for n in range(60)}
+    result = result_of(values, per_host={"config": values})
+    written(form, result_of("a"))  # imports and templates
+    tracemalloc.start()
+    try:
+        written(form, result, file=Nowhere())
+        assert tracemalloc.get_traced_memory()[1] < 0.5 * 60 * 100_000
+    finally:
+        tracemalloc.stop()

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from itertools import islice
 from typing import Any
 
-from hostloom.report.values import as_block, as_text
+from hostloom.report.values import as_block, as_json_text, as_text
 
 Encode = Callable[[Any], str]
 
@@ -19,18 +19,18 @@ _CUT = "... (too long to show: the JSON report has all of it)"
 
 def json_pieces(data: Any, encode: Encode = to_json) -> Iterator[str]:
     """Joined, they are `encode(data)`."""
-    if _is_small(data):
+    if is_small(data):
         yield encode(data)
     elif isinstance(data, str):
         yield '"'
-        yield from (encode(data[at : at + PIECE])[1:-1] for at in range(0, len(data), PIECE))
+        yield from (encode(piece)[1:-1] for piece in text_pieces(data))
         yield '"'
     else:
         is_dict = isinstance(data, dict)
         items, comma = iter(data.items() if is_dict else data), ""
         yield "{" if is_dict else "["
         while batch := type(data)(islice(items, _BATCH)):
-            if _is_small(batch):
+            if is_small(batch):
                 yield comma + encode(batch)[1:-1]
             else:
                 for item in batch:
@@ -48,12 +48,19 @@ def identity(data: Any) -> object:
     return tuple(map(hash, json_pieces(data)))
 
 
+def text_pieces(data: Any) -> Iterator[str]:
+    """Joined, they are `as_text(data)`."""
+    if isinstance(data, str):
+        return (data[at : at + PIECE] for at in range(0, len(data), PIECE))
+    return json_pieces(data, as_json_text)
+
+
 def start_of(data: Any, length: int) -> str:
     """The first `length` characters of `as_text(data)`."""
-    if isinstance(data, str) or _is_small(data):
+    if isinstance(data, str) or is_small(data):
         return as_text(data)[:length]
     text = ""
-    for piece in json_pieces(data, json.JSONEncoder(ensure_ascii=False).encode):
+    for piece in text_pieces(data):
         if len(text := text + piece) >= length:
             break
     return text[:length]
@@ -61,7 +68,7 @@ def start_of(data: Any, length: int) -> str:
 
 def readable(data: Any) -> str:
     """`as_block(data)`, or the start of a value that is too long for anyone to read."""
-    return as_block(data) if _is_small(data) else f"{start_of(data, PIECE)}\n{_CUT}"
+    return as_block(data) if is_small(data) else f"{start_of(data, PIECE)}\n{_CUT}"
 
 
 def whole_lines(text: str) -> Iterator[str]:
@@ -73,7 +80,10 @@ def whole_lines(text: str) -> Iterator[str]:
         at = end
 
 
-def _is_small(data: object) -> bool:
+def is_small(data: object) -> bool:
+    """Whether its text is about one piece or less. It stops looking once it knows."""
+    if type(data) not in (list, dict):
+        return type(data) is not str or len(data) <= PIECE
     room, waiting = PIECE, [data]
     while waiting:
         part: Any = waiting.pop()

@@ -7,6 +7,7 @@ from itertools import islice
 from hostloom.graph.draw.drawing import visible
 
 _BEYOND_PLAIN_ASCII = re.compile(r"[^ -~\n\t]+")
+_LONGEST_COPIED = 2**22
 _HUNK = re.compile(r"^@@ -\d|^--- .*\n\+\+\+ ", re.M)
 DIFF_PARTS = {"+": "added", "-": "removed", "@": "hunk"}  # by a line's first character
 WORDS = {"finding": "with findings"}  # after a number, where a status's own name won't do
@@ -18,6 +19,8 @@ def inert(text: str) -> str:
     Line feeds and tabs stay. The result is safe on a terminal, in XML and in UTF-8.
     """
     if text.isprintable():
+        return text
+    if len(text) < _LONGEST_COPIED and text.replace("\n", "").replace("\t", "").isprintable():
         return text
     # Where only some lines end in CRLF, as in a diff, that may be the very thing to see.
     if text.count("\r\n") == text.count("\n"):

@@ -23,7 +23,7 @@ _MOST_BITS = 14_000
 _MOST_REMEMBERED, _LONGEST_REMEMBERED = 4096, 256
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
-_compact = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
+as_json_text = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
 
 
 def plain(value: object, mask: Mask) -> Any:
@@ -81,7 +81,7 @@ def as_text(data: object) -> str:
         return data
     if type(data) is bool:
         return "true" if data else "false"
-    return repr(data) if type(data) in (int, float) else _compact(data)
+    return repr(data) if type(data) in (int, float) else as_json_text(data)
 
 
 def as_block(data: object) -> str:
@@ -90,7 +90,7 @@ def as_block(data: object) -> str:
     if len(text) <= 72 or not isinstance(data, dict | list):
         return text
     if isinstance(data, list):
-        return "\n".join(map(_compact, data))
+        return "\n".join(map(as_json_text, data))
     items = (f"{key}: {as_text(item)}" for key, item in data.items())
     return "\n".join(item.rstrip("\n").replace("\n", "\n  ") for item in items)
 

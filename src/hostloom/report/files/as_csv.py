@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import csv
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, TextIO
 
 from hostloom.report.overview import Overview
+from hostloom.report.pieces import is_small, start_of, text_pieces
 from hostloom.report.record import RunRecord, record_of, status_of
 from hostloom.report.text import inert
 from hostloom.report.values import as_text
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
 _OWN_COLUMNS = ("host", "status", "findings", "failed_node", "error")
 # Where a formula could begin. A spreadsheet set to split at semicolons or tabs doesn't see our
 # quotes, so those and line ends start a cell too. East Asian locales take the full-width signs.
-_FORMULA = re.compile(r'(?<![^;\t\n])(?=[ "]*[-=+@\uff0d\uff1d\uff0b\uff20])')
+_FORMULA = re.compile(r'[;\t\n](?=[ "]*[-=+@\uff0d\uff1d\uff0b\uff20])')
 # A longer shared value, perhaps an entry for every host, would make the file quadratic.
 _LONGEST_REPEATED = 200
 
@@ -29,13 +30,12 @@ def write_csv(result: JobResult | RunRecord, file: TextIO) -> None:
     overview = Overview(record)
     hosts = list(record.hosts) or [""]
 
-    def each(values: Mapping[Any, object]) -> Iterable[str]:
-        return (_cell(values.get(host)) for host in hosts)  # as its row is written
+    def each(values: Mapping[Any, object]) -> Iterable[object]:
+        return map(values.get, hosts)  # a value is read as its row is written
 
-    def repeated(data: object) -> list[str]:
-        cell = _cell(data)
-        again = cell if len(cell) <= _LONGEST_REPEATED else "(as in the first row)"
-        return [cell] + [again] * (len(hosts) - 1)
+    def repeated(data: object) -> Iterable[object]:
+        is_short = len(start_of(data, _LONGEST_REPEATED + 1)) <= _LONGEST_REPEATED
+        return [data] + [data if is_short else "(as in the first row)"] * (len(hosts) - 1)
 
     statuses, failures = overview.record.hosts, record.failures
     findings = {host or "": overview.findings_text(host) for host in overview.findings}
@@ -43,8 +43,8 @@ def write_csv(result: JobResult | RunRecord, file: TextIO) -> None:
         statuses = {"": status_of(record.shared_failure, bool(findings))}
         failures = {"": record.shared_failure} if record.shared_failure else {}
 
-    columns: dict[str, Iterable[str]] = {
-        "host": [_cell(host) for host in hosts],
+    columns: dict[str, Iterable[object]] = {
+        "host": hosts,
         "status": list(statuses.values()),
     }
     for name in record.outputs:
@@ -69,7 +69,11 @@ def write_csv(result: JobResult | RunRecord, file: TextIO) -> None:
 
     writer = csv.writer(file, lineterminator="\n")
     writer.writerow(map(_cell, columns))
-    writer.writerows(zip(*columns.values(), strict=True))
+    for row in zip(*columns.values(), strict=True):
+        if all(map(is_small, row)):
+            writer.writerow(map(_cell, row))
+        else:
+            file.writelines(_long_row(row))
 
 
 def _job_trouble(overview: Overview) -> str:
@@ -84,4 +88,24 @@ def _cell(data: object) -> str:
     if data is None:
         return ""
     text = as_text(data)
-    return text if isinstance(data, int | float) else _FORMULA.sub("'", inert(text))
+    return text if isinstance(data, int | float) else _defused(text, starts_cell=True)
+
+
+def _defused(text: str, starts_cell: bool) -> str:
+    return _FORMULA.sub(r"\g<0>'", (";" if starts_cell else " ") + inert(text))[1:]
+
+
+def _long_row(row: tuple[object, ...]) -> Iterator[str]:
+    """In pieces, every cell quoted. The csv module would hold it at four bytes a character."""
+    for place, data in enumerate(row):
+        yield ',"' if place else '"'
+        if is_small(data):
+            yield _cell(data).replace('"', '""')
+        else:
+            starts_cell = True
+            for piece in text_pieces(data):
+                yield _defused(piece, starts_cell).replace('"', '""')
+                if end := piece.rstrip(' "')[-1:]:
+                    starts_cell = end in ";\t\n"
+        yield '"'
+    yield "\n"

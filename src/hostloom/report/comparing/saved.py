@@ -121,4 +121,10 @@ def _parsed(path: Path) -> object:
             data += more
     if max(size, len(data)) > most:
         raise ValueError(f"it is larger than {_MOST_GIB} GiB")
-    return json.loads(data)
+    return json.loads(data, parse_float=_number)
+
+
+def _number(text: str) -> float:
+    """In JSON, 4.0 is 4, and a program such as jq may have written one for the other."""
+    number = float(text)
+    return int(number) if number.is_integer() and abs(number) < 2**53 else number

@@ -69,6 +69,7 @@ def project(tmp_path_factory):
                 doas ansible_become_method=doas
                 tunnel ansible_ssh_common_args="-L 1:a:2"
                 lost ansible_host="{{ elsewhere }}"
+                noted ansible_user="ops # since May"
                 [net]
                 sw1 ansible_network_os=arista.eos.eos ansible_connection=network_cli
                 [site:children]
@@ -111,7 +112,7 @@ def test_hosts_have_ansibles_order_groups_and_precedence(inventory):
         "web03.example": "web",
         "web01.example": "own",
     }
-    assert next(iter(chosen)) == "web02.example" and len(select(inventory, groups=["all"])) == 8
+    assert next(iter(chosen)) == "web02.example" and len(select(inventory, groups=["all"])) == 9
 
 
 def test_connection_variables_become_ours(inventory):
@@ -157,7 +158,7 @@ def test_the_preflight_refuses_such_a_template_and_a_host_that_cannot_be_reached
     job = Job(Builder().with_functions(release), Fleet(inventory))
     with pytest.raises(JobRefusedError) as caught:
         job.execute(["release"])
-    for cause in ("'fact' has no value", "ansible_connection", "ansible_become_method"):
+    for cause in ("'fact' has no value", "ansible_connection", "ansible_become_method", "comment"):
         assert cause in str(caught.value)
     assert "ansible_ssh_common_args" in str(caught.value) and "'elsewhere'" in str(caught.value)
 

@@ -42,6 +42,7 @@ def test_a_list_beside_ansibles_variables_is_ansibles(tmp_path):
         ("hosts.txt", "name,site\nr1,fra", "a table's header or a host"),
         ("hosts.txt", "Hostname\nr1", "a table's header or a host"),
         ("hosts.txt", "192.0.2.1 r1", "hosts.txt:1: is not a host"),
+        ("hosts.YML", "web: {hosts: {a: }}", "only from a file that ends in .yml"),
         ("hosts.xls", "", "save it as .xlsx"),
     ],
 )

@@ -41,7 +41,10 @@ def format_of(path: Path, encoding: str | None) -> Format:
         return "ansible"
     first = next(listed(text[:100_000]), None)
     if suffix in (*YAML, ".json") or first is None or _YAML_START.match(first[1]):
-        return _yaml_format(path, text)
+        kind = _yaml_format(path, text)
+        if kind == "ansible" and path.suffix not in (*YAML, ".json", ""):
+            raise InventoryError(f"{path}: Ansible reads YAML only from a file that ends in .yml")
+        return kind
     return _text_format(path, text)
 
 

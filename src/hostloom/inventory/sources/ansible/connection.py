@@ -77,6 +77,10 @@ def set_connection(host: Host, variables: Mapping[str, Any], configured: Mapping
     host.port = port_of(found.get("port", ""))
     if "port" in found and host.port is None:
         raise UnusableValueError(f"{origins['port']}: {BAD_PORT}")
+    for setting in ("hostname", "username"):
+        if re.search(r"\s[#;]", found.get(setting, "")):
+            why = "holds a comment: in an INI file, give it a line of its own"
+            raise UnusableValueError(f"{origins[setting]} {why}")
     for setting, honoured in _HONOURED.items():
         if setting.startswith("become") and found.get("become", "").lower() in _NO:
             continue

@@ -1,17 +1,18 @@
 """A graph on a fleet: scopes, the pre-flight, stages, rollouts and the journal."""
 
-from hostloom.job.changes.options import Apply, DryRun
+from hostloom.job.changes.options import Apply, DryRun, Undo
 from hostloom.job.declarations import ByHost, Connection, On, verdict
 from hostloom.job.errors import (
     EarlierRunError,
     JobRefusedError,
     JournalError,
+    RolloutRefusedError,
     UndoError,
     VerdictError,
 )
 from hostloom.job.events import HostOutcome, WaveEnded, WaveStarted
 from hostloom.job.job import Job
-from hostloom.job.journal.history import JournalReport, read_journal
+from hostloom.job.journal.report import JournalReport, read_journal
 from hostloom.job.result import Failure, Finding, JobResult, Span, Wave
 from hostloom.job.states.ensure import ensure
 from hostloom.job.states.protocols import Applied, Fact, NotAppliedError, State, StateError
@@ -39,9 +40,11 @@ __all__ = [
     "JournalReport",
     "NotAppliedError",
     "On",
+    "RolloutRefusedError",
     "Span",
     "State",
     "StateError",
+    "Undo",
     "UndoError",
     "VerdictError",
     "Wave",

@@ -21,6 +21,8 @@ class Announcer:
         self._completed: set[str] = set()
 
     def __call__(self, event: Any) -> None:
+        if getattr(getattr(event, "host", None), "name", None) in self._completed:
+            return  # it is asked again after a wave of others
         if type(event) is HostStarted:
             self._start(event.host)
         elif type(event) is not HostCompleted:

@@ -1,6 +1,6 @@
 """The errors that a job raises, or records for a host."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -38,6 +38,7 @@ class RolloutRefusedError(JobRefusedError):
         super().__init__(problems)
         self.ways_on = list(ways_on)
         self.journal = journal
+        self.mask: Callable[[str], str] = str  # the job's, for a caller that quotes its request
 
     def __str__(self) -> str:
         advice = (

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -39,6 +39,7 @@ class HostOutcome(Result):
         diffs: dict[str, str] | None = None,
         left_alone: str | None = None,
         in_force: tuple[str, ...] = (),
+        times: Mapping[str, float] | None = None,
     ) -> None:
         error = failure.error if failure else None
         changed = "changed" in changes.values()
@@ -51,6 +52,7 @@ class HostOutcome(Result):
         self.diffs = diffs or {}
         self.left_alone = left_alone
         self.in_force = in_force
+        self.times = times or {}
 
     def __str__(self) -> str:
         return self.failure.message if self.failure else self.mask(str(self.result))

@@ -18,7 +18,8 @@ from hostloom.graph.draw.drawing import Drawing
 from hostloom.inventory import Host, Hosts, Inventory
 from hostloom.inventory.host import secret_values_of
 from hostloom.job.changes.checks import check_changes
-from hostloom.job.changes.options import Apply, DryRun
+from hostloom.job.changes.opening import resumes_format_1
+from hostloom.job.changes.options import Apply, DryRun, Undo
 from hostloom.job.errors import JobRefusedError
 from hostloom.job.planning.connections import check_connections
 from hostloom.job.planning.picture import draw
@@ -47,7 +48,7 @@ class JobRequest(TypedDict, total=False):
     inputs: Mapping[str, object] | None
     overrides: Mapping[str, object] | None
     run_options: RunOptions | None
-    changes: DryRun | Apply | None
+    changes: DryRun | Apply | Undo | None
 
 
 class Job:
@@ -209,13 +210,16 @@ class Job:
             hint = did_you_mean(keyword, JobRequest.__optional_keys__)
             raise TypeError(f"a job takes no argument {keyword!r}{hint}")
         changes = request.get("changes")
-        if changes is not None and not isinstance(changes, DryRun | Apply):
-            raise TypeError("changes must be DryRun() or Apply(...)")
+        if changes is not None and not isinstance(changes, DryRun | Apply | Undo):
+            raise TypeError("changes must be DryRun(), Apply(...) or Undo(...)")
         problems, hosts, runner = Problems(), self._hosts(), fleet.runner
         if self.fleet is not None and not hosts:
             raise JobRefusedError(["no host is selected: check the inventory and the filters"])
         inputs, overrides = request.get("inputs"), request.get("overrides")
-        plan = make_plan(self._variants, hosts, outputs, inputs, overrides, problems)
+        by_name = resumes_format_1(changes)
+        plan = make_plan(self._variants, hosts, outputs, inputs, overrides, problems, by_name)
+        if plan is not None and isinstance(changes, Undo):
+            plan.outputs, problems = [], Problems()  # no node runs, so none needs its inputs
         if plan is not None:
             plan.overlap = 1 if driving.runs_on_caller(runner) else self.per_host
             check_runner(plan, runner, _on_loop(runner), problems)

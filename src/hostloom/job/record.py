@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 from time import monotonic
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from hostloom.fleet import TaskCancelledError, TaskLostError, TaskTimeoutError
 from hostloom.inventory import Host
@@ -16,11 +16,15 @@ from hostloom.job.events import HostOutcome
 from hostloom.job.frames import error_text
 from hostloom.job.planning.picture import draw
 from hostloom.job.planning.plan import JobPlan
+from hostloom.job.planning.roles import is_temporary
 from hostloom.job.planning.stage_plan import StagePlan
-from hostloom.job.result import ChangeState, Failure, Finding, JobResult, Span, Status, Wave
+from hostloom.job.result import ChangeState, Failure, Finding, JobResult, Mode, Span, Status, Wave
 from hostloom.job.running.outcome import StageOutcome
 from hostloom.job.running.steps import reason_of
+from hostloom.job.running.times import NodeTimes
 from hostloom.secrets import Masker
+
+T = TypeVar("T")
 
 
 class StageEnd(NamedTuple):
@@ -47,11 +51,24 @@ class JobRecord:
         self.findings: dict[str | None, list[Finding]] = {}
         self.spans: dict[str, list[Span]] = {}
         self.percent: dict[str, float] = {}  # of a host's nodes, in the stages that it has left
+        self.stopped: str | None = None  # the first reason that the job had to stop
         self.waves: list[Wave] = []
         self.states: dict[str | None, dict[str, ChangeState]] = {}
         self.withheld: dict[str | None, dict[str, dict[str, Any]]] = {}
-        self.is_dry = True  # whether changes are withheld
+        self.awaiting_checks: set[str] = set()  # hosts whose wave has yet to pass its checks
+        # The rest are as in `JobResult`, but that the mappings are by host first.
+        self.times: dict[str | None, NodeTimes] = {}
+        self.diffs: dict[str | None, dict[str, str]] = {}
+        self.irreversible: dict[str | None, dict[str, str]] = {}
+        self.in_force: dict[str, tuple[str, ...]] = {}
+        self.left_alone: dict[str, str] = {}
+        self.mode: Mode = "read"
+        self.is_dry = False
+        self.order = plan.changes
+        self.temporaries = frozenset(c for c in plan.changes if is_temporary(plan.stages.nodes[c]))
         self.journal: Path | None = None
+        self.to_resume: list[str] = []
+        self.to_redo: list[str] = []
         self._plan = plan
         self._mask = mask
         self._host_outputs = [name for name in plan.outputs if name in plan.stages.per_host]
@@ -69,6 +86,8 @@ class JobRecord:
                 self.shared.update(kept)
             else:
                 self.values[name] = kept
+            earlier = self.times.get(name)
+            self.times[name] = outcome.times if earlier is None else earlier | outcome.times
             if outcome.secrets:
                 self._mask.update(outcome.secrets)
             for node, reason in outcome.findings:
@@ -77,6 +96,8 @@ class JobRecord:
             outcome = outcome or StageOutcome()
             status = status or self._status(name, stop, outcome)
             self.fail(name, status, outcome.node, outcome.error or stop, outcome.traceback, remark)
+            if name is not None and status == "not_started" and self.mode == "apply":
+                self.left_alone[name] = self.stopped or str(stop)
         if name is not None:
             self.percent[name] = 100 * (plan.done + len(plan.nodes)) / plan.total
             if span is not None:
@@ -99,15 +120,26 @@ class JobRecord:
         message = self._mask(error_text(error)) + remark
         self.failures[name] = Failure(status, node, error, message, self._mask(frames))
 
+    def explain_finding(self, name: str) -> None:
+        """Note that a finding, the host's own or a shared one, keeps it unchanged."""
+        first = (self.findings.get(name) or self.findings[None])[0]
+        kind = "check" if self._plan.needs.follows_change(first.node) else "guard"
+        shared = "shared " * (first.host is None)
+        self.left_alone[name] = f"the {shared}{kind} {first.node!r} did not pass"
+
     def leave_unfinished(self, name: str, reason: str) -> None:
         """Fail a host whose remaining work never began."""
         started = self._has_started(name)
         error = TaskCancelledError(reason, started=started)
+        self.awaiting_checks.discard(name)
+        if self.mode == "undo" or (self.mode == "apply" and not started):
+            self.left_alone[name] = reason
         self.fail(name, "cancelled" if started else "not_started", None, error)
 
     def is_over(self, name: str) -> bool:
         """Whether the host has failed or has left its last stage."""
-        return name in self.failures or self.percent.get(name) == 100
+        is_through = self.percent.get(name) == 100 and name not in self.awaiting_checks
+        return is_through or name in self.failures
 
     def gather(self, source: str) -> ByHost[Any]:
         values, failures = dict(self._values_of(source)), {}
@@ -128,6 +160,10 @@ class JobRecord:
             self.withheld.get(name, {}),
             self.states.get(name, {}),
             self._mask,
+            self.diffs.get(name),
+            self.left_alone.get(name),
+            self.in_force.get(name, ()),
+            self.times.get(name),
         )
 
     def result(self, stopped: str | None) -> JobResult:
@@ -139,23 +175,20 @@ class JobRecord:
                 outputs[output] = dict(self._values_of(output))
             elif output in self.shared:
                 outputs[output] = self.shared[output]
-        withheld: dict[str, dict[str, Any]] = {change: {} for change in plan.changes if self.is_dry}
-        changes: dict[str, dict[str | None, ChangeState]] = {}
-        for name in everyone if plan.changes else ():
+        withheld: dict[str, dict[str, Any]] = {change: {} for change in self.order if self.is_dry}
+        for name in everyone if self.withheld else ():
             for change, arguments in self.withheld.get(name, {}).items():
                 withheld[change].update(arguments if name is None else {name: arguments})
-            for change, state in self.states.get(name, {}).items():
-                changes.setdefault(change, {})[name] = state
         failures, findings = self.failures, self.findings
         return JobResult(
             outputs=outputs,
             per_host=frozenset(self._host_outputs),
-            verdicts=tuple(plan.verdicts),
+            verdicts=() if self.mode == "undo" else tuple(plan.verdicts),
             hosts=tuple(names),
             failures={name: failures[name] for name in names if name in failures},
             findings=[one for name in everyone if name in findings for one in findings[name]],
             withheld=withheld,
-            changes=changes,
+            changes=_by_change(self.states, everyone),
             waves=self.waves,
             journal=self.journal,
             stopped=stopped,
@@ -167,6 +200,18 @@ class JobRecord:
             drawing=partial(draw, plan),
             mask=self._mask,
             addresses={h.name: h.hostname for h in plan.hosts if h.name in failures and h.hostname},
+            times=dict(self.times),
+            mode=self.mode,
+            is_dry=self.is_dry,
+            order=tuple(self.order),
+            diffs=_by_change(self.diffs, everyone),
+            irreversible=_by_change(self.irreversible, everyone),
+            temporaries=self.temporaries,
+            in_force={name: self.in_force[name] for name in names if self.in_force.get(name)},
+            left_alone=self.left_alone,
+            would_change=(*self.withheld.get(None, ()), *filter(self.withheld.get, names)),
+            to_resume=tuple(self.to_resume),
+            to_redo=tuple(self.to_redo),
         )
 
     def _status(self, name: str | None, stop: BaseException, outcome: StageOutcome) -> Status:
@@ -180,9 +225,10 @@ class JobRecord:
 
     def _has_started(self, name: str | None) -> bool:
         """In a rollout, a host that was only read has not started."""
-        if self.is_dry:
+        if self.mode in ("read", "dry_run"):
             return name in self.spans
-        return any(state != "skipped" for state in self.states.get(name, {}).values())
+        states = self.states.get(name, {}).values()
+        return self.mode == "apply" and not {"skipped", "unchanged"}.issuperset(states)
 
     def _names(self) -> list[str]:
         return [host.name for host in self._plan.hosts]
@@ -193,3 +239,13 @@ class JobRecord:
             return ((name, self.shared[node]) for name in hosts if name not in self.failures)
         every = self.values
         return ((name, every[name][node]) for name in self._names() if node in every[name])
+
+
+def _by_change(
+    by_host: Mapping[str | None, Mapping[str, T]], hosts: Iterable[str | None]
+) -> dict[str, dict[str | None, T]]:
+    turned: dict[str, dict[str | None, T]] = {}
+    for host in hosts if by_host else ():
+        for change, value in by_host.get(host, {}).items():
+            turned.setdefault(change, {})[host] = value
+    return turned

@@ -91,10 +91,12 @@ class JobResult(Mapping[str, Any]):
     drawing: Callable[[], Drawing]  # the request's graph, with scopes and stages
     mask: Callable[[str], str]  # hides the job's credentials and secrets in a text
     addresses: dict[str, str] = field(default_factory=dict)  # each failed host's hostname
+    # By host name, and None for the shared nodes: the seconds of each node that ran.
+    times: dict[str | None, Mapping[str, float]] = field(default_factory=dict)
     mode: Mode = "read"
     is_dry: bool = False  # under `DryRun`, or `Undo(dry_run=True)`
     order: tuple[str, ...] = ()  # the changes, as they run
-    # Change -> host name or None -> an `@ensure`'s diff, or the text of a `when` node. Masked.
+    # Change -> host name or None -> an `@ensure`'s diff, or the text of a `when` node.
     diffs: dict[str, dict[str | None, str]] = field(default_factory=dict)
     # In a dry run: change -> host name or None -> what couldn't be undone, and why.
     irreversible: dict[str, dict[str | None, str]] = field(default_factory=dict)

@@ -15,9 +15,11 @@ from hostloom.fleet.run import driving
 from hostloom.graph.hooks import Run
 from hostloom.graph.run.steps import RUN
 from hostloom.job.announcer import Announcer
+from hostloom.job.changes.applying import Applying
 from hostloom.job.changes.dry_run import ReadOnlyStages
-from hostloom.job.changes.options import Apply, DryRun
-from hostloom.job.changes.rollout import Rollout
+from hostloom.job.changes.options import Apply, DryRun, Undo
+from hostloom.job.changes.undoing import Undoing
+from hostloom.job.errors import RolloutRefusedError
 from hostloom.job.planning.plan import JobPlan
 from hostloom.job.result import JobResult
 from hostloom.job.stage_runner import StageRunner
@@ -33,7 +35,7 @@ class JobRun:
         fleet: Fleet,
         on_loop: bool,
         options: RunOptions,
-        changes: DryRun | Apply | None,
+        changes: DryRun | Apply | Undo | None,
         mask: Masker,
     ) -> None:
         self.result: JobResult | None = None
@@ -41,11 +43,17 @@ class JobRun:
         self._fleet = fleet
         self._runner = StageRunner(plan, fleet, on_loop, options, mask)
         self._has_begun = False
-        self._stages: ReadOnlyStages | Rollout
-        if isinstance(changes, Apply) and plan.changes:
-            self._stages = Rollout(self._runner, changes)
-        else:
-            self._stages = ReadOnlyStages(self._runner)
+        self._stages: ReadOnlyStages | Applying | Undoing
+        try:
+            if isinstance(changes, Apply) and plan.changes:
+                self._stages = Applying(self._runner, changes)
+            elif isinstance(changes, Undo):
+                self._stages = Undoing(self._runner, changes)
+            else:
+                self._stages = ReadOnlyStages(self._runner)
+        except RolloutRefusedError as refusal:
+            refusal.mask = mask
+            raise
 
     @property
     def journal(self) -> Path | None:
@@ -143,7 +151,7 @@ class JobRun:
     def _finish(self) -> JobResult:
         runner = self._runner
         runner.finish()
-        stopped = runner.stopped if runner.is_cut_short or runner.record.failures else None
+        stopped = runner.record.stopped if runner.is_cut_short or runner.record.failures else None
         self._stages.close(finished=not stopped)
         self.result = runner.record.result(stopped)
         if runner.announcer is not None:

@@ -36,6 +36,7 @@ class StageRun:
         settle: Settle,
         options: RunOptions,
         emit: Emit | None,
+        has_whole_timeout: bool,
     ) -> None:
         self.runner = runner
         self.hosts = hosts
@@ -48,7 +49,8 @@ class StageRun:
         self.processors = Processors(() if stage.is_shared else fleet.processors)
         own = Processors([self, *self.processors])
         self.task = Task(stage, fleet, fleet.data.dry_run, own, title)
-        allowance = self._allowance if self._limit is not None and record.spans else None
+        is_summed = self._limit is not None and record.spans and not has_whole_timeout
+        allowance = self._allowance if is_summed else None
         self.run = RunContext(self.task, hosts, options, emit=emit, allowance=allowance)
 
     def task_instance_started(self, task: Task, host: Host) -> None:

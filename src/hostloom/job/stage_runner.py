@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from math import inf
 from time import monotonic
 from typing import Any
@@ -50,7 +50,6 @@ class StageRunner:
         self.hosts = {host.name: host for host in plan.hosts}
         self.announcer: Announcer | None = None
         self.is_lazy = False  # the job moves only as its stream is read
-        self.stopped: str | None = None  # the first reason to stop
         self.is_cut_short = False  # the stop has left some work undone
         self._shared_plans = shared_plans(plan)
         self._host_plans: dict[str, dict[int, StagePlan]] = {name: {} for name in self.hosts}
@@ -60,9 +59,11 @@ class StageRunner:
         self._fleet = fleet
         self._on_loop = on_loop
         self._options = options
-        self._resources = JobResources(fleet)
+        self.resources = JobResources(fleet)
         self._lock = threading.RLock()  # a signal handler may drain or cancel
         self._current: StageRun | None = None
+        self._is_owed = False  # the current run
+        self._is_cancelled = False
 
     def plans_of(self, name: str) -> Mapping[int, StagePlan]:
         """A host's plans, for the stages in which it has nodes."""
@@ -87,8 +88,9 @@ class StageRunner:
         values = {name: record.shared[name] for name in reads if name in record.shared}
         for source in set[str]().union(*(plan.gathers for plan in distinct)):
             gathered = record.gather(source)
-            # Of changes that were withheld everywhere there is nothing to gather.
-            if not self.plan.needs.follows_change(source) or (gathered and not record.is_dry):
+            # What follows a change is gathered once some host has it; in a dry run, once all do.
+            is_whole = record.failures.keys() >= gathered.failures.keys() or not record.is_dry
+            if not self.plan.needs.follows_change(source) or (gathered and is_whole):
                 values[gathered_name(source)] = gathered
         return values
 
@@ -98,6 +100,7 @@ class StageRunner:
         plan: StagePlan,
         procedure: HostProcedure | None = None,
         settle: Settle | None = None,
+        is_owed: bool = False,
     ) -> StageRuns:
         """Raises a shared node's error."""
         on_loop = self._on_loop
@@ -105,11 +108,11 @@ class StageRunner:
             on_loop = any(awaits(self.plan.stages.nodes[name]) for name in plan.nodes)
         plans = {"": plan}
         stage = self._task(plans, {"": {}}, self.shared_values(plans), procedure, on_loop, True)
-        yield from self._run(stage, number, "", [Host("")], settle)
+        yield from self._run(stage, number, "", [Host("")], settle, is_owed)
         if failure := self.record.failures.get(None):
             self.is_cut_short = True
             if isinstance(failure.error, Exception):
-                self.stopped = f"the shared node {failure.node!r} failed"
+                self.record.stopped = f"the shared node {failure.node!r} failed"
                 raise failure.error
 
     def run_hosts(
@@ -120,33 +123,47 @@ class StageRunner:
         settle: Settle | None = None,
         shared: dict[str, Any] | None = None,
         title: str = "stage",
+        is_owed: bool = False,
     ) -> StageRuns:
-        """`shared` spares each wave of a stage from finding its `shared_values` again."""
+        """`shared` spares each wave of a stage from finding its `shared_values` again.
+
+        A run that `is_owed` ends what a rollout has begun, so only a cancel or a deadline stops it.
+        """
         if plans:
             shared = self.shared_values(plans) if shared is None else shared
             stage = self._task(plans, self.record.values, shared, procedure, self._on_loop, False)
-            yield from self._run(stage, number, title, [self.hosts[name] for name in plans], settle)
+            hosts = [self.hosts[name] for name in plans]
+            yield from self._run(stage, number, title, hosts, settle, is_owed)
 
     def announce(self, event: object) -> None:
         if self.announcer is not None:
             self.announcer(event)
 
-    def may_go_on(self) -> bool:
+    def announce_ends(self, names: Iterable[str]) -> None:
+        if self.announcer is not None:
+            self.announcer.complete(self.hosts[name] for name in names if self.record.is_over(name))
+
+    def may_go_on(self, is_owed: bool = False) -> bool:
         """Asked before work that is still to do, so that a no means the job was cut short."""
         if not self._seconds_left():
             self.stop(_TIMED_OUT)
+        elif is_owed and not self._is_cancelled:
+            return True
         elif self.hosts and len(self.record.failures) >= len(self.hosts):
             self.stop("no host is left")
-        self.is_cut_short |= self.stopped is not None
+        self.is_cut_short |= self.record.stopped is not None
         return not self.is_cut_short
 
     def stop(self, reason: str, cancel: bool = False) -> None:
         """Start no more hosts. With `cancel`, also tell those that are running to stop."""
         with self._lock:
-            self.stopped = self.stopped or reason
+            self.record.stopped = self.record.stopped or reason
+            self._is_cancelled |= cancel
             current = self._current
-        if current is not None:
-            current.run.cancel() if cancel else current.run.drain()
+        if current is not None and self._is_cancelled:
+            current.run.cancel()
+        elif current is not None and not self._is_owed:
+            current.run.drain()
 
     def give_up(self) -> None:
         if (current := self._current) is not None:
@@ -154,13 +171,13 @@ class StageRunner:
 
     def finish(self) -> None:
         """Give every host that was stopped its status, and end the threads."""
-        record, reason = self.record, self.stopped or ""
+        record, reason = self.record, self.record.stopped or ""
         if (current := self._current) is not None:  # the caller gave up waiting
             current.end(current.running(), TaskCancelledError(reason))
-        for name, plans in self._host_plans.items() if self.stopped else ():
+        for name, plans in self._host_plans.items() if self.record.stopped else ():
             if plans and not record.is_over(name):
                 record.leave_unfinished(name, reason)
-        self._resources.close()
+        self.resources.close()
 
     def _task(
         self,
@@ -179,15 +196,21 @@ class StageRunner:
             self.plan.host_inputs.secrets,
             self.mask,
             is_shared,
-            self._resources,
+            self.resources,
             procedure,
             is_lazy=self.is_lazy and not is_shared,
         )
 
     def _run(
-        self, stage: StageTask, number: int, title: str, hosts: list[Host], settle: Settle | None
+        self,
+        stage: StageTask,
+        number: int,
+        title: str,
+        hosts: list[Host],
+        settle: Settle | None,
+        is_owed: bool,
     ) -> StageRuns:
-        if not self.may_go_on():
+        if not self.may_go_on(is_owed):
             return
         left = self._seconds_left()
         per_host = None if stage.is_shared else self._options.per_host_timeout
@@ -202,11 +225,12 @@ class StageRunner:
             settle or self.record.settle,
             RunOptions(per_host, None if left == inf else left),
             None if stage.is_shared else self.announcer,
+            has_whole_timeout=is_owed,
         )
         with self._lock:
-            self._current, stopped = run, self.stopped
-        if stopped:  # while the run was being made
-            run.run.drain()
+            self._current, self._is_owed = run, is_owed
+        if self.record.stopped:  # perhaps while the run was being made
+            self.stop(self.record.stopped)
         run.processors.task_started(run.task)
         yield run
         self._current = None

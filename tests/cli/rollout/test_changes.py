@@ -93,7 +93,9 @@ def test_the_guard_lets_other_hosts_pass_and_their_journal_hides_nothing(hostloo
     hostloom(*RUN, "--apply", "--batches", "1", status=-9)
     hostloom(*RUN, "--apply", "--limit", "h2")
     hostloom("run", "job.py", "--lab", "1", "--apply")
-    assert "(h0, h1)" in hostloom(*RUN, "--apply", status=2)
+    refusal = hostloom(*RUN, "--apply", status=2)
+    assert "would repeat push (h0)" in refusal
+    assert "in the middle of changes (h1)" in refusal
     assert "(h1)" in hostloom(*RUN, "--apply", "--limit", "h1,h2", status=2)
     assert pushed(hostloom) == ["h0", "h1", "h2", "host0001"]
 

@@ -105,7 +105,8 @@ def test_verdicts_guard_and_check_a_change_though_nobody_asked_for_them(runner):
     assert result.changes == {"push": {"h0": "skipped", "h1": "changed", "h2": "rolled_back"}}
     assert (statuses(result), result["push"]) == ({"h2": "rolled_back"}, {"h1": 1})
     assert [(one.node, one.host) for one in result.findings] == [("ready", "h0"), ("healthy", "h2")]
-    assert [wave.hosts for wave in result.waves] == [("h0",), ("h1",), ("h2",)]
+    assert [wave.hosts for wave in result.waves] == [("h1",), ("h2",)]
+    assert result.left_alone == {"h0": "the guard 'ready' did not pass"}
 
 
 def test_a_shared_finding_keeps_every_host_unchanged(runner):
@@ -367,14 +368,14 @@ def test_a_host_is_not_changed_while_its_partner_is_already_down(runner):
 
 
 def test_a_host_caught_between_two_changes_by_the_budget_is_rolled_back(concurrent):
-    world, pushed, spent = World(healthy={"h0"}), threading.Event(), threading.Event()
+    world, pushed, spent = World(), threading.Event(), threading.Event()
 
     def meanwhile(name: str, push: int) -> None:
-        (pushed.set(), spent.wait(WAIT))
+        name == "h0" or (pushed.set(), spent.wait(WAIT))
 
-    def before(name: str) -> str:
-        name == "h1" or pushed.wait(WAIT)
-        return f"old {name}"
+    @verdict
+    def healthy(name: str, push: int) -> bool:
+        return name == "h1" or not pushed.wait(WAIT)
 
     @changes
     def second(name: str, meanwhile: None) -> None:
@@ -382,10 +383,11 @@ def test_a_host_caught_between_two_changes_by_the_budget_is_rolled_back(concurre
 
     class Listener:
         def task_instance_completed(self, task, host, result):
-            spent.set()
+            if "survey" not in task.name:
+                spent.set()
 
     fleet = fleet_of(2, concurrent()).with_processors([Listener()])
-    job = job_of(fleet, before, *world.functions[1:], meanwhile, second)
+    job = job_of(fleet, *world.functions[:3], healthy, meanwhile, second)
     assert statuses(job.execute(changes=Apply((2,)))) == {"h0": "rolled_back", "h1": "rolled_back"}
 
 

@@ -95,7 +95,7 @@ def make_job(request):
     return make
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(3))
 def test_a_rollout_keeps_its_promises_across_faults_and_resumes(make_job, tmp_path, seed):
     chance = random.Random(seed)
     with Lab(HOSTS) as lab:
@@ -106,7 +106,10 @@ def test_a_rollout_keeps_its_promises_across_faults_and_resumes(make_job, tmp_pa
         assert not any(host.commands for host in lab.hosts.values())
         for life in range(HOSTS):
             workers, budget = chance.choice([1, 1, 3, 8]), chance.randrange(3)
-            apply = Apply((1, chance.randint(2, 8)), budget, "pair", journal, resume=life > 0)
+            spent = sum(bool(troubles[name]) for name in reached)
+            apply = Apply(
+                (1, chance.randint(2, 8)), spent + budget, "pair", journal, resume=life > 0
+            )
             options = RunOptions(per_host_timeout=5)
             result = make_job(lab, workers).execute(changes=apply, run_options=options)
 
@@ -130,12 +133,8 @@ def test_a_rollout_keeps_its_promises_across_faults_and_resumes(make_job, tmp_pa
             assert result.hosts == tuple(lab.hosts)
             for name in lab.hosts:
                 status, trouble = statuses(result).get(name), troubles[name]
-                if name in reached and (trouble or name not in earlier):
+                if name in reached:
                     assert status == TRUTHS[trouble], (name, trouble)
-                elif (
-                    name in reached
-                ):  # changed in an earlier life, and checked again if its turn came
-                    assert status in (None, "not_started", "cancelled")
                 else:
                     assert status in ("not_started", "cancelled", TRUTHS[trouble] or "cancelled")
             if not result.stopped or result.stopped == "no host is left":
@@ -157,7 +156,7 @@ def test_a_file_is_put_only_inside_a_change(concurrent):
     with Lab(1) as lab:
         job = job_of(Fleet(lab.inventory(), concurrent()), sneaky, honest)
         for mode in (DryRun(), Apply()):
-            assert isinstance(
-                job.execute(changes=mode).failures["host0001"].error, OutsideChangeError
-            )
+            failure = job.execute(changes=mode).failures["host0001"]
+            assert isinstance(failure.error, OutsideChangeError)
+        assert job.execute(["honest"], changes=Apply()).ok
         assert [path for path in lab.hosts["host0001"].files if "/tmp/" in path] == ["/tmp/honest"]

@@ -13,8 +13,8 @@ from pathlib import Path
 
 import pytest
 
-from hostloom import Apply, Job, JobRefusedError, JournalError, read_journal
-from hostloom.job.journal import file
+from hostloom import Apply, Job, JobRefusedError, JournalError, TaskTimeoutError, read_journal
+from hostloom.job.journal import database
 from tests.job.rig import fleet_of, statuses
 
 FIXTURE = Path(__file__).with_name("format-1.journal")
@@ -79,7 +79,9 @@ class Bench:
         module._world = self.world
         exec(compile(self.source, path, "exec"), vars(module))
         job = Job(module, fleet_of(self.hosts, runner, password=self.password))
-        changes = Apply(**{"batches": (1,), "journal": self.journal, **options})
+        budget = "100%" if options.get("resume") else 0
+        usual = {"batches": (1,), "journal": self.journal, "max_failures": budget}
+        changes = Apply(**usual | options)
         return job.execute(["push"], inputs=inputs, changes=changes)
 
     def did(self, step):
@@ -115,42 +117,54 @@ def test_a_journal_is_private_tells_each_state_and_holds_no_credential(stopped):
 def test_a_resume_repeats_no_change_and_leaves_unsettled_hosts_alone(stopped, runner):
     result = stopped.run(runner(), resume=True)
     assert stopped.did("push") == ["h0", "h1", "h2", "h3"]
-    assert stopped.did("read").count("h0") == stopped.did("check").count("h0") == 2
+    assert (stopped.did("read").count("h0"), stopped.did("check").count("h0")) == (2, 1)
     assert statuses(result) == {"h1": "rolled_back", "h2": "unknown"}
     assert result.changes["push"] == {**STATES, "h0": "resumed", "h3": "changed"}
     receipt = result["push"]["h0"]
-    assert (str(receipt.gateway), receipt.was) == ("192.0.2.1", "h0 with hunter2, read 1")
+    assert (str(receipt.gateway), receipt.was) == ("192.0.2.1", "h0 with hunter2, read 2")
     assert read_journal(stopped.journal).finished
 
 
 def test_redo_repeats_only_the_hosts_it_names(stopped):
-    result = stopped.run(resume=True, redo=["h2", "h0"])
+    result = stopped.run(resume=True, redo=["h2"])
     assert stopped.did("push") == ["h0", "h1", "h2", "h2", "h3"]
     assert statuses(result) == {"h1": "rolled_back"}
 
 
-def test_an_undo_after_a_resume_gets_what_was_read_before_the_change(stopped):
-    stopped.fails = {("check", "h0"): OSError()}
-    assert statuses(stopped.run(resume=True))["h0"] == "rolled_back"
-    assert stopped.log[-1] == ("undo", "h0", "h0 with hunter2, read 1")
+def test_an_undo_after_a_resume_gets_what_was_read_before_the_change(bench):
+    bench.fails = {("check", "h0"): TaskTimeoutError()}
+    bench.run()
+    assert not read_journal(bench.journal).finished
+    bench.fails = {("check", "h0"): OSError()}
+    assert statuses(bench.run(resume=True, max_failures=0))["h0"] == "rolled_back"
+    assert bench.log[-1] == ("undo", "h0", "h0 with hunter2, read 2")
 
 
 def test_a_redos_undo_gets_what_was_read_before_the_first_try(stopped):
     stopped.fails = {("check", "h2"): OSError()}
     stopped.run(resume=True, redo=["h2"])
-    assert stopped.log[-1] == ("undo", "h2", "h2 with hunter2, read 1")
+    assert ("undo", "h2", "h2 with hunter2, read 2") in stopped.log
 
 
-def test_a_host_to_redo_goes_before_its_partner_and_none_that_changed_is_left_out(bench):
+def test_a_host_to_redo_goes_before_its_partner(bench):
     bench.hosts = {"a": {"pair": 1}, "b": {"pair": 1}, "c": {"pair": 2}}
     bench.fails = {("read", "a"): OSError(), ("push", "b"): ConnectionError()}
     bench.run()
     bench.fails = {}
     bench.run(resume=True, redo=["b"], one_per="pair")
     assert bench.did("push") == ["b", "b", "a", "c"]
-    del bench.hosts["b"]
-    with pytest.raises(JobRefusedError, match="select b too"):
-        bench.run(resume=True, one_per="pair")
+
+
+def test_a_host_that_is_not_well_holds_its_partner_though_it_is_not_selected(bench):
+    bench.hosts = {"a": {"pair": 1, "row": 1}, "b": {"pair": 1, "row": 1}}
+    bench.fails = {("read", "a"): OSError()}
+    bench.run(one_per="pair")
+    del bench.hosts["a"]
+    result = bench.run(resume=True, one_per="pair")
+    assert result.left_alone == {"b": "a is not well, and has the same pair"}
+    with pytest.raises(JobRefusedError, match="select a too"):
+        bench.run(resume=True, one_per="row")
+    assert bench.did("push") == []
 
 
 def test_a_resume_of_some_hosts_does_not_finish_the_journal(stopped):
@@ -159,19 +173,20 @@ def test_a_resume_of_some_hosts_does_not_finish_the_journal(stopped):
     assert not read_journal(stopped.journal).finished
 
 
-def test_a_value_that_json_cannot_hold_fails_its_readers_and_stops_no_resume(bench):
+def test_a_value_that_json_cannot_hold_makes_its_host_unknown(bench):
     bench.source = SOURCE.replace("@dataclass\n", "").replace(
         "(IPv4Address(GATEWAY), before)", "()"
     )
-    bench.fails = {("push", "h1"): OSError()}
+    bench.fails = {("check", "h1"): TaskTimeoutError()}
     bench.run()
     result = bench.run(resume=True)
-    assert "doesn't hold what 'push' returned" in result.failures["h0"].message
-    assert bench.did("push") == ["h0", "h1", "h2", "h3"]
+    assert statuses(result) == {"h1": "unknown"}
+    assert "doesn't hold 'push' as it was: a Receipt can't be" in result.failures["h1"].message
+    assert (bench.did("push"), bench.did("undo")) == (["h0", "h1", "h2", "h3"], [])
 
 
 def test_a_disk_that_fails_for_a_moment_does_not_make_a_change_run_twice(bench, monkeypatch):
-    append = file._append
+    append = database._append
 
     def flaky(db, tail, entries):
         entries = list(entries)
@@ -181,7 +196,7 @@ def test_a_disk_that_fails_for_a_moment_does_not_make_a_change_run_twice(bench, 
 
     bench.fails = {("check", "h0"): OSError()}
     with monkeypatch.context() as patch:
-        patch.setattr(file, "_append", flaky)
+        patch.setattr(database, "_append", flaky)
         bench.run()
     assert statuses(bench.run(resume=True)) == {"h0": "unknown"}
     assert bench.did("push") == ["h0", "h1", "h2", "h3"]
@@ -244,7 +259,7 @@ def sql(statement):
 @pytest.mark.parametrize(
     ("damage", "words"),
     [
-        (sql("PRAGMA user_version = 2"), "upgrade hostloom"),
+        (sql("PRAGMA user_version = 3"), "upgrade hostloom"),
         (sql("DELETE FROM entries WHERE event = 'began' AND host = 'h0'"), "damaged at entry"),
         (sql("UPDATE entries SET host = 'h3' WHERE event = 'changed'"), "damaged at entry"),
         (sql("DELETE FROM entries WHERE id > 7"), "damaged"),
@@ -284,7 +299,7 @@ def test_no_change_starts_once_the_disk_is_full(bench, runner):
     assert signal.getsignal(signal.SIGXFSZ) is signal.SIG_IGN
 
     def fill(step, name):
-        if (step, name) == ("read", "h2"):
+        if (step, name) == ("read", "h2") and bench.did("push"):
             resource.setrlimit(resource.RLIMIT_FSIZE, (0, limits[1]))
 
     bench.spy = fill

@@ -1,4 +1,4 @@
-"""The commands that take a job's file: `run`, `validate` and `graph`."""
+"""The commands that take a job's file: `run`, `undo`, `validate` and `graph`."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -12,18 +12,18 @@ from hostloom.cli.job.assignments import check_settings, settings_of, values_of
 from hostloom.cli.job.flags import JobFlags
 from hostloom.cli.job.loading import load_module
 from hostloom.cli.job.plain import run_plain
-from hostloom.cli.rollout.applying import changes_of, keep_lab_resumable, say_how_to_resume
-from hostloom.cli.rollout.flags import ChangeFlags
-from hostloom.cli.rollout.journals import refuse_to_repeat
+from hostloom.cli.rollout.advice import say_how_to_resume, ways_on
+from hostloom.cli.rollout.applying import changes_of, keep_lab_resumable, undo_of
+from hostloom.cli.rollout.flags import ChangeFlags, UndoFlags
 from hostloom.cli.running.flags import RunFlags
 from hostloom.cli.running.following import follow
 from hostloom.cli.running.publishing import check_reports, publish
 from hostloom.cli.running.runners import prepare_fleet, set_runner, spread
-from hostloom.cli.statuses import OK, Refusal, refusing
+from hostloom.cli.statuses import FAILED, OK, Refusal, refusing
 from hostloom.fleet import RunnerCapabilityError
 from hostloom.graph import Builder, DiskCache
 from hostloom.graph.build.assemble import assemble
-from hostloom.job import DryRun, Job, JobRefusedError
+from hostloom.job import Apply, DryRun, Job, JobRefusedError, RolloutRefusedError
 from hostloom.job.job import JobRequest, Outputs
 from hostloom.report.text import count
 
@@ -50,10 +50,7 @@ def run_job(
             # A dry run foretells what --apply would refuse, and a refusal waits for no cluster.
             _validate(job, outputs, request)
         if changes is not None:
-            targets = _targets_of_changes(job, outputs, request)
-            # A lab's hosts are new each time, so nothing can repeat on them.
-            if changing.apply and not (changing.journal or changing.resume or hosts.lab):
-                refuse_to_repeat(flags.file, targets)
+            _require_changes(job, outputs, request)
         if changing.dry_run:
             request["changes"] = DryRun()
         if changing.apply and hosts.lab and job.fleet is not None:
@@ -73,7 +70,24 @@ def run_job(
             run = job.start(outputs, **request)
         result, status = follow(run, len(_host_names(job)), running)
     published = publish(result, running, flags.file.name, report.print_table)
-    say_how_to_resume(result)
+    if isinstance(changes, Apply) and changing.apply:
+        say_how_to_resume(result, changes)
+    return status or published or (FAILED if changing.check and result.would_change else OK)
+
+
+def undo_job(flags: JobFlags, hosts: HostFlags, running: RunFlags, undoing: UndoFlags) -> int:
+    check_reports(running.reports)
+    if flags.outputs or running.processes or running.dask:
+        raise Refusal("undo takes no outputs, and runs in one process")
+    undo = undo_of(undoing, flags.file, on_lab=bool(hosts.lab))
+    with ExitStack() as stack:
+        job, _, request = _load(flags, hosts, stack)
+        request["run_options"] = prepare_fleet(job.fleet, job.is_async, running)
+        request["changes"] = undo
+        with _advising():
+            run = job.start(**request)
+        result, status = follow(run, len(_host_names(job)), running)
+    published = publish(result, running, flags.file.name, report.print_table)
     return status or published
 
 
@@ -134,11 +148,12 @@ def _advising() -> Iterator[None]:
             yield
         except JobRefusedError as error:
             advice = [text for kind, text in _ADVICE.items() if kind in error.kinds]
+            if isinstance(error, RolloutRefusedError):
+                advice += ways_on(error)
             raise Refusal("\n".join([*error.problems, *advice])) from None
 
 
-def _targets_of_changes(job: Job, outputs: Outputs, request: JobRequest) -> list[str | None]:
-    """The hosts that the request may change, and None if it has a shared change."""
+def _require_changes(job: Job, outputs: Outputs, request: JobRequest) -> None:
     with refusing():
         plan = job.plan(outputs, **request)
     if not plan.changes:
@@ -147,8 +162,6 @@ def _targets_of_changes(job: Job, outputs: Outputs, request: JobRequest) -> list
             "no node of this request is marked @changes, so all would run at once, even in a dry "
             "run.\nMark each node that alters something, or drop --apply or --dry-run."
         )
-    shared = [] if plan.shared.isdisjoint(plan.changes) else [None]
-    return [*shared, *_host_names(job)]
 
 
 def _host_names(job: Job) -> list[str]:

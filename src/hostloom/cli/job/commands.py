@@ -1,4 +1,4 @@
-"""The flags and help of `hostloom run`, `validate` and `graph`."""
+"""The flags and help of `hostloom run`, `undo`, `validate` and `graph`."""
 
 from pathlib import Path
 
@@ -7,7 +7,7 @@ import click
 from hostloom.cli.flags import FILE
 from hostloom.cli.hosts.flags import HostFlags, host_flags
 from hostloom.cli.job.flags import JobFlags, job_flags
-from hostloom.cli.rollout.flags import ChangeFlags, change_flags
+from hostloom.cli.rollout.flags import ChangeFlags, UndoFlags, change_flags, undo_flags
 from hostloom.cli.running.flags import RunFlags, run_flags
 from hostloom.cli.statuses import exits
 
@@ -30,6 +30,22 @@ def run(
     from hostloom.cli.job.actions import run_job
 
     return run_job(job, hosts, running, changes, cache)
+
+
+@click.command()
+@job_flags
+@host_flags
+@run_flags
+@undo_flags
+@exits
+def undo(job: JobFlags, hosts: HostFlags, running: RunFlags, changes: UndoFlags) -> int:
+    """Reverse the changes that a job's journal says are standing.
+
+    What to put back comes from the journal, so the job's inputs needn't be given again.
+    """
+    from hostloom.cli.job.actions import undo_job
+
+    return undo_job(job, hosts, running, changes)
 
 
 @click.command()

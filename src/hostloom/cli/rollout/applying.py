@@ -1,29 +1,25 @@
-"""A rollout on the command line: its flags as an `Apply`, and the command that resumes it."""
+"""A rollout's flags as an `Apply` or an `Undo`."""
 
-import shlex
-import sys
-from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
-from hostloom.cli.rollout.flags import ChangeFlags
-from hostloom.cli.rollout.journals import UNSETTLED, new_journal, newest_journal
-from hostloom.cli.statuses import Refusal, refusing, say
-from hostloom.inventory import ConnectionOptions, Inventory, is_secret_name
-from hostloom.job import Apply, DryRun, JobResult
-from hostloom.report import name_hosts
-from hostloom.secrets import MASK
-
-_MOST_REDONE = 6  # in one printed command; the run that it starts names the next
+from hostloom.cli.rollout.flags import ChangeFlags, UndoFlags
+from hostloom.cli.rollout.journals import journal_to_undo, new_journal, newest_journal
+from hostloom.cli.statuses import Refusal, refusing
+from hostloom.inventory import ConnectionOptions, Inventory
+from hostloom.job import Apply, DryRun, Undo
 
 
 def changes_of(flags: ChangeFlags, file: Path, on_lab: bool) -> DryRun | Apply | None:
     """A dry run with rollout flags gives the `Apply` that they describe, to be checked."""
     if flags.dry_run and flags.apply:
         raise Refusal("give --dry-run or --apply, not both")
-    if not flags.apply and (flags.journal or flags.resume or flags.redo):
-        raise Refusal("--journal, --resume and --redo need --apply")
-    if flags.redo and not flags.resume:
-        raise Refusal("--redo needs --resume")
+    if flags.check and not flags.dry_run:
+        raise Refusal("--check needs --dry-run")
+    if not flags.apply and (flags.journal or flags.resume or flags.redo or flags.fresh):
+        raise Refusal("--journal, --resume, --redo and --fresh need --apply")
+    if (flags.redo or flags.accept_edits) and not flags.resume:
+        raise Refusal(f"{'--redo' if flags.redo else '--accept-edits'} needs --resume")
     if not flags.apply:
         if flags.batches is None and flags.max_failures is None and flags.one_per is None:
             return DryRun() if flags.dry_run else None
@@ -32,11 +28,17 @@ def changes_of(flags: ChangeFlags, file: Path, on_lab: bool) -> DryRun | Apply |
     journal = flags.journal
     if flags.apply and journal is None:
         journal = newest_journal(file, on_lab) if flags.resume else new_journal(file, on_lab)
-    batches = Apply.batches if flags.batches is None else _listed(flags.batches)
-    budget = Apply.max_failures if flags.max_failures is None else flags.max_failures
-    redo = [name for names in flags.redo for name in _listed(names)]
+    fresh = flags.fresh or on_lab  # a lab's hosts are new each time, so nothing can repeat on them
     with refusing():
-        return Apply(batches, budget, flags.one_per, journal, flags.resume, redo)
+        return Apply(journal=journal, resume=flags.resume, fresh=fresh, **_options(flags))
+
+
+def undo_of(flags: UndoFlags, file: Path, on_lab: bool) -> Undo:
+    if flags.dry_run == flags.apply:
+        raise Refusal("give --dry-run to see what would be undone, or else --apply to undo it")
+    with refusing():
+        journal = flags.journal or journal_to_undo(file, on_lab)
+        return Undo(journal, dry_run=flags.dry_run, **_options(flags))
 
 
 def keep_lab_resumable(inventory: Inventory) -> None:
@@ -47,58 +49,14 @@ def keep_lab_resumable(inventory: Inventory) -> None:
     defaults.port = None
 
 
-def say_how_to_resume(result: JobResult) -> None:
-    if result.journal is None or not (result.stopped or result.failures):
-        return
-    words, hidden = _typed_words(result.mask)
-    resume = shlex.join([*words, "--journal", str(result.journal), "--resume"])
-    shared = [name for name, states in result.changes.items() if states.get(None) in UNSETTLED]
-    hosts = [
-        host
-        for host in result.failures
-        if any(states.get(host) in UNSETTLED for states in result.changes.values())
-    ]
-    unsettled = [*shared, *hosts]
-    redo = shlex.join(["--redo", ",".join([*shared, *hosts[:_MOST_REDONE]])])
-    # A resume is refused until every unsettled shared change is named.
-    if shared or (hosts and not _has_other_work(result, set(hosts))):
-        say(f"Check {name_hosts(unsettled)} first.\nTo try again: {resume} {redo}")
-    else:
-        say(f"To resume: {resume}")
-        if hosts:
-            say(f"That leaves {name_hosts(hosts)} alone. After a check, add {redo} to try again.")
-    if hidden:
-        say(f"Type the value of {', '.join(hidden)} again, in place of {MASK}.")
-
-
-def _has_other_work(result: JobResult, unsettled: set[str]) -> bool:
-    """In a job that wasn't stopped, a host that never started waits for its `one_per` partner."""
-    return result.shared_failure is not None or any(
-        host not in unsettled and (result.stopped or failure.status != "not_started")
-        for host, failure in result.failures.items()
-    )
-
-
-def _typed_words(mask: Callable[[str], str]) -> tuple[list[str], list[str]]:
-    """This command line without its flags for resuming, and the names whose values are hidden."""
-    words = [sys.executable, "-m", "hostloom"] if sys.argv[0].endswith(".py") else ["hostloom"]
-    hidden, typed = [], iter(sys.argv[1:])
-    for word in typed:
-        flag, joined, argument = word.partition("=")
-        if flag in ("--journal", "--redo"):
-            if not joined:
-                next(typed, None)
-        elif flag in ("--input", "--override", "--set", "--where"):
-            name, equals, value = (argument if joined else next(typed, "")).partition("=")
-            # A selection such as platform=cisco_ios may hold a password by chance, and is kept.
-            # Any other value goes whole, as the rest would tell which part is the password.
-            if is_secret_name(name) if flag == "--where" else mask(value) != value:
-                hidden.append(name)
-                value = MASK
-            words += (flag, name + equals + value)
-        elif flag not in ("--resume", "--"):
-            words.append(word)
-    return words, hidden
+def _options(flags: ChangeFlags | UndoFlags) -> dict[str, Any]:
+    return {
+        "batches": None if flags.batches is None else _listed(flags.batches),
+        "max_failures": 0 if flags.max_failures is None else flags.max_failures,
+        "one_per": flags.one_per,
+        "redo": [name for names in flags.redo for name in _listed(names)],
+        "accept_edits": flags.accept_edits,
+    }
 
 
 def _listed(text: str) -> list[str]:

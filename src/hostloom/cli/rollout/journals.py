@@ -2,8 +2,6 @@
 
 import glob
 import json
-import shlex
-from collections.abc import Iterable
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -11,12 +9,11 @@ from rich.console import Console
 
 from hostloom import report
 from hostloom.cli.statuses import OK, Refusal, refusing, say
-from hostloom.job import JournalError, JournalReport, read_journal
-
-UNSETTLED = ("failed", "rolled_back", "unknown")  # the states that a resume leaves alone
+from hostloom.job import JournalReport, read_journal
+from hostloom.job.journal.folder import DEFAULT_FOLDER, LAB_ENDING
 
 # After the job's name and the time. Keyed by whether the hosts were a lab's; None is either.
-_ENDINGS = {False: "Z.journal", True: "Z.lab.journal", None: "Z*.journal"}
+_ENDINGS = {False: "Z.journal", True: f"Z{LAB_ENDING}", None: "Z*.journal"}
 
 
 def new_journal(job_file: Path, on_lab: bool) -> Path:
@@ -30,31 +27,13 @@ def newest_journal(job_file: Path, on_lab: bool | None = None) -> Path:
     raise Refusal(f"{job_file} has no journal in {_folder(job_file)}: name the journal's file")
 
 
-def refuse_to_repeat(job_file: Path, hosts: Iterable[str | None]) -> None:
-    """After a stop or a crash, typing the same `--apply` again must not repeat its changes.
-
-    The newest journal that dealt with a host speaks for it. None stands for the shared changes.
-    """
-    afresh = f"To start afresh, add:  --journal {shlex.quote(str(new_journal(job_file, False)))}"
-    waiting = set(hosts)
-    for path in _newest_first(job_file, on_lab=False):
-        try:
-            journal = read_journal(path)
-        except JournalError as error:
-            raise Refusal(f"{error}\n{afresh}") from None
-        if _is_complete(journal):
-            waiting.difference_update(*journal.changes.values())
-        elif repeated := _having(journal, waiting, ("changed", "unknown")):
-            raise Refusal(
-                f"an earlier --apply of {job_file} is unfinished, and a new one would repeat its "
-                f"changes ({report.name_hosts(repeated.values())}).\n"
-                f"To see them:  hostloom journal {shlex.quote(str(path))}\n"
-                f"To go on, add:  --journal {shlex.quote(str(path))} --resume\n{afresh}"
-            )
-        else:
-            waiting.difference_update(_having(journal, waiting, UNSETTLED))
-        if not waiting:
-            return
+def journal_to_undo(job_file: Path, on_lab: bool) -> Path:
+    """The newest that changed a host, even if that is undone: a second undo must do nothing."""
+    for path in _newest_first(job_file, on_lab):
+        by_change = read_journal(path).changes.values()
+        if not {"skipped", "unchanged"}.issuperset(s for one in by_change for s in one.values()):
+            return path
+    raise Refusal(f"no journal of {job_file} in {_folder(job_file)} has a change: give --journal")
 
 
 def show_journal(file: Path, format: str) -> int:
@@ -67,11 +46,15 @@ def show_journal(file: Path, format: str) -> int:
         ending = "ran to its end" if journal.finished else "did not run to its end"
         print(f"Started {journal.started:%Y-%m-%d %H:%M:%S %Z}, and {ending}.\n")
         report.print_changes(journal.changes, journal.errors, Console())
+        for label, hosts in _loose_ends(journal).items():
+            print(report.inert(f"{label}: {report.name_hosts(hosts)}"))
         return OK
     document = {
         "started": journal.started.isoformat(timespec="seconds"),
         "finished": journal.finished,
         "changes": {name: states.get(None, states) for name, states in journal.changes.items()},
+        "phases": journal.phases,
+        "in_force": journal.in_force,
         "errors": [
             {"change": change, "host": host, "error": error}
             for (change, host), error in journal.errors.items()
@@ -81,22 +64,21 @@ def show_journal(file: Path, format: str) -> int:
     return OK
 
 
-def _is_complete(journal: JournalReport) -> bool:
-    """A run that failed within its budget is finished, yet it left hosts to be redone."""
-    states = {state for hosts in journal.changes.values() for state in hosts.values()}
-    return journal.finished and states.isdisjoint(UNSETTLED)
-
-
-def _having(
-    journal: JournalReport, hosts: set[str | None], wanted: tuple[str, ...]
-) -> dict[str | None, str]:
-    """Those of `hosts` with a change in a wanted state, each with the name to call it by."""
-    return {
-        host: host or change
-        for change, states in journal.changes.items()
-        for host, state in states.items()
-        if host in hosts and state in wanted
+def _loose_ends(journal: JournalReport) -> dict[str, list[str]]:
+    """The hosts of which their changes' states don't tell the whole story."""
+    labels = {
+        "changing": "Stopped before its checks had passed",
+        "checked": "Stopped after its checks had passed",
+        "undoing": "Stopped while being undone",
+        "left": "Left alone by a resume",
     }
+    found: dict[str, list[str]] = {}
+    for host, phase in journal.phases.items():
+        if phase in labels:
+            found.setdefault(labels[phase], []).append(host)
+        for change in journal.in_force.get(host, ()):
+            found.setdefault(f"The temporary {change} is still in force", []).append(host)
+    return found
 
 
 def _newest_first(job_file: Path, on_lab: bool | None) -> list[Path]:
@@ -106,5 +88,5 @@ def _newest_first(job_file: Path, on_lab: bool | None) -> list[Path]:
 
 def _folder(job_file: Path) -> Path:
     """The same from wherever the command is typed, and spelled short where it can be."""
-    folder, here = job_file.resolve().with_name(".hostloom"), Path.cwd()
+    folder, here = job_file.resolve().with_name(DEFAULT_FOLDER), Path.cwd()
     return folder.relative_to(here) if folder.is_relative_to(here) else folder

@@ -9,9 +9,9 @@ from hostloom.cli.printing import divert_prints
 from hostloom.cli.running.consoles import console_on
 from hostloom.cli.running.flags import RunFlags
 from hostloom.cli.running.interrupts import Interrupts
-from hostloom.cli.statuses import FAILED, INTERRUPTED, OK, say
+from hostloom.cli.statuses import FAILED, INTERRUPTED, OK, Refusal, say
 from hostloom.fleet import HostCompleted
-from hostloom.job import JobResult
+from hostloom.job import JobRefusedError, JobResult
 from hostloom.job.frames import user_traceback
 from hostloom.job.run import JobRun
 
@@ -48,6 +48,10 @@ def follow(
             try:
                 run.complete(emit, new_loop)
             except Exception as error:
+                if type(error) is JobRefusedError and not (
+                    run.result and run.result.shared_failure
+                ):
+                    raise Refusal(str(error)) from None  # for what the survey found
                 if run.result is None:
                     raise
                 status, reported = FAILED, run.result.shared_failure

@@ -1,242 +1,257 @@
-"""Calling changes and undos under `Apply`: at most once, in budget, and journalled first."""
+"""Running a job's stages under `Apply`: the hosts that were stopped midway, then stage by stage."""
 
 from __future__ import annotations
 
-import threading
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cache, partial
 from typing import Any
 
-from hostloom.fleet import TaskCancelledError
-from hostloom.graph.node import Node
-from hostloom.graph.run.procedures import Procedure, Wait
-from hostloom.job.changes.interruptions import is_interruption
-from hostloom.job.errors import EarlierRunError, JournalError, UndoError, VerdictError
-from hostloom.job.frames import error_text
-from hostloom.job.journal.recorder import Recorder
-from hostloom.job.journal.values import NotRecordedError
-from hostloom.job.planning.roles import UNDO, change_of
-from hostloom.job.result import ChangeState
+from hostloom.graph.run.procedures import Procedure
+from hostloom.job.changes.calls import ChangeCalls
+from hostloom.job.changes.dry_run import Preview, dry_run, take_preview
+from hostloom.job.changes.earlier_hosts import EarlierHosts
+from hostloom.job.changes.host_life import HostLife
+from hostloom.job.changes.opening import open_to_apply
+from hostloom.job.changes.options import Apply
+from hostloom.job.changes.resuming import RecordedValues, Resumption
+from hostloom.job.changes.rollout import Rollout
+from hostloom.job.changes.survey import Survey
+from hostloom.job.changes.wave_checks import WaveChecks
+from hostloom.job.errors import JobRefusedError
+from hostloom.job.journal.local_files import LocalFiles
+from hostloom.job.planning.stage_plan import StagePlan
+from hostloom.job.record import StageEnd
+from hostloom.job.result import Finding
 from hostloom.job.running.host_run import HostRun
-from hostloom.job.stage_runner import StageRunner
-
-_BUDGET_SPENT = "the failure budget is spent"
-_UNWRITABLE = "the journal can't be written"
+from hostloom.job.stage_runner import StageRunner, StageRuns
+from hostloom.job.states.protocols import UnsupportedStateError
 
 
-class Applier:
-    """What all the hosts of a rollout share: the journal and the failure budget."""
+class Applying(Rollout):
+    """Making one opens the journal, or raises `JobRefusedError`."""
 
-    def __init__(self, budget: int, recorder: Recorder, runner: StageRunner) -> None:
-        self.recorder = recorder
-        self.touched: set[str | None] = recorder.touched()  # hosts on which a change has begun
-        self.spent: set[str] = set()
-        self.halted: str | None = None  # once set, no change starts
-        # A call that is in the journal and not yet made. Whoever pops it makes or withdraws it.
-        self.announced: dict[HostRun, tuple[str, str]] = {}
-        self._budget = budget
-        self._runner = runner
-        self._lock = threading.Lock()
+    def __init__(self, runner: StageRunner, apply: Apply) -> None:
+        runner.record.mode = "apply"
+        journal, job = open_to_apply(runner.plan, apply, runner.mask)
+        hosts = journal.history.hosts
+        super().__init__(runner, journal, apply, [n for n in hosts if n and hosts[n].is_stuck])
+        self._values = RecordedValues(runner.plan, journal)
+        self._checks = WaveChecks(runner, journal)
+        self._earlier = EarlierHosts(runner, journal, self._values, apply.redo)
+        try:
+            self._earlier.take_in(self._checks.restore())
+        except BaseException:
+            journal.close(finished=False)
+            raise
+        self._files = job and LocalFiles(journal, job.nodes, job.folder, runner.resources)
+        self._without_inputs = cache(lambda plan: replace(plan, mutable=()))
+        self._changed: set[str] = set()  # the hosts that the last wave changed
+        self._unsupported: dict[str, list[str]] = {}  # a reason -> the hosts that gave it
 
-    def apply(self, run: HostRun) -> Procedure[None]:
-        findings = self._runner.record.findings
-        return HostChanges(run, self).apply(None in findings or run.name in findings)
+    def runs(self) -> StageRuns:
+        runner, earlier = self._runner, self._earlier
+        for number in range(runner.plan.stages.count):
+            yield from self._go_on(number, earlier.ready_at(number))
+        for number in range(runner.plan.stages.count):
+            if runner.is_cut_short:
+                return
+            yield from self._stage(number)
 
     def close(self, finished: bool) -> None:
-        """Close the journal. A thread that has outlived its host must not leave it `unknown`."""
-        for run in list(self.announced):
-            self.withdraw(run)
-        self.recorder.close(finished)
+        if self._files:
+            self._files.close()
+        self._earlier.say_what_is_left()
+        hosts = self._history.hosts
+        others = (host for name, host in hosts.items() if name and name not in self._runner.hosts)
+        super().close(finished and all(host.phase == "finished" for host in others))
 
-    def spend(self, host: str | None) -> None:
-        """Count a host's failure or finding, if it came in or after a change."""
-        if host is None or host not in self.touched:
+    def _stage(self, number: int) -> StageRuns:
+        runner, earlier = self._runner, self._earlier
+        owed: dict[StagePlan, dict[str, Any]] = {}
+        for plan in runner.shared_plans(number):
+            yield from self._survey_shared(number, plan, owed)
+        yield from earlier.read_again(number, self._settle)
+        yield from self._go_on(number, earlier.last_try_at(number, self.budget))
+        for name in earlier.unwell():
+            self.waves.hold(name)
+        plans = {
+            n: plan for n, plan in runner.host_plans(number).items() if earlier.joins(n, number)
+        }
+        connects = self._options.one_per is not None
+        survey = Survey(runner, number, self._observe, self._settle, connects)
+        yield from survey.run(plans, is_last=not owed)
+        self._refuse_unsupported()
+        for plan, values in owed.items():
+            if None not in self._record.findings:
+                procedure = partial(self._live, number, values, frozenset())
+                yield from runner.run_shared(number, plan, procedure, self._settle)
+        again = survey.undecided | (survey.with_work if None in self._record.findings else set())
+        yield from survey.run({name: plans[name] for name in plans if name in again}, is_last=True)
+        # Those that are redone go first, as they may not be as well as they seem.
+        names = [name for name in plans if name in survey.with_work]
+        names.sort(key=lambda name: name not in earlier.redone)
+        if names and runner.may_go_on():
+            shared = earlier.fix_shared(runner.shared_values(plans))
+            yield from self.in_waves(names, partial(self._wave, number, {}, shared, False))
+
+    def _survey_shared(
+        self, number: int, plan: StagePlan, owed: dict[StagePlan, dict[str, Any]]
+    ) -> StageRuns:
+        """Run a stage's shared nodes as far as its changes, and note in `owed` what is left."""
+        runner = self._runner
+        known, resumption = self._earlier.shared_start(plan)
+        if resumption is not None:
+            procedure = partial(self._live, number, resumption.values, resumption.done)
+            yield from runner.run_shared(number, plan, procedure, self._settle)
             return
-        with self._lock:
-            self.spent.add(host)
-            over = len(self.spent) > self._budget
-        if over:
-            self.halt(_BUDGET_SPENT)
+        is_past = any(self._history.hosts[None].change(name).has_begun for name in plan.changes)
 
-    def halt(self, reason: str) -> None:
-        self.halted = self.halted or reason
-        self._runner.stop(reason)
+        def look(run: HostRun) -> Procedure[None]:
+            run.values.update(known)
+            if is_past:
+                yield from run.run_nodes([name for name in plan.nodes if name not in plan.after])
+            else:
+                yield from dry_run(self._record.findings, run, is_survey=True)
 
-    def withdraw(self, run: HostRun) -> None:
-        if announced := self.announced.pop(run, None):
-            self.recorder.write(run, announced[0], "withdrawn", of=announced[1])
+        def settle(end: StageEnd) -> None:
+            self._observe(end)
+            values = end.outcome.values if end.outcome else {}
+            has_work = end.outcome and end.outcome.changes and end.outcome.changes.withheld
+            if has_work or (owed and not values.keys() >= set(plan.nodes)):
+                owed[plan] = {name: values[name] for name in plan.before if name in values}
+            self._settle(end)
 
+        yield from runner.run_shared(number, plan, look, settle)
 
-class HostChanges:
-    """One host's changes in one stage."""
+    def _go_on(self, number: int, hosts: Mapping[str, Resumption]) -> StageRuns:
+        """Finish or undo the hosts that stopped between two steps, then redo those that failed."""
+        if not hosts:
+            return
+        runner, histories = self._runner, self._history.hosts
+        plans = {name: resumption.plan for name, resumption in hosts.items()}
+        shared = runner.shared_values(plans) | self._earlier.shared
+        undoing = [name for name in hosts if histories[name].phase == "undoing"]
+        repeating = [name for name in hosts if histories[name].has_failed_changes]
+        repeating = [name for name in repeating if histories[name].phase != "undoing"]
+        forward = [name for name in hosts if name not in {*undoing, *repeating}]
+        for names, is_owed in ((forward, True), (undoing, True), (repeating, False)):
+            if names:
+                run = partial(self._wave, number, hosts, shared, is_owed)
+                yield from self.in_waves(names, run, is_owed)
 
-    def __init__(self, run: HostRun, applier: Applier) -> None:
-        self.states: dict[str, ChangeState] = {}
-        # Each change that can be undone, with its undo's recorded arguments; None if they are lost.
-        self.undos: list[tuple[str, dict[str, object] | None]] = []
-        self._run, self._applier, self._recorder = run, applier, applier.recorder
-        self._outcomes: dict[str, tuple[object, BaseException | None]] = {}
-        run.changes, run.call_change = self, self._call_once
-
-    def apply(self, is_blocked: bool) -> Procedure[None]:
-        run = self._run
-        try:
-            yield from self._read(run.plan.before)
-            for name in run.plan.changes:
-                if self._recorder.finished(run.name, name):
-                    self._restore(run.graph_node(name))
-                elif not (is_blocked or run.findings):
-                    yield from run.run_nodes([name])
-                    if error := self._outcomes.get(name, (None, None))[1]:  # a wrapper caught it
-                        del run.values[name]
-                        raise error
-                yield from self._read(run.plan.after[name])
-        except EarlierRunError:  # the journal's shortcoming, not the host's
-            raise
-        except (Exception, SystemExit) as error:
-            run.fail(error)
-            self._applier.spend(run.name)
-            yield from self._roll_back(error)
-
-    def _read(self, names: tuple[str, ...]) -> Procedure[None]:
-        run, known = self._run, len(self._run.findings)
-        yield from run.run_nodes(names)
-        for verdict, reason in run.findings[known:]:
-            if verdict in run.plan.behind:
-                self._applier.spend(run.name)
-                if self.undos:
-                    run.node = verdict
-                    raise VerdictError(reason or f"{verdict} did not pass")
-
-    def _restore(self, node: Node) -> None:
-        """Put a change that an earlier run finished in place, as if it had just been called."""
-        run, change = self._run, change_of(node)
-        if change and change.undo and not self._recorder.is_built_on(run.name, node.name):
-            self.undos.append((node.name, self._recorder.undo_arguments(run, node)))
-        try:
-            run.values[node.name] = self._recorder.value(run, node)
-        except NotRecordedError:
-            if node.name in run.plan.reads:
-                run.node = node.name
-                message = f"the journal doesn't hold what {node.name!r} returned"
-                raise EarlierRunError(message) from None
-
-    def _roll_back(self, failure: BaseException) -> Procedure[None]:
-        """Undo this stage's changes, last first."""
-        run = self._run
-        while self.undos and "unknown" not in self.states.values():
-            name, recorded = self.undos[-1]
-            try:
-                if recorded is None:
-                    raise EarlierRunError("the journal doesn't hold its arguments")
-                node = run.graph_node(name)
-                undo = yield from self._undo_of(node, recorded)
-                yield from self._announce(name, "undo_began")
-                yield from self._call(name, undo, None, "undo_failed", "unknown")
-            except Exception as error:
-                run.error = UndoError(
-                    f"{error_text(failure)}; then the undo of {name!r} failed: {error_text(error)}"
-                )
-                run.error.__cause__ = error
-                return
-            self.undos.pop()
-            self.states[name] = "rolled_back"
-            yield from self._conclude(name, "undone", error=failure)
-
-    def _undo_of(self, node: Node, recorded: dict[str, object]) -> Procedure[Callable[[], object]]:
-        change = change_of(node)
-        assert change is not None and change.undo is not None
-        return partial(change.undo, **(yield from self._undo_arguments(node)) | recorded)
-
-    def _undo_arguments(self, node: Node) -> Procedure[dict[str, Any]]:
-        found = yield from self._run.arguments(p for p in node.params if p.name.startswith(UNDO))
-        return {name.removeprefix(UNDO): value for name, value in found.items()}
-
-    def _call_once(self, node: Node, call: Callable[[], object]) -> Procedure[object]:
-        """A wrapper that calls a change again gets its first outcome."""
-        if node.name not in self._outcomes:
-            self._outcomes[node.name] = None, RuntimeError(f"{node.name!r} is already running")
-            try:
-                self._outcomes[node.name] = (yield from self._change(node, call)), None
-            except BaseException as raised:
-                self._outcomes[node.name] = None, raised
-        value, error = self._outcomes[node.name]
-        if error is not None:
-            raise error
-        return value
-
-    def _change(self, node: Node, call: Callable[[], object]) -> Procedure[object]:
-        run, name, change, recorder = self._run, node.name, change_of(node), self._recorder
-        assert change is not None
-        recorded: dict[str, object] | None = {}
-        stored = recorder.standing_undo(run.name, name)
-        if change.undo and stored is not None:  # a redo, on a host that the first try has altered
-            recorded = recorder.undo_arguments(run, node)
-        elif change.undo:
-            stored = recorder.store_undo(run, node, (yield from self._undo_arguments(node)))
-        yield from self._announce(name, "began", undo=stored)
-        if change.undo:
-            self.undos.append((name, recorded))
-        value = yield from self._call(name, call, node, "failed", "failed")
-        self.states[name] = "changed"
-        yield from self._conclude(name, "changed", value=recorder.store(run, node, value))
-        return value
-
-    def _announce(self, name: str, event: str, **data: object) -> Procedure[None]:
-        """Record that a call is about to be made, and return only if it may be."""
-        run, applier = self._run, self._applier
-        before = self.states.get(name) or self._recorder.state(run.name, name)
-        self._require_leave(event)
-        applier.announced[run] = name, event
-        try:
-            if commit := self._recorder.write(run, name, event, **data):
-                yield Wait(commit.wait, commit.await_end)
-            # Set before the last checkpoint: whoever records the host after it sees the state.
-            self.states[name] = "unknown"
-            self._require_leave(event)
-            if applier.announced.pop(run, None) is None:
-                raise TaskCancelledError("the job has ended", started=True)
-        except BaseException as error:
-            self.states[name] = before
-            applier.withdraw(run)
-            if isinstance(error, JournalError):
-                applier.halt(_UNWRITABLE)
-            raise
-        applier.touched.add(run.name)
-
-    def _require_leave(self, event: str) -> None:
-        self._run.task.checkpoint()
-        if (halted := self._applier.halted) and event == "began":
-            if self.undos and halted == _BUDGET_SPENT:  # or it would be left half changed
-                raise RuntimeError(f"the host's next change was not started: {halted}")
-            raise TaskCancelledError(f"the change was not started: {halted}", started=True)
-
-    def _call(
+    def _wave(
         self,
-        name: str,
-        call: Callable[[], object],
-        change: Node | None,
-        event: str,
-        state: ChangeState,
-    ) -> Procedure[object]:
-        """Make the call with leave to write. If it raises, record `event` and leave `state`."""
-        try:
-            return (yield from self._run.with_permit(call, change))
-        except Exception as error:
-            self._applier.spend(self._run.name)
-            if is_interruption(error):
-                event, state = "interrupted", "unknown"
-            self.states[name] = state
-            yield from self._conclude(name, event, error=error)
-            raise
-        except BaseException as error:  # a cancellation or a deadline, which must not be delayed
-            self._recorder.write(self._run, name, "interrupted", error=error)
-            raise
+        number: int,
+        resumed: Mapping[str, Resumption],
+        shared: dict[str, Any],
+        is_owed: bool,
+        names: list[str],
+    ) -> StageRuns:
+        runner, checks = self._runner, self._checks
 
-    def _conclude(self, name: str, event: str, **data: object) -> Procedure[None]:
-        """Record how a call ended. If that fails, the host goes on to its checks; no other may."""
-        try:
-            if commit := self._recorder.write(self._run, name, event, **data):
-                yield Wait(commit.wait, commit.await_end)
-        except JournalError:
-            self._applier.halt(_UNWRITABLE)
+        def procedure(run: HostRun) -> Procedure[None]:
+            if resumption := resumed.get(str(run.name)):
+                return self._live(number, resumption.values, resumption.done, run)
+            return self._live(number, checks.passed(run.plan), frozenset(), run)
+
+        plans = {name: runner.plans_of(name)[number] for name in names}
+        yield from runner.run_hosts(number, plans, procedure, self._settle, shared, is_owed=is_owed)
+        states = self._record.states
+        self._changed = {
+            n for n in names if any(states[n][c] == "changed" for c in plans[n].changes)
+        }
+        waiting = {name: plans[name] for name in names if name in self._record.awaiting_checks}
+        is_touched = any(self._history.hosts[name].has_begun for name in names)
+        if checks.names and is_touched:
+            yield from self._check_wave(number, waiting)
+
+    def _check_wave(self, number: int, waiting: dict[str, StagePlan]) -> StageRuns:
+        """The wave's hosts that ended well are finished if the checks pass, and undone if not."""
+        runner, record, journal = self._runner, self._record, self._journal
+        found: list[Finding] = []
+        yield from self._checks.ask(found)
+        if not runner.may_go_on(is_owed=True):
+            return
+        record.awaiting_checks.clear()
+        for node, host, reason in ((one.node, one.host, one.reason) for one in found):
+            record.add_finding(host, node, reason)
+            if self._history.hosts[host].phase == "new":
+                journal.write(host, "ill")
+        if found:
+            node, host, reason = found[0].node, found[0].host, found[0].reason
+            self.budget.halt(f"{node!r} did not pass after a wave")
+            error = f"{node} did not pass{f' on {host}' if host else ''}: {reason or ''}"
+            journal.write_together(
+                waiting, "undoing", node=node, error=error.rstrip(": "), stops=node
+            )
+            plans = {name: self._without_inputs(plan) for name, plan in waiting.items()}
+            undo = partial(self._live, number, {}, frozenset())
+            yield from runner.run_hosts(
+                number, plans, undo, self._settle, record.shared, is_owed=True
+            )
+        else:
+            for name, plan in waiting.items():
+                self._pass(name, plan)
+        runner.announce_ends(waiting)
+
+    def _live(
+        self, number: int, values: Mapping[str, Any], done: frozenset[str], run: HostRun
+    ) -> Procedure[None]:
+        run.values.update(values)
+        journal = self._journal
+        calls = ChangeCalls(run, number, journal, self.budget, self._values.names_in(run.plan))
+        return HostLife(run, calls, journal, self.budget, run.plan.changes, done).go_on()
+
+    def _observe(self, end: StageEnd) -> None:
+        """Learn from a host's survey, whether or not it goes on to a wave."""
+        self._checks.keep(end)
+        if isinstance(end.stop, UnsupportedStateError) and end.name is not None:
+            self._unsupported.setdefault(str(end.stop), []).append(end.name)
+        is_well = end.stop is None and end.outcome is not None and not end.outcome.findings
+        if (
+            is_well
+            and self._history.hosts[end.name].is_ill
+            and end.name not in self._record.findings
+        ):
+            self._journal.write(end.name, "well")
+
+    def _refuse_unsupported(self) -> None:
+        if self._unsupported and not self._record.waves:
+            raise JobRefusedError(
+                self._runner.mask(f"{reason}; on {', '.join(sorted(hosts)[:20])}")
+                for reason, hosts in self._unsupported.items()
+            )
+
+    def _settle(self, end: StageEnd) -> None:
+        name, host = end.name, self._history.hosts[end.name]
+        preview: Preview | None = end.outcome.changes if end.outcome else None
+        if preview and end.outcome and not preview.withheld:
+            for change in preview.unchanged:
+                values = {change: end.outcome.values.get(change)}
+                self._journal.write(name, "unchanged", change, values=values)
+        is_well = self.settle(end, end.plan.changes)
+        if preview and preview.is_blocked:
+            take_preview(self._record, name, preview)
+        elif name is not None and not is_well and end.stop is None and not host.has_begun:
+            self._record.explain_finding(name)
+        if is_well and name is not None and host.phase == "checked" and self._checks.names:
+            self._record.awaiting_checks.add(name)
+        elif is_well:
+            self._pass(name, end.plan)
+
+    def _pass(self, name: str | None, plan: StagePlan) -> None:
+        """Record that a host has ended a stage well, and if that was its last, that it is done."""
+        host, record = self._history.hosts[name], self._record
+        states = {host.change(change).state for change in host.planned}
+        is_last = name is not None and plan.done + len(plan.nodes) == plan.total
+        if is_last and name not in record.findings and states <= {"changed", "unchanged", "lifted"}:
+            kept, names = record.values[str(name)], self._values.names_in(plan)
+            values = {key: kept[key] for key in names if key in kept and host.phase != "checked"}
+            self._journal.write(name, "finished", values=values)
+            host.forget_values()
+        elif host.phase == "checked":
+            self._journal.write(name, "passed")
+
+    def _has_proved(self, wave: list[str]) -> bool:
+        return any(name in self._changed and name not in self.budget.spent for name in wave)

@@ -1,99 +1,147 @@
-"""Running a job's stages under `Apply`, with each stage's changes made a wave at a time."""
+"""What applying and undoing share: the budget, the waves, and taking in how each host ended."""
 
 from __future__ import annotations
 
-from functools import partial
+from collections.abc import Callable, Sequence
 
 from hostloom.fleet import TaskLostError
-from hostloom.job.changes.applying import Applier, HostChanges
-from hostloom.job.changes.dry_run import survey
-from hostloom.job.changes.options import Apply
-from hostloom.job.changes.waves import Waves
-from hostloom.job.errors import EarlierRunError, UndoError
+from hostloom.job.changes.budget import FailureBudget
+from hostloom.job.changes.options import RolloutOptions
+from hostloom.job.changes.waves import Waves, one_per_values
+from hostloom.job.errors import UndoError
 from hostloom.job.events import WaveEnded, WaveStarted
-from hostloom.job.journal.recorder import Recorder
-from hostloom.job.planning.stage_plan import StagePlan
+from hostloom.job.frames import error_text
+from hostloom.job.journal.history import HostHistory
+from hostloom.job.journal.journal import Journal
 from hostloom.job.record import StageEnd
 from hostloom.job.result import Status, Wave
 from hostloom.job.stage_runner import StageRunner, StageRuns
 
 
 class Rollout:
-    """Making one opens the journal."""
+    """`spent` are the hosts that count against the budget from the start."""
 
-    def __init__(self, runner: StageRunner, apply: Apply) -> None:
-        plan, record = runner.plan, runner.record
-        self._runner, self._record = runner, record
-        recorder = Recorder(plan, apply, runner.mask)
-        self._applier = Applier(apply.budget(len(plan.hosts)), recorder, runner)
-        self._waves = Waves(apply, runner.hosts, record, self._applier)
-        record.is_dry, record.journal = False, recorder.path
-        record.states[None] = {c: recorder.state(None, c) for c in plan.changes if c in plan.shared}
-        for name in runner.hosts:
-            own = [c for _, one in sorted(runner.plans_of(name).items()) for c in one.changes]
-            record.states[name] = {change: recorder.state(name, change) for change in own}
-            if name not in recorder.redo and (unsettled := recorder.history.unsettled(name)):
-                status, change = unsettled
-                cause = recorder.history.records[name][change].error or "it ended during the change"
-                error = EarlierRunError(f"left alone, as an earlier run left it: {cause}")
-                record.fail(name, status, change, error)
+    def __init__(
+        self, runner: StageRunner, journal: Journal, options: RolloutOptions, spent: Sequence[str]
+    ) -> None:
+        self._runner, self._record, self._journal = runner, runner.record, journal
+        self._history, self._options = journal.history, options
+        limit = options.budget(len(self._history.hosts) - 1)
+        self.budget = FailureBudget(limit, spent, runner.stop)
+        values: dict[str, str | None] = {}
+        if (key := options.one_per) is not None:
+            own = one_per_values(runner.plan.hosts, key)
+            journal.write(None, "one_per", key=key, hosts=own)
+            values = self._history.one_per[key]
+        self.waves = Waves(values)
+        self._record.journal = journal.path
+        for name in (None, *runner.hosts):
+            self.copy_states(name)
 
-    def runs(self) -> StageRuns:
-        runner, apply = self._runner, self._applier.apply
-        for number in range(runner.plan.stages.count):
-            for plan in runner.shared_plans(number):
-                yield from runner.run_shared(number, plan, apply, self._settle)
-            plans = runner.host_plans(number)
-            if any(plan.changes for plan in set(plans.values())):
-                yield from self._in_waves(number, plans)
-            else:
-                yield from runner.run_hosts(number, plans, apply, self._settle)
-            if runner.is_cut_short:
-                return
-
-    def close(self, finished: bool) -> None:
-        self._applier.close(finished)
-
-    def _in_waves(self, number: int, plans: dict[str, StagePlan]) -> StageRuns:
+    def in_waves(
+        self, names: Sequence[str], run: Callable[[list[str]], StageRuns], is_owed: bool = False
+    ) -> StageRuns:
+        """`run` each wave. Hosts that are `is_owed` are midway, so nothing holds them back."""
         runner, record = self._runner, self._record
-        shared, stages = runner.shared_values(plans), runner.plan.stages
-        partners = {name: plans[name] for name in self._waves.partners(plans)}
-        look = partial(survey, stages.per_host & stages.nodes.keys())
-        yield from runner.run_hosts(number, partners, look, self._settle_failure, shared, "survey")
-        for names in self._waves.of(plans):
-            if not runner.may_go_on():
+        sizes = [len(names)] if is_owed else self._options.sizes(len(runner.hosts))
+        waiting = dict.fromkeys(names)
+        for wave in self.waves.deal(names, sizes, self._has_proved, heed_holds=not is_owed):
+            if not runner.may_go_on(is_owed):
                 return
-            count, wave = len(record.waves) + 1, {name: plans[name] for name in names}
-            runner.announce(WaveStarted(count, tuple(names)))
-            yield from runner.run_hosts(number, wave, self._applier.apply, self._settle, shared)
-            failed = tuple(name for name in names if name in self._applier.spent)
-            record.waves.append(Wave(count, tuple(names), failed))
+            number, hosts = len(record.waves) + 1, self._history.hosts
+            self._journal.reserve(sum(len(hosts[name].planned) for name in wave))
+            runner.announce(WaveStarted(number, tuple(wave)))
+            yield from run(wave)
+            failed = tuple(name for name in wave if name in self.budget.spent)
+            record.waves.append(Wave(number, tuple(wave), failed))
             runner.announce(WaveEnded(record.waves[-1]))
+            for name in wave:
+                del waiting[name]
+        for name in waiting:
+            holder = self.waves.holder_of(name)
+            reason = f"{holder} is not well, and has the same {self._options.one_per}"
+            record.leave_unfinished(name, reason)
 
-    def _settle_failure(self, end: StageEnd) -> None:
-        if end.stop is not None:
-            self._settle(end)
-
-    def _settle(self, end: StageEnd) -> None:
-        record, name = self._record, end.name
-        made: HostChanges | None = end.outcome.changes if end.outcome else None
-        if end.outcome is None or not isinstance(made, HostChanges):
-            record.settle(end)
-            return
-        states, standing = dict(made.states), [change for change, _ in made.undos]
-        record.states[name].update(states)
-        status: Status | None = None
-        is_lost = isinstance(end.stop, TaskLostError) or type(end.outcome.error) is UndoError
-        if is_lost or "unknown" in states.values():
-            status = "unknown"
-        elif "rolled_back" in states.values():
-            status = "unknown" if standing else "rolled_back"
+    def settle(self, end: StageEnd, changes: Sequence[str]) -> bool:
+        """Take in a host's end in a stage with these `changes`. Gives whether it ended well."""
+        name, record = end.name, self._record
+        self._journal.withdraw(name)  # a thread that outlives its host may not make its call
+        host, was_stopped = self._history.hosts[name], _was_stopped(end)
+        status = _status(end, host, changes)
+        records = [(change, host.change(change)) for change in changes]
+        standing = [c for c, one in records if one.stands and (one.undo is not None or one.parts)]
         remark = f"; not undone: {', '.join(map(repr, standing))}"
-        record.settle(end, status, remark if standing and status is None else "")
-        for change, state in states.items():
-            if state in ("rolled_back", "unknown"):  # what it returned no longer holds
+        self.copy_states(name)
+        record.settle(end, status, remark if was_stopped and standing and not status else "")
+        for change, one in records:
+            if one.state in ("rolled_back", "unknown"):  # what it returned no longer holds
                 (record.shared if name is None else record.values[name]).pop(change, None)
         failure = record.failures.get(name)
-        is_at_fault = failure and type(failure.error) is not EarlierRunError
-        if failure and is_at_fault and failure.status not in ("cancelled", "not_started"):
-            self._applier.spend(name)
+        has_failed = failure is not None and failure.status not in ("cancelled", "not_started")
+        if has_failed or (end.outcome is not None and end.outcome.findings):
+            self._note_illness(name, host, was_stopped)
+            return False
+        return end.stop is None
+
+    def copy_states(self, name: str | None) -> None:
+        """Bring the job's record up to date with the host's history."""
+        record, host = self._record, self._history.hosts.get(name)
+        if host is None:
+            return
+        states = record.states[name] = {}
+        for change in host.planned:
+            one = host.change(change)
+            is_earlier = one.run < self._history.run and record.mode == "apply"
+            states[change] = "resumed" if one.state == "changed" and is_earlier else one.state
+            if one.diff and one.has_begun:
+                record.diffs.setdefault(name, {})[change] = one.diff
+        if name is not None:
+            record.in_force[name] = host.in_force
+
+    def close(self, finished: bool) -> None:
+        hosts = self._history.hosts.values()
+        is_midway = any(host.is_midway and not host.is_stuck for host in hosts)
+        self._journal.close(finished and not is_midway)
+
+    def _has_proved(self, wave: list[str]) -> bool:
+        """Whether a wave shows that the job is safe, so that the next may be larger."""
+        raise NotImplementedError
+
+    def _note_illness(self, name: str | None, host: HostHistory, was_stopped: bool) -> None:
+        record = self._record
+        if name is not None:
+            self.waves.hold(name)
+        # A shared node's failure is a change's only while that change is at work.
+        has_begun = host.has_begun if name is not None else host.is_midway
+        if has_begun:
+            self.budget.spend(name)
+        if was_stopped or not has_begun:
+            self._journal.write(name, "ill")
+            return
+        failure = record.failures.get(name)
+        self._journal.write(
+            name,
+            "left",
+            status=failure and failure.status,
+            node=failure and failure.node,
+            error=failure and error_text(failure.error),
+            findings=[(one.node, one.reason) for one in record.findings.get(name, ())],
+        )
+
+
+def _was_stopped(end: StageEnd) -> bool:
+    """Whether a deadline or a cancel ended it, so that a resume goes on where it was."""
+    return end.stop is not None and not isinstance(end.stop, Exception | SystemExit)
+
+
+def _status(end: StageEnd, host: HostHistory, changes: Sequence[str]) -> Status | None:
+    """The status that the host's changes give its failure, if they give one."""
+    if end.outcome is None:
+        return None
+    states = {host.change(name).state for name in changes}
+    is_lost = isinstance(end.stop, TaskLostError) or type(end.outcome.error) is UndoError
+    if is_lost or "unknown" in states:
+        return "unknown"
+    if "rolled_back" in states and host.phase == "undoing":
+        return "unknown" if _was_stopped(end) else "rolled_back"
+    return None

@@ -5,13 +5,11 @@ from concurrent.futures import Future
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from hostloom.job.errors import JournalError
-
 
 class Entry(NamedTuple):
     event: str
     change: str | None
-    host: str | None
+    host: str | None  # None for the job itself and its shared nodes
     data: dict[str, Any]
 
 
@@ -20,27 +18,25 @@ class Commit:
 
     def __init__(self) -> None:
         self.entries: list[Entry] = []
-        self._trouble: Future[str | None] = Future()
+        self._tried: Future[None] = Future()
         self._ended: asyncio.Event | None = None
 
-    def end(self, trouble: str | None = None) -> None:
-        self._trouble.set_result(trouble)
+    def end(self) -> None:
+        self._tried.set_result(None)
 
     def wait(self) -> None:
-        """Return once the entries are on disk, or raise `JournalError`."""
-        if trouble := self._trouble.result():
-            raise JournalError(trouble)
+        """Return once the entries are on disk, or the file has noted its `trouble`."""
+        self._tried.result()
 
     async def await_end(self) -> None:
         """`wait`, on the loop. A waiter that is cancelled takes no entry back."""
         if self._ended is None:
             loop, ended = asyncio.get_running_loop(), asyncio.Event()
 
-            def wake(trouble: object) -> None:
+            def wake(tried: object) -> None:
                 with suppress(RuntimeError):  # the loop has closed
                     loop.call_soon_threadsafe(ended.set)
 
             self._ended = ended
-            self._trouble.add_done_callback(wake)
+            self._tried.add_done_callback(wake)
         await self._ended.wait()
-        self.wait()

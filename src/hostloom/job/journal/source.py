@@ -1,4 +1,4 @@
-"""A digest of a change's code, so that a job doesn't resume with a different change.
+"""A digest of a node's code, so that a job doesn't resume after an edit without being told to.
 
 It reads source where the cache reads live objects: it must hold across versions of Python, and
 must not move when a run alters its module's state.
@@ -23,6 +23,7 @@ from hostloom.job.planning.roles import change_of
 from hostloom.usercode import is_users_file, is_users_module
 
 _MUTATORS = {"add", "append", "extend", "insert", "pop", "remove", "setdefault", "sort", "update"}
+_READERS = {"open", "read_bytes", "read_text"}
 _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
 
@@ -34,9 +35,12 @@ class Sources:
         self._definitions = cache(self._index)
         self._bindings: dict[str, dict[str, list[ast.stmt]]] = {}
 
-    def digest(self, node: Node) -> str:
-        """Covers a change, its undo, their decorators, and the definitions and constants that those
-        name, in any of the user's modules. Comments, docstrings and layout play no part."""
+    def digest(self, node: Node, with_data: bool = False) -> str:
+        """Covers a node, its undo, their decorators, and the definitions and constants that those
+        name, in any of the user's modules. Comments, docstrings and layout play no part.
+
+        `with_data` adds the value of each constant that its module reads from a file.
+        """
         change = change_of(node)
         texts = {canonical(node.function.keywords)} if isinstance(node.function, partial) else set()
         statements: list[tuple[ast.stmt, Scope]] = []
@@ -69,6 +73,8 @@ class Sources:
                         names += _imported(binding, name, scope)
                     else:
                         statements.append((binding, scope))
+                        if with_data and _reads_file(binding):
+                            texts.add(f"{name} = {_data_in(scope.get(name))}")
         return hashlib.sha256(json.dumps(sorted(texts)).encode()).hexdigest()
 
     def _parse(self, file: str) -> ast.Module:
@@ -96,6 +102,16 @@ class Sources:
                     for name in _names_bound(binding):
                         bindings.setdefault(name, []).append(binding)
         return self._bindings[file]
+
+
+def _reads_file(statement: ast.stmt) -> bool:
+    parts = () if isinstance(statement, _DEFINITIONS) else ast.walk(statement)
+    called = (ast.unparse(part.func) for part in parts if isinstance(part, ast.Call))
+    return any(name.rpartition(".")[2] in _READERS for name in called)
+
+
+def _data_in(value: object) -> str:
+    return canonical(value) if isinstance(value, str | bytes | list | tuple | dict) else ""
 
 
 def _names_bound(statement: ast.stmt) -> Iterator[str]:

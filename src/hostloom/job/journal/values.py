@@ -1,17 +1,35 @@
-"""Values in a journal: JSON with no secret in it, given back only if it comes back exactly."""
+"""Values in a journal: JSON that says its own types, and has no secret in it.
+
+It needs no annotation to be read back, since an undo may come after the job has been edited.
+Unlike a pickle it runs no code, and can be searched for secrets.
+"""
 
 from __future__ import annotations
 
+import base64
+import dataclasses
 import hashlib
+import importlib
 import json
 import re
-from collections.abc import Callable, Iterable
+import zlib
+from collections import Counter, OrderedDict, defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import suppress
+from enum import Enum
+from functools import cache
 from typing import Any
 
-from hostloom.job.journal.digests import canonical
+from hostloom.job.declarations import ByHost
+from hostloom.job.errors import EarlierRunError
+from hostloom.job.result import Failure
+from hostloom.secrets import MASK, Masker
 
-_MASKED = re.compile(r"\*{8}\[(\d+)\]")
-_NATIVE = (type(None), bool, int, str)
+_LONG = 1024  # characters, past which a value is stored once however many hosts have it
+_SEQUENCES = {kind.__name__: kind for kind in (tuple, set, frozenset, deque)}
+_MAPPINGS = {kind.__name__: kind for kind in (dict, OrderedDict, Counter)}
+_FACTORIES = {kind.__name__: kind for kind in (list, set, dict, int, float, str)}
+_TEXT_LIKE = {"datetime", "decimal", "fractions", "ipaddress", "pathlib", "re", "uuid"}
 
 
 class NotRecordedError(Exception):
@@ -19,71 +37,205 @@ class NotRecordedError(Exception):
 
 
 class Codec:
-    """Stores and restores values for one host.
+    """Stores and restores the values of one journal.
 
-    Each of the host's `secrets` is stored as its place in that list, so an undo that needs a
-    configuration with a password in it gets the password back, and never the mask. `mask` then
-    hides any other secret, for good.
+    A secret is stored as a reference, which gives it back as long as the job still knows it. So an
+    undo that needs a configuration with a password in it gets the password, and never the mask.
+    `texts` has the long values that the journal holds, and `add_text` records one more.
     """
 
-    def __init__(self, salt: str, secrets: Iterable[str], mask: Callable[[str], str]) -> None:
-        self._salt = salt
-        self._secrets = sorted(set(filter(None, secrets)), key=lambda text: (-len(text), text))
-        self._mask = mask
+    def __init__(
+        self,
+        salt: str,
+        mask: Masker,
+        texts: Mapping[str, str],
+        add_text: Callable[[str, str], None],
+    ) -> None:
+        self._salt, self._mask = salt, mask
+        self._texts, self._add_text = texts, add_text
+        self._reference = re.compile(rf"\[secret {salt[:8]} (\w+)\]")
+        self._secrets: dict[str, str] = {}  # by their digests
+        self._shared: dict[int, list[Any]] = {}  # by id: the value, then its stored form
+        self._class_named = cache(_class_named)
 
-    def store(self, declared: object, value: object) -> dict[str, Any]:
-        """Never raises: the change has happened, and must be recorded whatever it returned."""
-        try:
-            plain = value if type(value) in _NATIVE else _dump(declared, value)
-            stored = {"json": _map_text(plain, self._hide), "check": self._check(value)}
-            if plain is not value:
-                json.dumps(stored)
-        except Exception:
-            return {}
-        return stored
+    def share(self, values: Iterable[object]) -> None:
+        """Say that many hosts will store these very objects, so that each is read once."""
+        for value in values:
+            self._shared.setdefault(id(value), [value])
 
-    def restore(self, declared: object, stored: dict[str, Any]) -> object:
+    def store(self, value: object) -> Any:
+        """Never raises: a change that has happened must be recorded whatever it returned."""
+        if value is None or type(value) in (bool, int, float):
+            return value if type(value) is not int or value.bit_length() < 4096 else {"lost": "int"}
+        known = self._shared.get(id(value), [value])
+        if len(known) == 1:
+            try:
+                stored = self._stored(value)
+                if len(text := json.dumps(stored)) > _LONG:
+                    stored = self._once(text, lambda: text, "json")
+            except Exception:
+                stored = {"lost": type(value).__name__}
+            known.append(stored)
+        return known[1]
+
+    def restore(self, stored: Any) -> Any:
         try:
-            value = _map_text(stored["json"], self._reveal)
-            if self._check(value) != stored["check"]:
-                value = _adapter(declared).validate_json(json.dumps(value))
-            if self._check(value) == stored["check"]:
-                return value
+            return self._restored(stored)
+        except NotRecordedError:
+            raise
         except Exception as error:
-            raise NotRecordedError from error
-        raise NotRecordedError
+            raise NotRecordedError("it no longer fits its class") from error
 
-    def _check(self, value: object) -> str:
-        return hashlib.sha256(f"{self._salt}{canonical(value)!a}".encode()).hexdigest()
+    def _stored(self, value: Any) -> Any:
+        kind = type(value)
+        if value is None or kind in (bool, int, float):
+            return value
+        if kind is str:
+            if len(value) > _LONG:
+                return self._once(value, lambda: self._hide(value), "text")
+            return self._hide(value)
+        if kind is list:
+            return [self._stored(item) for item in value]
+        if kind is bytes:
+            return {"bytes": self._stored(value.decode(errors="surrogateescape"))}
+        if kind in _SEQUENCES.values():
+            return {kind.__name__: self._stored(list(value))}
+        if kind in _MAPPINGS.values():
+            return {kind.__name__: [[self._stored(k), self._stored(v)] for k, v in value.items()]}
+        if kind is defaultdict and value.default_factory in _FACTORIES.values():
+            return {"defaultdict": self._stored([value.default_factory.__name__, dict(value)])}
+        if kind is ByHost:
+            failed = {h: [f.status, f.node, f.message] for h, f in value.failures.items()}
+            return {"ByHost": self._stored([dict(value), failed])}
+        how, contents = self._contents(value)
+        return {how: [kind.__module__, kind.__qualname__, self._stored(contents)]}
+
+    def _contents(self, value: Any) -> tuple[str, object]:
+        """How an object of some other class is made again, and from what."""
+        kind: Any = type(value)
+        if isinstance(value, Enum):
+            return "enum", value.value
+        if hasattr(kind, "get_secret_value") and kind.__module__.startswith("pydantic."):
+            secret = value.get_secret_value()
+            self._mask.add(secret if type(secret) is str else secret.decode(errors="replace"))
+            return "secret", secret
+        if dataclasses.is_dataclass(kind):
+            fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(kind)}
+            return "dataclass", getattr(value, "__dict__", {}) | fields
+        if isinstance(value, tuple) and hasattr(kind, "_fields"):
+            return "namedtuple", list(value)
+        if hasattr(kind, "model_fields") and not value.__pydantic_private__:
+            return "model", dict(value)
+        if kind.__module__.partition(".")[0] in _TEXT_LIKE:
+            text = _adapter(kind).dump_json(value, warnings=False).decode()
+            if _adapter(kind).validate_json(text) == value:
+                return "parsed", text
+        raise TypeError
+
+    def _restored(self, stored: Any) -> Any:
+        if type(stored) is str:
+            return self._reference.sub(lambda found: self._secret(found[1]), stored)
+        if type(stored) is list:
+            return [self._restored(item) for item in stored]
+        if type(stored) is not dict:
+            return stored
+        [(how, inner)] = stored.items()
+        if how == "lost":
+            raise NotRecordedError(f"a {inner} can't be written down")
+        if how in ("text", "json"):
+            text = zlib.decompress(base64.b64decode(self._texts[inner])).decode(
+                errors="surrogatepass"
+            )
+            return self._restored(text if how == "text" else json.loads(text))
+        inner = self._restored(inner)
+        if how == "bytes":
+            return inner.encode(errors="surrogateescape")
+        if kind := _SEQUENCES.get(how):
+            return kind(inner)
+        if mapping := _MAPPINGS.get(how):
+            return mapping(dict(inner))
+        if how == "defaultdict":
+            return defaultdict(_FACTORIES[inner[0]], inner[1])
+        if how == "ByHost":
+            failed = {h: Failure(s, n, EarlierRunError(m), m) for h, (s, n, m) in inner[1].items()}
+            return ByHost(inner[0], failed)
+        return _made(how, self._class_named(inner[0], inner[1]), inner[2])
+
+    def _once(self, text: str, hidden: Callable[[], str], how: str) -> dict[str, str]:
+        digest = self._digest(how + text, 32)
+        if digest not in self._texts:
+            packed = zlib.compress(hidden().encode(errors="surrogatepass"), 1)
+            self._add_text(digest, base64.b64encode(packed).decode())
+        return {how: digest}
 
     def _hide(self, text: str) -> str:
-        if found := [secret for secret in self._secrets if secret in text]:
-            pattern = "|".join(map(re.escape, found))
-            text = re.sub(pattern, lambda one: f"********[{self._secrets.index(one[0])}]", text)
-        return self._mask(text)
+        prefix = self._salt[:8]
+        return self._mask.replace(text, lambda one: f"[secret {prefix} {self._digest(one, 12)}]")
 
-    def _reveal(self, text: str) -> str:
-        return _MASKED.sub(lambda one: self._secrets[int(one[1])], text)
+    def _secret(self, digest: str) -> str:
+        if digest not in self._secrets and len(forms := self._mask.forms()) > len(self._secrets):
+            self._secrets = {self._digest(form, 12): form for form in forms}
+        if digest not in self._secrets:
+            raise NotRecordedError(f"it holds a secret ({MASK}) that this run was not given")
+        return self._secrets[digest]
+
+    def _digest(self, text: str, length: int) -> str:
+        salted = (self._salt + text).encode(errors="surrogatepass")
+        return hashlib.sha256(salted).hexdigest()[:length]
 
 
-_adapters: dict[int, tuple[object, Any]] = {}  # by id, as not every annotation is hashable
+def _made(how: str, kind: Any, contents: Any) -> object:
+    """The class is tested again, so that no journal can have an arbitrary one called."""
+    if how == "enum" and issubclass(kind, Enum):
+        return kind(contents)
+    if how == "secret" and hasattr(kind, "get_secret_value"):
+        return kind(contents)
+    if how == "namedtuple" and issubclass(kind, tuple):
+        return kind(*contents)
+    if how == "model":
+        return kind.model_construct(**contents)
+    if how == "parsed" and kind.__module__.partition(".")[0] in _TEXT_LIKE:
+        return _adapter(kind).validate_json(contents)
+    made = object.__new__(kind)
+    for field in dataclasses.fields(kind):
+        if field.name not in contents:  # the class has gained it since
+            factory: Any = field.default_factory
+            contents[field.name] = (
+                factory() if field.default is dataclasses.MISSING else field.default
+            )
+    for name, item in contents.items():
+        object.__setattr__(made, name, item)
+    return made
 
 
-def _adapter(declared: Any) -> Any:
+def _class_named(module: str, name: str) -> type:
+    """The newest such class. A job's module may not be in `sys.modules`, or by another name."""
+    found = [kind for kind in _classes() if kind.__qualname__ == name]
+    if not any(kind.__module__ == module for kind in found) and module != "__main__":
+        with suppress(Exception):
+            found.append(getattr(importlib.import_module(module), name))
+    last = module.rpartition(".")[2]
+    exact = [kind for kind in found if kind.__module__ == module]
+    near = [kind for kind in found if last in ("__main__", kind.__module__.rpartition(".")[2])]
+    if not (exact or near):
+        raise NotRecordedError(f"its class {module}.{name} is gone")
+    return (exact or near)[-1]
+
+
+def _classes() -> Iterator[type]:
+    waiting, seen = deque([object]), set[int]()
+    while waiting:
+        for kind in type.__subclasses__(waiting.popleft()):
+            if id(kind) not in seen:
+                seen.add(id(kind))
+                waiting.append(kind)
+                yield kind
+
+
+@cache
+def _adapter(kind: type) -> Any:
+    import pathlib
+
     from pydantic import TypeAdapter
 
-    if id(declared) not in _adapters:
-        _adapters[id(declared)] = (declared, TypeAdapter(declared))
-    return _adapters[id(declared)][1]
-
-
-def _dump(declared: object, value: object) -> object:
-    return _adapter(declared).dump_python(value, mode="json", by_alias=True, warnings=False)
-
-
-def _map_text(plain: Any, change: Callable[[str], str]) -> Any:
-    if isinstance(plain, dict):
-        return {change(key): _map_text(item, change) for key, item in plain.items()}
-    if isinstance(plain, list):
-        return [_map_text(item, change) for item in plain]
-    return change(plain) if isinstance(plain, str) else plain
+    return TypeAdapter(pathlib.Path if issubclass(kind, pathlib.Path) else kind)

@@ -37,7 +37,7 @@ def ensure(
         raise TypeError("sudo is True, False or the name of a user")
 
     def record(function: F) -> F:
-        mark(function, "changes", Change(once=False, undo=None))
+        mark(function, "changes", Change(once=False, undo=None, new_login=new_login))
         return mark(function, "ensure", Ensure(sudo, new_login))
 
     return record if function is None else record(function)

@@ -1,0 +1,179 @@
+"""Opening a rollout's journal, and refusing a run that what it records makes unsafe."""
+
+from __future__ import annotations
+
+import os
+import sqlite3
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, nullcontext
+from itertools import takewhile
+from pathlib import Path
+from typing import Any
+
+from hostloom.job.changes.options import Apply, RolloutOptions, Undo
+from hostloom.job.changes.repeats import listed, refuse_overlap, refuse_repeats, ways_to_resume
+from hostloom.job.errors import JobRefusedError, JournalError, RolloutRefusedError, WayOn
+from hostloom.job.journal import database
+from hostloom.job.journal.commit import Entry
+from hostloom.job.journal.folder import journals_beside, make_folder
+from hostloom.job.journal.format1 import history_of
+from hostloom.job.journal.history import History
+from hostloom.job.journal.identity import JobIdentity, moved_hosts, unrecorded_selection
+from hostloom.job.journal.journal import Journal
+from hostloom.job.journal.locks import folder_lock
+from hostloom.job.journal.report import read_history
+from hostloom.job.journal.writer import JournalWriter
+from hostloom.job.planning.plan import JobPlan
+from hostloom.secrets import Masker
+
+AFRESH = WayOn("start afresh", {"resume": False, "fresh": True})
+
+
+def resumes_format_1(changes: object) -> bool:
+    """Whether the job must keep the order of changes that its journal was written in."""
+    if not (isinstance(changes, Apply) and changes.resume and changes.journal):
+        return False
+    try:
+        ends = database.peek(Path(changes.journal))
+    except JournalError:  # opening it will say so
+        return False
+    return ends is not None and "format" not in ends[0][0].data
+
+
+def open_to_apply(plan: JobPlan, apply: Apply, mask: Masker) -> tuple[Journal, JobIdentity | None]:
+    """A refusal leaves every file as it was."""
+    if apply.journal is None:
+        return Journal(history_of(unrecorded_selection(plan)), plan, mask), None
+    path = Path(apply.journal)
+    with _refusing(path), ExitStack() as stack:
+        job, later = JobIdentity(plan), list[Path]()
+        if not apply.resume:
+            make_folder(path.parent)
+        elif not path.is_file():
+            raise JournalError(f"there is no journal at {path}")
+        with folder_lock(path.parent):
+            refuse_overlap(path, job.header)
+            if not apply.resume:
+                _create(path, plan, job, apply)
+            elif not apply.fresh:
+                later = list(takewhile(path.__ne__, journals_beside(path, job.header)))
+            opened, history = _open(path, stack)
+        first = [_resumed(path, plan, job, apply, history, later)] if apply.resume else []
+        redone = dict.fromkeys(None if name in plan.shared else name for name in apply.redo)
+        first += (Entry("redo", None, name, {}) for name in redone if history.hosts[name].is_stuck)
+        return _begin(opened, history, first, plan, mask, stack), job
+
+
+def open_to_undo(plan: JobPlan, undo: Undo, mask: Masker) -> Journal:
+    path = Path(undo.journal)
+    with _refusing(path), ExitStack() as stack:
+        if undo.dry_run:
+            history = read_history(path)
+        else:
+            first_entries, _ = database.peek(path) or ([], "")
+            with folder_lock(path.parent) if first_entries else nullcontext():
+                if first_entries:
+                    refuse_overlap(path, first_entries[0].data)
+                opened, history = _open(path, stack)
+        if plan.hosts and history.hosts.keys().isdisjoint(host.name for host in plan.hosts):
+            raise JobRefusedError([f"the journal {path} has none of the selected hosts"])
+        if (moved := moved_hosts(plan.hosts, history)) and not undo.accept_edits:
+            raise RolloutRefusedError(
+                [f"the address of {listed(moved)} is not the one that the journal {path} changed"],
+                [WayOn("undo there all the same", {"accept_edits": True})],
+            )
+        _refuse_unseen_partners(plan, undo, history, path)
+        if undo.dry_run:
+            return Journal(history, plan, mask, path)
+        first = [Entry("resumed", None, None, {"format": database.FORMAT})]
+        return _begin(opened, history, first, plan, mask, stack)
+
+
+def _create(path: Path, plan: JobPlan, job: JobIdentity, apply: Apply) -> None:
+    if os.path.lexists(path):
+        database.Database(path, write=False).close()  # raises if it is in use, or no journal
+        problem = f"the journal {path} exists: resume from it, or name a new one"
+        raise RolloutRefusedError([problem], [WayOn("go on", {"resume": True})], path)
+    if not apply.fresh:
+        refuse_repeats(journals_beside(path, job.header), plan, apply)
+    database.create(path, job.first_entries())
+
+
+def _open(path: Path, stack: ExitStack) -> tuple[database.Database, History]:
+    opened = database.Database(path, write=True)
+    stack.callback(opened.close)
+    return opened, history_of(opened.entries())
+
+
+def _begin(
+    opened: database.Database,
+    history: History,
+    first: list[Entry],
+    plan: JobPlan,
+    mask: Masker,
+    stack: ExitStack,
+) -> Journal:
+    """Write the run's `first` entries, and hand the file over to a thread."""
+    opened.begin_writing()
+    opened.append(first)
+    for entry in first:
+        history.add(entry)
+    stack.pop_all()
+    return Journal(history, plan, mask, opened.path, JournalWriter(opened))
+
+
+def _resumed(
+    path: Path, plan: JobPlan, job: JobIdentity, apply: Apply, history: History, later: list[Path]
+) -> Entry:
+    """The entry that begins a resume. Raises every reason why there may be none."""
+    if differences := job.differences(history):
+        lines = (f"can't resume from {path}: {line}" for line in differences)
+        raise RolloutRefusedError(lines, [AFRESH], path)
+    hosts = history.hosts
+    if finished := [n for n in apply.redo if n in hosts and hosts[n].phase == "finished"]:
+        problem = f"redo: {listed(finished)} ended well, and can't be redone: leave that out"
+        raise RolloutRefusedError([problem], [AFRESH], path)
+    problems, needed = list[str](), dict[str, Any]()
+    files = job.edited_files(history)
+    edits = [f"the code of {name!r} differs" for name in job.edited_code(history)]
+    edits += (f"the file {name} differs" for name in files)
+    if edits and not apply.accept_edits:
+        problems += (f"can't resume from {path}: {edit}" for edit in edits)
+        needed["accept_edits"] = True
+    blocks, ways = ways_to_resume(history, plan, apply)
+    if problems or blocks:
+        ways = [WayOn(way.purpose, {**way.options, **needed}) for way in ways]
+        raise RolloutRefusedError([*problems, *blocks], ways, path)
+    _refuse_unseen_partners(plan, apply, history, path)
+    refuse_repeats(later, plan, apply, resumed=history)
+    data = {"format": database.FORMAT, "redo": list(apply.redo), "code": job.code, "files": files}
+    return Entry("resumed", None, None, data)
+
+
+def _refuse_unseen_partners(
+    plan: JobPlan, options: RolloutOptions, history: History, path: Path
+) -> None:
+    """The journal has a host's `one_per` value only if a run with that key selected it."""
+    known = {*history.one_per.get(options.one_per or "", ()), *(host.name for host in plan.hosts)}
+    unseen = [
+        name
+        for name, host in history.hosts.items()
+        if name and name not in known and (host.is_stuck or host.is_midway or host.is_ill)
+    ]
+    if options.one_per and unseen:
+        problem = f"one_per must see each host that may be down: select {listed(unseen)} too"
+        raise RolloutRefusedError([problem], journal=path)
+
+
+@contextmanager
+def _refusing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except JournalError as error:
+        raise JobRefusedError([str(error)]) from None
+    except (OSError, sqlite3.Error) as error:
+        verb = "write" if path.is_file() else "create"
+        raise JobRefusedError([f"can't {verb} the journal {path}: {error}"]) from None
+    except RecursionError:
+        cause = "an input or a host's data contains itself, so no journal can tell if it differs"
+        raise JobRefusedError([cause]) from None

@@ -1,0 +1,124 @@
+"""Refusing a run for what the job's other journals say, and naming the ways on."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any
+
+from hostloom.graph.node import Node
+from hostloom.job.changes.options import Apply
+from hostloom.job.errors import JournalError, JournalInUseError, RolloutRefusedError, WayOn
+from hostloom.job.journal.folder import is_being_written, journals_beside, newest_of_each
+from hostloom.job.journal.history import History, HostHistory
+from hostloom.job.planning.plan import JobPlan
+from hostloom.job.planning.roles import change_of, is_ensure
+
+_MOST_NAMED = 20
+
+
+def listed(names: Collection[str]) -> str:
+    more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
+    return ", ".join(list(names)[:_MOST_NAMED]) + more
+
+
+def refuse_overlap(own: Path, job: Mapping[str, Any]) -> None:
+    """Two runs of one job from one folder never run together, `fresh` or not."""
+    for path in journals_beside(own, job):
+        if is_being_written(path):
+            raise JournalInUseError(
+                f"the journal {path} is in use by another run of this job: wait for its end"
+            )
+
+
+def refuse_repeats(
+    journals: list[Path], plan: JobPlan, apply: Apply, resumed: History | None = None
+) -> None:
+    """Look at each host's newest of `journals`. For a resume, they are those later than its own."""
+    afresh = WayOn("go on all the same" if resumed else "start afresh", {"fresh": True})
+    names: list[str | None] = [host.name for host in plan.hosts]
+    names += [None] * any(name in plan.shared for name in plan.changes)
+    if resumed:
+        hosts = resumed.hosts
+        is_left = {name for name in names if hosts[name].is_stuck and name not in apply.redo}
+        names = [name for name in names if hosts[name].phase != "finished" and name not in is_left]
+    blind = {name for name, node in plan.stages.nodes.items() if _cannot_tell(node)}
+    try:
+        for path, history, found in newest_of_each(journals, names):
+            is_unfinished = bool(resumed) or _left_hosts_to_resume(history)
+            causes: dict[str, list[str]] = {}
+            for name in (name for name in names if name in found):
+                host = history.hosts[name]
+                if cause := _objection(host, blind if is_unfinished else set(), bool(resumed)):
+                    causes.setdefault(cause, []).append(name or ", ".join(host.changes))
+            if causes:
+                problems = [f"{cause} ({listed(hosts)})" for cause, hosts in causes.items()]
+                go_on = {"journal": str(path), "resume": True}
+                ways = [] if resumed else ways_to_resume(history, plan, apply)[1]
+                ways = [WayOn(way.purpose, go_on | dict(way.options)) for way in ways]
+                raise RolloutRefusedError(problems, [*ways, afresh], path)
+    except JournalInUseError:
+        raise
+    except JournalError as error:
+        raise RolloutRefusedError([str(error)], [afresh]) from None
+
+
+def ways_to_resume(history: History, plan: JobPlan, apply: Apply) -> tuple[list[str], list[WayOn]]:
+    """What keeps `apply` from resuming this history, and the options with which it could."""
+    stuck = [name for name, host in history.hosts.items() if name and host.is_stuck]
+    counted = [name for name in stuck if name not in apply.redo]
+    budget = apply.budget(len(history.hosts) - 1)
+    shared = history.hosts[None].stuck_changes()
+    problems, base = [], dict[str, Any]()
+    if shared and set(shared).isdisjoint(apply.redo):
+        problems.append(f"{listed(shared)} didn't end well: check that, then name it in redo")
+        base["redo"] = [*apply.redo, *shared]
+    if len(counted) <= budget:
+        return problems, [WayOn("go on", base)]
+    problems.append(
+        f"the failure budget of {budget} is spent by the hosts that earlier runs left failed, "
+        f"undone or unknown ({listed(counted)})"
+    )
+    ways = [WayOn("go on", base | {"max_failures": len(counted)})]
+    selected = {host.name for host in plan.hosts}
+    if redo := [name for name in counted if name in selected][:_MOST_NAMED]:
+        options = {"redo": [*base.get("redo", apply.redo), *redo]}
+        rest = len(counted) - len(redo)
+        larger = {"max_failures": rest} if rest > budget else {}
+        ways.append(WayOn(f"try {listed(redo)} again, after a check", options | larger))
+    return problems, ways
+
+
+def _cannot_tell(node: Node) -> bool:
+    """Whether it is a change that runs whether or not it has anything to do."""
+    change = change_of(node)
+    return change is not None and not (change.when or change.temporary or is_ensure(node))
+
+
+def _left_hosts_to_resume(history: History) -> bool:
+    """A host that was wholly undone is not one, so that a clean rollback blocks nothing."""
+    for name, host in history.hosts.items():
+        states = {host.change(change).state for change in host.planned}
+        is_undone = host.phase == "left" and not any(one.stands for one in host.changes.values())
+        if name is None or host.is_format_1:
+            is_done = states <= {"changed", "unchanged"} and (history.finished or name is None)
+            is_done &= not host.is_stuck
+        else:
+            is_done = host.phase == "finished" or not host.planned
+        if not (is_done or is_undone):
+            return True
+    return False
+
+
+def _objection(host: HostHistory, blind: set[str], is_later: bool) -> str | None:
+    run = "a later run" if is_later else "an earlier run"
+    is_in_doubt = any(one.state == "unknown" for one in host.changes.values())
+    if is_in_doubt or (host.is_midway and not host.is_format_1):
+        return f"{run} of this job is unfinished: it was interrupted in the middle of changes"
+    if host.in_force:
+        return f"{run} of this job is unfinished: {listed(host.in_force)} is still in force"
+    if repeated := [n for n, one in host.changes.items() if n in blind and one.state == "changed"]:
+        if is_later:
+            return f"{run} of this job has made {listed(repeated)} since, which this would repeat"
+        return f"{run} of this job is unfinished, and a new one would repeat {listed(repeated)}"
+    return None

@@ -1,0 +1,87 @@
+"""The journals of one job that share a folder, and what they say of each host."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+from hostloom.job.errors import JournalError, JournalInUseError
+from hostloom.job.journal.commit import Entry
+from hostloom.job.journal.database import Database, peek
+from hostloom.job.journal.format1 import history_of
+from hostloom.job.journal.history import History
+from hostloom.job.journal.locks import FileLock
+
+DEFAULT_FOLDER = ".hostloom"
+LAB_ENDING = ".lab.journal"  # a lab's hosts are new each time, so its journals speak for none
+
+
+def make_folder(folder: Path) -> None:
+    """The default folder keeps itself out of git, as journals hold old configurations."""
+    folder.mkdir(parents=True, exist_ok=True)
+    if folder.resolve().name == DEFAULT_FOLDER and not (folder / ".gitignore").exists():
+        (folder / ".gitignore").write_text("*\n", encoding="utf-8")
+
+
+def journals_beside(own: Path, job: Mapping[str, Any]) -> list[Path]:
+    """The journals in `own`'s folder of the job with this header, the last written first.
+
+    One that is named for the job and can't be read comes first, for its reader to refuse.
+    """
+    found = []
+    stems = tuple(f"{Path(name).stem}." for name in job.get("files", ()))
+    for path in [own] if own.name.endswith(LAB_ENDING) else own.parent.iterdir():
+        is_candidate = path.suffix in (own.suffix, ".journal") and path.is_file()
+        if not is_candidate or (path.name.endswith(LAB_ENDING) and path != own):
+            continue
+        is_named = path.name.startswith(stems) and path.suffix == ".journal"
+        try:
+            ends = peek(path)
+        except JournalError:
+            ends = None
+        if is_named if ends is None else path == own or _is_of(job, ends[0], is_named):
+            found.append((ends[1] if ends else "unreadable", path))
+    return [path for _, path in sorted(found, reverse=True)]
+
+
+def is_being_written(path: Path) -> bool:
+    try:
+        FileLock(path, hold=False).release()
+    except JournalInUseError:
+        return True
+    except OSError:
+        pass
+    return False
+
+
+def newest_of_each(
+    journals: Iterable[Path], hosts: Iterable[str | None]
+) -> Iterator[tuple[Path, History, set[str | None]]]:
+    """Each of `journals`, latest first, that is the first to have dealt with some of `hosts`."""
+    waiting = set(hosts)
+    for path in journals:
+        if not waiting:
+            return
+        with closing(Database(path, write=False)) as database:
+            if waiting.isdisjoint(database.hosts_with("began", "finished")):
+                continue
+            history = history_of(database.entries())
+        found = {
+            name
+            for name, host in history.hosts.items()
+            if name in waiting and (host.has_begun or host.phase == "finished")
+        }
+        waiting -= found
+        yield path, history, found
+
+
+def _is_of(job: Mapping[str, Any], first: list[Entry], is_named: bool) -> bool:
+    """Whether its job has the same file name, or a change of the same name and code."""
+    created, selected = first[0].data, first[-1].data
+    changes = set(map(tuple, job.get("changes", ())))
+    if "files" not in created:  # format 1
+        return is_named or not changes.isdisjoint(selected.get("changes", {}).items())
+    is_same_change = not changes.isdisjoint(map(tuple, created["changes"]))
+    return is_same_change or not set(job.get("files", ())).isdisjoint(created["files"])

@@ -33,7 +33,7 @@ class Undoing(Rollout):
         self._redone = frozenset(undo.redo)
         self._plans: dict[str | None, StagePlan] = {}
         for variant in runner.plan.needs.nodes:
-            plan = _without_nodes(variant.select)
+            plan = _without_nodes(variant.select, runner.plan.overlap)
             self._plans.setdefault(None, plan)
             self._plans.update((host.name, plan) for host in variant.hosts)
         made = {c: one for host in self._history.hosts.values() for c, one in host.changes.items()}
@@ -169,7 +169,7 @@ class Undoing(Rollout):
         return any(name not in self._record.failures for name in wave)
 
 
-def _without_nodes(select: Mapping[str, object]) -> StagePlan:
+def _without_nodes(select: Mapping[str, object], overlap: int) -> StagePlan:
     """A plan that only chooses a variant's graph."""
     return StagePlan(
         select=select,
@@ -186,6 +186,7 @@ def _without_nodes(select: Mapping[str, object]) -> StagePlan:
         behind={},
         before=(),
         after={},
+        overlap=overlap,
     )
 
 

@@ -40,7 +40,9 @@ _VARIABLES = {
     "private_key": ("private_key", "ssh_private_key"),
     "pkcs11_provider": ("ssh_pkcs11_provider",),
 }
-CONNECTION_VARIABLES = frozenset(f"ansible_{one}" for all in _VARIABLES.values() for one in all)
+CONNECTION_VARIABLES = {
+    f"ansible_{name}": setting for setting, names in _VARIABLES.items() for name in names
+}
 
 # The values that hostloom can honour, after any collection's name or folder.
 _HONOURED = {
@@ -65,12 +67,13 @@ def set_connection(host: Host, variables: Mapping[str, Any], configured: Mapping
 
     Raises `UnusableValueError` if the host is to be reached in a way that hostloom can't honour.
     """
-    found: dict[str, str] = {}
-    origins: dict[str, str] = {}
-    for setting, names in _VARIABLES.items():
-        name = next((one for end in names[::-1] if (one := f"ansible_{end}") in variables), None)
-        if (value := variables[name] if name else configured.get(setting)) not in (None, ""):
-            found[setting], origins[setting] = str(value), name or f"{setting} in ansible.cfg"
+    found = {setting: str(value) for setting, value in configured.items()}
+    origins = {setting: f"{setting} in ansible.cfg" for setting in configured}
+    names = CONNECTION_VARIABLES.keys() & variables
+    for name, setting in CONNECTION_VARIABLES.items():
+        if name in names and (value := variables[name]) is not None:
+            found[setting], origins[setting] = str(value), name
+    found = {setting: text for setting, text in found.items() if text}
     host.hostname = found.get("hostname", host.name)
     host.username, host.password = found.get("username"), found.get("password")
     host.platform = found.get("platform")

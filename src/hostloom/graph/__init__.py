@@ -2,7 +2,7 @@
 
 from hostloom.graph.async_driver import AsyncDriver, AsyncPreparedPlan
 from hostloom.graph.builder import Builder, build
-from hostloom.graph.caching import DiskCache, MemoryCache, cache
+from hostloom.graph.caching import DiskCache, MemoryCache, cache, register_fingerprint
 from hostloom.graph.decorators.absence import absent_on
 from hostloom.graph.decorators.bindings import group, source, value
 from hostloom.graph.decorators.conditions import config
@@ -89,6 +89,7 @@ __all__ = [
     "pipe",
     "pipe_input",
     "pipe_output",
+    "register_fingerprint",
     "register_format",
     "resolve",
     "retry",

@@ -135,6 +135,7 @@ def test_an_installed_package_counts_by_its_release_and_is_not_imported(tmp_path
         with pytest.MonkeyPatch.context() as patch:
             patch.syspath_prepend(folder)
             packages._installed.cache_clear()
+            packages._distribution.cache_clear()
             return version(write("user", "def f():\n import meter_kit\n return meter_kit.g()").f)
 
     assert installed("1.0").digest == installed("1.0").digest != installed("1.1").digest
@@ -157,10 +158,10 @@ def test_an_installed_package_counts_by_its_release_and_is_not_imported(tmp_path
         ("import os", "os.environ['A']", "the environment"),
         ("from os import environ", "environ['A']", "the environment"),
         ("from os import getcwd", "getcwd()", "the environment"),
-        ("", "open(x)", "files"),
-        ("", "x.read_text()", "files"),
+        ("", "open(x + '.txt')", "files"),
+        ("", "x.parent.read_text()", "files"),
         ("from os.path import getsize", "getsize(x)", "files"),
-        ("import gzip", "gzip.open(x)", "files"),
+        ("import gzip", "gzip.open(x, 'w')", "files"),
         ("import subprocess", "subprocess.run(x)", "processes"),
         ("from urllib.request import urlopen", "urlopen(x)", "the network"),
         ("import socket", "socket.gethostbyname(x)", "the network"),
@@ -180,7 +181,7 @@ def test_what_a_helper_reaches_is_seen(write, imports, expression, effect, insid
     assert version(write("reaching", source).f).traits.effect.partition(" (")[0] == effect
 
 
-def test_pandas_readers_and_numpy_generators_are_seen(write):
+def test_built_paths_and_numpy_generators_are_seen(write):
     pytest.importorskip("pandas")
     module = write(
         "frames",
@@ -188,8 +189,8 @@ def test_pandas_readers_and_numpy_generators_are_seen(write):
         import numpy as np, pandas as pd
         from pandas import read_csv
         RNG = np.random.default_rng()
-        def a(): return pd.read_parquet("x")
-        def b(): return read_csv("x")
+        def a(): return pd.read_parquet(f"{1}")
+        def b(): return read_csv("x" * len(""))
         def c(): return RNG.normal()
         def d(): return pd.Timestamp("now")
         def e(): return pd.DataFrame({"a": np.arange(3)}).sum()

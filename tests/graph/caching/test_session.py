@@ -162,7 +162,8 @@ def test_a_result_is_not_stored_if_its_file_changed_meanwhile(tmp_path):
 
 def test_a_path_to_a_pipe_is_never_opened(tmp_path):
     os.mkfifo(tmp_path / "pipe")
-    assert "pipe" in reason(cached(shown).build(), "shown", given=tmp_path / "pipe")
+    assert "pipe" in reason(cached(banner).build(), "banner", path=tmp_path / "pipe")
+    assert cached(shown).build().execute(["shown"], inputs={"given": tmp_path / "pipe"})
 
 
 def test_a_node_that_reaches_outside_always_runs_and_keys_its_readers_by_its_result(
@@ -346,7 +347,7 @@ class Handle:
 @pytest.mark.parametrize(
     ("make", "said", "reader"),
     [
-        ("[threading.Event()]", "its result holds a value of type threading.Event at [0]", 2),
+        ("[threading.Lock()]", "its result holds a value of type _thread.lock at [0]", 2),
         ("lambda: 1", "its result can't be pickled", 1),
         ("Forgetful(1)", "its result is not the same once it is unpickled", 1),
         ("Handle()", "its result holds an object that is never stored", 1),

@@ -146,7 +146,7 @@ def test_a_lost_hit_is_never_computed_from_arguments_that_have_since_changed():
     driver = cached(a_dump, b_pruned, c_head, store=store).build()
     assert driver.execute(["c_head"], inputs={"vlans": [1, 2]}) == {"c_head": "[1, 2]"}
     store.lose_large_entries()
-    with pytest.raises(RuntimeError, match="'a_dump' was lost"):
+    with pytest.raises(RuntimeError, match="needed 'a_dump' again"):
         driver.execute(["c_head"], inputs={"vlans": [1, 2]})
     assert driver.execute(["c_head"], inputs={"vlans": [1, 2]}) == {"c_head": "[1, 2]"}
 
@@ -340,11 +340,11 @@ ROUTES = """
     class Route:
         to: object
         kind: Kind = Kind.STATIC
-    def routes(nets: set) -> list: return [Route(ipaddress.ip_network(n)) for n in sorted(nets)]
+    def routes(nets: list) -> list: return [Route(ipaddress.ip_network(n)) for n in sorted(nets)]
     def size(routes: list) -> int: return sum(r.to.num_addresses for r in routes) + {}
     def said(size: int) -> str: return f"{{size}} addresses"
 """
-NETS = {"nets": {"10.0.0.0/30", "10.0.1.0/31", "10.0.2.0/32"}}
+NETS = {"nets": ["10.0.0.0/30", "10.0.1.0/31", "10.0.2.0/32"]}
 
 
 def test_a_rebuilt_driver_misses_on_the_edited_node_and_the_old_one_keeps_its_results(write):

@@ -2,6 +2,6 @@
 
 from hostloom.graph.caching.disk import DiskCache
 from hostloom.graph.caching.memory import MemoryCache
-from hostloom.graph.caching.policy import cache
+from hostloom.graph.caching.policy import cache, register_fingerprint
 
-__all__ = ["DiskCache", "MemoryCache", "cache"]
+__all__ = ["DiskCache", "MemoryCache", "cache", "register_fingerprint"]

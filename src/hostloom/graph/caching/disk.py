@@ -1,7 +1,7 @@
 """A store in a folder, shared by processes without a lock.
 
-A file is `_MAGIC`, the value's length (8 bytes), the CRC-32 of the key and the value (4 bytes),
-both big-endian, and then the value. Its modification time is when it was last used.
+A file is `_MAGIC`, the value's length (8 bytes), the XXH3 of the value, seeded by that of the
+key (8 bytes), both big-endian, and then the value. Its modification time is when it was last used.
 """
 
 import os
@@ -13,8 +13,8 @@ from hostloom.graph.store import check_bound
 
 SUFFIX = ".hostloom-cache"  # of every file of ours; no other file is ever read or removed
 _PARTIAL = ".partial" + SUFFIX
-_MAGIC = b"hostloom cache 1\n"
-_HEADER_SIZE = len(_MAGIC) + 12
+_MAGIC = b"hostloom cache 2\n"
+_HEADER_SIZE = len(_MAGIC) + 16
 _SMALL = 65_536  # bytes; such a file is read in one call
 _READ = os.O_RDONLY | getattr(os, "O_BINARY", 0)
 _ABANDONED_AFTER = 600  # seconds without a write, after which a partial file's writer is dead
@@ -148,10 +148,10 @@ class DiskCache:
 
 
 def _header(key: str, value: bytes) -> bytes:
-    import zlib
+    from xxhash import xxh3_64_intdigest
 
-    checksum = zlib.crc32(value, zlib.crc32(key.encode()))
-    return _MAGIC + len(value).to_bytes(8) + checksum.to_bytes(4)
+    checksum = xxh3_64_intdigest(value, xxh3_64_intdigest(key.encode()))
+    return _MAGIC + len(value).to_bytes(8) + checksum.to_bytes(8)
 
 
 def _is_private(status: os.stat_result) -> bool:

@@ -18,11 +18,14 @@ _PREFIXES = _by_name(
         _CLOCK: "time timeit sched dateutil.parser.parse dateutil.rrule",
         _RANDOM: """random secrets uuid os.urandom os.getrandom numpy.random faker
             builtins.id builtins.hash cryptography Crypto nacl bcrypt argon2 passlib
-            statistics.kde_random""",
+            statistics.kde_random scipy.stats.qmc scipy.stats._qmc scipy.stats.sampling
+            scipy.stats._sampling scipy.stats._unuran scipy.linalg.interpolative""",
         _ENVIRONMENT: """os sys platform getpass pwd grp locale resource sysconfig site
             contextvars dotenv keyring psutil pydantic_settings builtins.input
             decimal.getcontext argparse threading.current_thread threading.get_ident
-            thread.get_ident pandas.get_option pandas.options""",
+            thread.get_ident pandas.get_option pandas.options pandas.set_option
+            pandas.reset_option numpy.set_printoptions numpy.seterr sklearn.set_config
+            sklearn._config.set_config polars.Config polars.config decimal.setcontext""",
         _FILES: """builtins.open io.open io.FileIO codecs.open os.path os.listdir os.scandir
             os.stat os.walk glob shutil tempfile fileinput filecmp linecache mmap shelve dbm
             sqlite3 zipfile tarfile netrc mailbox configparser importlib.resources
@@ -30,7 +33,9 @@ _PREFIXES = _by_name(
             jinja2.FileSystemLoader jinja2.PackageLoader jinja2.loaders numpy.genfromtxt
             numpy.memmap numpy.fromregex pandas.ExcelFile pandas.ExcelWriter pandas.HDFStore
             pandas.io gzip.GzipFile bz2.BZ2File lzma.LZMAFile logging.FileHandler
-            logging.handlers textfsm.clitable""",
+            logging.handlers textfsm.clitable scipy.io scipy.datasets pyarrow.fs pyarrow._fs
+            pyarrow.dataset pyarrow._dataset pyarrow.parquet pyarrow.csv pyarrow._csv pyarrow.json
+            pyarrow._json pyarrow.feather pyarrow.orc pyarrow.ipc""",
         _PROCESSES: """subprocess multiprocessing signal pty ctypes cffi webbrowser os.system
             os.popen concurrent.futures.ProcessPoolExecutor concurrent.futures.process
             asyncio.subprocess asyncio.create_subprocess_exec asyncio.create_subprocess_shell
@@ -43,10 +48,13 @@ _PREFIXES = _by_name(
             botocore s3fs gcsfs azure google.cloud googleapiclient kubernetes sqlalchemy psycopg
             psycopg2 asyncpg pymysql MySQLdb mysql pyodbc oracledb snowflake pymongo redis
             elasticsearch kafka confluent_kafka pika pyspark distributed mlflow openai anthropic
-            huggingface_hub hostloom.connections hostloom.fleet hostloom.lab""",
+            huggingface_hub pyarrow.flight pyarrow._flight hostloom.connections hostloom.fleet
+            hostloom.lab""",
         _UNNAMED: """builtins.eval builtins.exec builtins.globals builtins.__import__ importlib
             runpy sys.modules inspect.stack inspect.currentframe typing.get_type_hints
-            pandas.eval pandas.core.computation polars.sql polars.SQLContext""",
+            pandas.eval pandas.core.computation polars.sql polars.SQLContext builtins.getattr
+            builtins.vars builtins.locals operator.attrgetter operator.methodcaller pickle.load
+            pickle.loads pickle.Unpickler""",
         "": """time.sleep time.strptime time.struct_time uuid.UUID uuid.uuid3 uuid.uuid5
             uuid.SafeUUID uuid.NAMESPACE_DNS uuid.NAMESPACE_URL uuid.NAMESPACE_OID
             uuid.NAMESPACE_X500 os.sep os.linesep os.fspath os.PathLike os.path.join
@@ -73,8 +81,7 @@ _COMPUTES = frozenset(
     xml.etree.ElementTree.tostring xml.etree.ElementTree.Element xml.etree.ElementTree.SubElement
     hostloom.graph hostloom.inventory
     annotated_types attr attrs dateutil netaddr numpy packaging.version pandas polars
-    pydantic pydantic_core pytz scipy.fft scipy.integrate scipy.interpolate scipy.linalg
-    scipy.ndimage scipy.signal scipy.special textfsm toolz tqdm typing_extensions yaml
+    pydantic pydantic_core pytz pyarrow scipy sklearn textfsm toolz tqdm typing_extensions yaml
     """.split()  # noqa: SIM905
 )
 
@@ -88,21 +95,51 @@ _HOMES = {
 }
 
 # Attributes that count on any object, since the type of what a name holds can't be seen.
-_ATTRIBUTES = _by_name(
+ATTRIBUTES = _by_name(
     {
-        _CLOCK: "now utcnow today",
-        _RANDOM: """random rand randn randint randperm rvs sample samples shuffle permutation
-            train_test_split""",
-        _ENVIRONMENT: "environ getenv cwd home expanduser absolute",
-        _FILES: """open read_text read_bytes write_text write_bytes exists is_file is_dir
-            is_symlink iterdir glob rglob stat lstat resolve readlink mkdir rmdir touch unlink
-            chmod symlink_to tofile savefig to_csv to_parquet to_excel to_feather to_pickle
-            to_hdf to_sql to_json to_html to_xml to_latex to_markdown to_stata to_orc to_clipboard
-            write_csv write_parquet write_ipc write_excel write_database write_json write_ndjson
-            write_avro write_delta sink_csv sink_parquet sink_ipc sink_ndjson get_template walk
-            samefile is_fifo is_socket is_mount is_block_device is_char_device hardlink_to""",
+        _CLOCK: "utcnow",
+        _ENVIRONMENT: "environ getenv expanduser",
+        _FILES: """read_text read_bytes write_text write_bytes is_file is_dir is_symlink iterdir
+            rglob lstat readlink mkdir rmdir unlink chmod symlink_to tofile savefig to_csv
+            to_parquet to_excel to_feather to_pickle to_hdf to_sql to_json to_html to_xml to_latex
+            to_markdown to_stata to_orc to_clipboard to_iceberg write_csv write_parquet write_ipc
+            write_excel write_database write_json write_ndjson write_avro write_delta sink_csv
+            sink_parquet sink_ipc sink_ndjson write_ipc_stream write_iceberg sink_delta
+            get_template samefile is_fifo is_socket is_mount is_block_device is_char_device
+            hardlink_to move_into copy_into""",
         _NETWORK: "urlopen getaddrinfo create_connection",
-        _UNNAMED: "__subclasses__ __annotations__",
+        _UNNAMED: "__subclasses__ __annotations__ __dict__ __getattribute__",
+    }
+)
+# These count only as methods: read and not called, they are more often a frame's columns.
+METHODS = ATTRIBUTES | _by_name(
+    {
+        _CLOCK: "now today",
+        _RANDOM: "sample shuffle",
+        _ENVIRONMENT: "cwd home absolute",
+        _FILES: "open exists glob stat resolve touch walk save dump serialize",
+    }
+)
+
+# By `short_name`: functions that only read the file that they are given, and functions that
+# without a seed take one from the system, not from a global generator.
+READERS = re.compile(
+    r"(pandas|polars|pyarrow)\.(read|scan)_(csv|parquet|(nd)?json|excel|feather|ipc|avro|orc|table"
+    r"|fwf|stata)|numpy\.(load|loadtxt|genfromtxt|fromfile)|scipy\.(load_npz|loadmat)"
+    r"|(io|builtins|gzip|bz2|lzma)\.open"
+)
+SEEDED = re.compile(
+    r"random\.Random|numpy\.(default_rng|RandomState)|pyarrow\.random|scipy\.(bootstrap|dunnett"
+    r"|goodness_of_fit|(permutation|monte_carlo)_test|sobol_indices|power|\w+Method|basinhopping"
+    r"|differential_evolution|dual_annealing|check_grad|rand|random|random_array|eigsh?|svds"
+    r"|kmeans2?|clarkson_woodruff_transform|[Bb]arycentric\w+)"
+)
+# A node's calls of these set a flag, which matters if another flag is set by any of its values.
+FLAGS = _by_name(
+    {
+        "combines sets": "union intersection difference symmetric_difference add update",
+        "reorders rows": """group_by unique join join_where value_counts mode pivot top_k bottom_k
+            collect collect_all sql set_union set_intersection set_difference""",
     }
 )
 
@@ -111,8 +148,9 @@ CONNECTS = frozenset({"get_connection", "aget_connection", "open_connection", "a
 
 # How libraries name the functions that read and write.
 _READS_OR_WRITES = re.compile(
-    r"(read|scan|write|load(?!s$)|save|fetch|download|upload|open|connect|imread|imwrite"
-    r"|from_?file|from_pretrained).*"
+    r"(read|scan|write|load(?!s$|_(iris|wine|digits|diabetes|breast_cancer)$)|save|fetch|download"
+    r"|upload|open|connect|imread|imwrite|from_?file|from_pretrained|dump_|export_graphviz"
+    r"|memory_map|OSFile|(in|out)put_stream).*"
 )
 _WORKS_ON_TEXT = {"json", "yaml", "tomllib", "csv", "pickle", "io", "builtins", "hashlib"}
 
@@ -125,9 +163,13 @@ def effect_of_name(dotted: str) -> str:
     for effect in map(_PREFIXES.get, prefixes):
         if effect is not None:
             return effect and f"{effect} ({name.removeprefix('builtins.')})"
-    for part in parts[1:]:
-        if part in _ATTRIBUTES:
-            return f"{_ATTRIBUTES[part]} ({name})"
+    if SEEDED.fullmatch(short_name(name)):
+        return f"{_RANDOM} ({name})"
+    if parts[0] == "pathlib" and parts[-1] in ("replace", "rename", "copy", "move"):
+        return f"{_FILES} ({name})"
+    for part in () if parts[0] in ("sklearn", *_WORKS_ON_TEXT) else parts[1:]:
+        if part in METHODS:
+            return f"{METHODS[part]} ({name})"
     if parts[1:] and parts[0] not in _WORKS_ON_TEXT and _READS_OR_WRITES.fullmatch(parts[-1]):
         return f"{_FILES} ({name})"
     return ""
@@ -136,6 +178,8 @@ def effect_of_name(dotted: str) -> str:
 @lru_cache(maxsize=4096)
 def effect_of_installed(dotted: str) -> str:
     """`effect_of_name`, where code that no table here knows may reach anything."""
+    if "." not in dotted:  # a whole module, in which anything may be looked up
+        return f"{_UNNAMED} ({dotted})"
     if any(prefix in _COMPUTES or prefix in _PREFIXES for prefix in _prefixes(dotted)):
         return effect_of_name(dotted)
     return f"a package whose effects aren't known ({dotted})"
@@ -148,16 +192,16 @@ def _prefixes(dotted: str) -> list[str]:
     return [".".join(parts[:length]) for length in range(len(parts), 0, -1)]
 
 
-def effect_of_attribute(name: str) -> str:
-    """What an attribute of an unknown object is taken to reach, or ""."""
-    return f"{_ATTRIBUTES[name]} (.{name})" if name in _ATTRIBUTES else ""
+def short_name(dotted: str) -> str:
+    """The package and the last name, which are the same however the function was imported."""
+    return f"{dotted.partition('.')[0].lstrip('_')}.{dotted.rpartition('.')[2]}"
+
+
+def effect_of_method(name: str) -> str:
+    """What a method of an unknown object is taken to reach, or ""."""
+    return f"{METHODS[name]} (.{name})" if name in METHODS else ""
 
 
 def effect_of_literal(text: str) -> str:
     """pandas and numpy read the clock when they parse these."""
     return f"{_CLOCK} ({text!r})" if text in ("now", "today") else ""
-
-
-def effect_of_expression(method: str) -> str:
-    """A text given to a frame's `query` or `eval` can name any variable of its caller's."""
-    return f"{_UNNAMED} (.{method})"

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from hostloom.graph.store import Store
 
-_FORMAT = 2
+_FORMAT = 3
 _LARGE = 16_384
 
 
@@ -20,65 +20,59 @@ class Summary(NamedTuple):
     digest: bytes
     paths: tuple[str, ...]  # the texts and paths in it that do or may name files
     effect: str  # what the functions and classes in it reach
-    mutable: bool
+    flags: tuple[str, ...]  # as `Traits` has them
 
 
 class CacheEntry(NamedTuple):
+    """With a `reason` it has no result. Its `summary`, if any, is then that of the next call's."""
+
     key: str
-    summary: Summary
-    files: bytes  # the digest of what its paths named when it was stored
-    pickled: bytes  # empty if it stands apart, or is an argument
-    argument: int | None = None  # the place of the argument that the node returned as it was
+    reason: str
+    summary: Summary | None = None
+    condition: bytes = b""  # the files that the result names, and the hash seed of its sets
+    is_linked: bool = False  # its pickle refers to objects in the node's arguments or module
+    pickled: bytes = b""  # empty if it stands apart
 
 
-def find(store: Store, key: str) -> CacheEntry | str | None:
-    """The entry under `key`, or the reason that its result could not be stored, or None."""
-    data = _get(store, key)
-    if not data:
-        return None
+def find(store: Store, key: str) -> CacheEntry | None:
+    data = get(store, key)
     try:
-        version, own_key, refusal, summary, *rest = pickle.loads(data)
-        if version != _FORMAT or own_key != key:
-            return None
-        if refusal:
-            return str(refusal)
-        entry = CacheEntry(key, Summary(*summary), *rest)
+        version, own_key, reason, summary, *rest = pickle.loads(data)
+        entry = CacheEntry(own_key, reason, summary and Summary(*summary), *rest)
     except Exception:  # unpickling what is torn or foreign can raise anything
         return None
-    is_apart = not entry.pickled and entry.argument is None
-    if is_apart and hasattr(store, "touch") and not store.touch(_apart(key, entry.summary)):
+    if version != _FORMAT or own_key != key:
         return None
-    return entry
+    is_apart = not entry.pickled and not entry.reason
+    return (
+        None if is_apart and hasattr(store, "touch") and not store.touch(_apart(entry)) else entry
+    )
 
 
-def load(store: Store, entry: CacheEntry) -> object:
-    """A new copy of the result. It raises whatever unpickling does if that is gone or damaged."""
-    return pickle.loads(entry.pickled or _get(store, _apart(entry.key, entry.summary)))
+def pickle_of(store: Store, entry: CacheEntry) -> bytes:
+    """Empty if it is gone."""
+    return entry.pickled or get(store, _apart(entry))
+
+
+def set_apart(store: Store, entry: CacheEntry) -> CacheEntry:
+    """Store a large result. Nothing finds it until the entry that this gives is saved."""
+    if len(entry.pickled) <= _LARGE:
+        return entry
+    put(store, _apart(entry), entry.pickled)
+    return entry._replace(pickled=b"")
 
 
 def save(store: Store, entry: CacheEntry) -> None:
-    key, summary, files, pickled, argument = entry
-    if len(pickled) > _LARGE:
-        _set(store, _apart(key, summary), pickled)
-        pickled = b""
-    _set(store, key, pickle.dumps((_FORMAT, key, "", tuple(summary), files, pickled, argument), 5))
+    key, reason, summary, *rest = entry
+    put(store, key, pickle.dumps((_FORMAT, key, reason, summary and tuple(summary), *rest), 5))
 
 
-def refuse(store: Store, key: str, reason: str) -> None:
-    """Leave the reason in place of a result, for `explain_cache`."""
-    _set(store, key, pickle.dumps((_FORMAT, key, reason, ()), 5))
-
-
-def forget(store: Store, key: str) -> None:
-    _set(store, key, b"")
-
-
-def _apart(key: str, summary: Summary) -> str:
+def _apart(entry: CacheEntry) -> str:
     # With the digest, two writers whose results differ can't pair one's entry with the other's.
-    return f"{key}-{summary.digest[:16].hex()}"
+    return f"{entry.key}-{entry.summary and entry.summary.digest[:16].hex()}"
 
 
-def _get(store: Store, key: str) -> bytes:
+def get(store: Store, key: str) -> bytes:
     try:
         data = store.get(key)
     except (OSError, KeyError):
@@ -86,6 +80,6 @@ def _get(store: Store, key: str) -> bytes:
     return data if isinstance(data, bytes) else b""
 
 
-def _set(store: Store, key: str, data: bytes) -> None:
+def put(store: Store, key: str, data: bytes) -> None:
     with suppress(OSError):
         store.set(key, data)

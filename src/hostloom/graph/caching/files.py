@@ -1,20 +1,23 @@
 """The files that a value names, and what they hold now."""
 
-import hashlib
 import os
 import stat
 import time
 from collections.abc import Collection, Iterable
 from functools import lru_cache
+from hashlib import file_digest
 
+import xxhash
+
+from hostloom.graph.caching import entries
 from hostloom.graph.caching.disk import SUFFIX
+from hostloom.graph.store import Store
 
 MOST_FILES_IN_A_FOLDER = 10_000
 _LONGEST_PATH = 4096
 FEW_TEXTS = 32
 _KERNEL = ("/proc/", "/sys/")
 _SMALL_FILE = 65_536
-_SETTLED_NS = 2_000_000_000  # a file changed more recently may change again with the same stamps
 
 
 class UncacheableError(Exception):
@@ -43,8 +46,21 @@ def paths_among(texts: Collection[str]) -> list[str]:
     )
 
 
-def files_digest(paths: Iterable[str]) -> bytes:
-    """A digest of what `paths` name now. It is empty if they name nothing."""
+def local_paths(given: object) -> list[str] | None:
+    """What a reader reads if it is given this. None for a URL, a pattern or anything else."""
+    items = given if isinstance(given, list | tuple) else [given]
+    paths = [os.fsdecode(item) for item in items if isinstance(item, str | os.PathLike)]
+    is_plain = all(os.path.exists(os.path.expanduser(p)) and not {*"*?["} & {*p} for p in paths)
+    return paths if is_plain and len(paths) == len(items) else None
+
+
+def files_digest(
+    paths: Iterable[str], store: Store | None = None, *, only_files: bool = False
+) -> bytes:
+    """A digest of what `paths` name now. It is empty if they name nothing.
+
+    `store` remembers a large file's digest by its stamps, so that no later process reads it again.
+    """
     found = []
     for given in paths:
         try:
@@ -53,13 +69,14 @@ def files_digest(paths: Iterable[str]) -> bytes:
         except (OSError, ValueError):
             continue
         try:
-            found.append((given, _content(path, status)))
+            if not only_files or (stat.S_ISREG(status.st_mode) and os.access(path, os.R_OK)):
+                found.append((given, _content(path, status, store)))
         except OSError as error:
             raise UncacheableError(f"a path that can't be read ({error.strerror})") from error
-    return hashlib.sha256(ascii(found).encode()).digest() if found else b""
+    return xxhash.xxh3_128_digest(ascii(found).encode()) if found else b""
 
 
-def _content(path: str, status: os.stat_result) -> object:
+def _content(path: str, status: os.stat_result, store: Store | None = None) -> object:
     if stat.S_ISDIR(status.st_mode):
         return _listing(path)
     if not stat.S_ISREG(status.st_mode):
@@ -67,9 +84,16 @@ def _content(path: str, status: os.stat_result) -> object:
     # Such a file changes without a new stamp, and reading it may never end.
     if not getattr(status, "st_blocks", 1) and os.path.realpath(path).startswith(_KERNEL):
         raise UncacheableError("a path under /proc or /sys")
-    if time.time_ns() - status.st_ctime_ns > _SETTLED_NS:
+    # A file changed within a tick of the file system's clock may change again with equal stamps.
+    tick_ns = 10**8 if status.st_ctime_ns % 10**9 else 2 * 10**9
+    if time.time_ns() - status.st_ctime_ns < tick_ns:
+        return _read(path)
+    if store is None or status.st_size < 1 << 20:
         return _read_once(path, _stamp(status))
-    return _read(path)
+    key = xxhash.xxh3_128_hexdigest(ascii((os.path.abspath(path), _stamp(status))).encode())
+    if len(digest := entries.get(store, key)) != 16:
+        entries.put(store, key, digest := _read_once(path, _stamp(status)))
+    return digest
 
 
 def _stamp(status: os.stat_result) -> tuple[int, ...]:
@@ -78,7 +102,7 @@ def _stamp(status: os.stat_result) -> tuple[int, ...]:
 
 def _read(path: str) -> bytes:
     with open(path, "rb") as file:
-        return hashlib.file_digest(file, "sha256").digest()
+        return file_digest(file, xxhash.xxh3_128).digest()  # type: ignore[arg-type]
 
 
 @lru_cache(maxsize=4 * MOST_FILES_IN_A_FOLDER)
@@ -91,8 +115,8 @@ def _listing(top: str) -> list[tuple[str, object]]:
     found: list[tuple[str, os.stat_result | None]] = []
     folders = [top]
     while folders:
-        with os.scandir(folders.pop()) as entries:
-            for entry in entries:
+        with os.scandir(folders.pop()) as listed:
+            for entry in listed:
                 if entry.name.endswith((SUFFIX, "__pycache__")):
                     continue
                 if entry.is_dir():

@@ -3,20 +3,37 @@
 from __future__ import annotations
 
 import marshal
+import sys
 from collections.abc import Iterable, Iterator
 from hashlib import sha256
 from itertools import chain, filterfalse
 from pathlib import PurePath
-from types import FunctionType, ModuleType
+from types import BuiltinMethodType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
-from hostloom.graph.caching.effects import effect_of_installed, effect_of_literal, effect_of_name
+from hostloom.graph.caching.calls import Vetted
+from hostloom.graph.caching.effects import (
+    effect_of_installed,
+    effect_of_literal,
+    effect_of_method,
+    effect_of_name,
+)
 from hostloom.graph.caching.files import FEW_TEXTS, UncacheableError, paths_among
-from hostloom.graph.caching.reach import Installed, Reach, Traits
-from hostloom.graph.caching.tables import ATOMS
-from hostloom.graph.caching.values import attributes_of, texts_of_tree, value_parts
+from hostloom.graph.caching.reach import Reach
+from hostloom.graph.caching.tables import ATOMS, Tables
+from hostloom.graph.caching.traits import HASH_SEED, Installed, Traits, Unordered
+from hostloom.graph.caching.values import (
+    attributes_of,
+    is_mutable,
+    own_key,
+    pickled_parts,
+    texts_of_tree,
+    value_parts,
+)
 
 _TAGS: dict[type, bytes] = {tuple: b"T", list: b"L", dict: b"D", set: b"S", frozenset: b"F"}
+_TAGS[Unordered] = b"U"
+_NUMBERS = {bool, int, float}
 _LOCKS = ("_thread.lock", "_thread.RLock")
 _MOST_STEPS_SHOWN = 8
 
@@ -36,12 +53,18 @@ class Fingerprinter:
         self._closures: dict[tuple[int, ...], Fingerprint] = {}
         self._classes: dict[type, Installed | None] = {}
 
-    def fingerprint(self, value: Any, *, in_code: bool = False) -> Fingerprint:
-        """A value is `in_code` if it is a node's function, rather than an argument or a result."""
+    def fingerprint(
+        self, value: Any, *, in_code: bool = False, by_pickle: bool = False, sampled: bool = False
+    ) -> Fingerprint:
+        """A value is `in_code` if it is a node's function, rather than an argument or a result.
+
+        With `by_pickle`, a part that has no fingerprint counts by what pickle would write of it.
+        A `sampled` digest covers only some of the cells of large arrays and frames.
+        """
         if in_code and type(value) is FunctionType and not self.reach.installed(value):
             digest, walk = self._unit(value)
         else:
-            walk = _Walk(self, in_code)
+            walk = _Walk(self, in_code, by_pickle, sampled)
             try:
                 digest = walk.digest(value)
                 walk.settle()
@@ -53,7 +76,9 @@ class Fingerprinter:
         reached, traits = self._reached(walk.units), Traits(has_code=True)
         traits.absorb(walk.traits)
         traits.absorb(reached.traits)
-        traits.private = walk.traits.private
+        traits.private, traits.size = walk.traits.private, walk.traits.size
+        if not in_code:  # a class is pickled by name, so its instances don't hold what it reaches
+            traits.objects, traits.spans = walk.traits.objects, walk.traits.spans
         return Fingerprint(sha256(digest + reached.digest).digest(), traits)
 
     def _reached(self, units: list[object]) -> Fingerprint:
@@ -104,29 +129,18 @@ class Fingerprinter:
 class _Walk:
     """One pass through a value, of any depth, down to the functions and classes in it."""
 
-    __slots__ = (
-        "_fingerprinter",
-        "_in_code",
-        "_positions",
-        "_seen",
-        "_sets",
-        "texts",
-        "traits",
-        "units",
-    )
-
-    def __init__(self, fingerprinter: Fingerprinter, in_code: bool) -> None:
+    def __init__(
+        self, owner: Fingerprinter, in_code: bool, by_pickle: bool = False, sampled: bool = False
+    ) -> None:
         self.traits = Traits()
         self.units: list[object] = []
-        self._fingerprinter = fingerprinter
-        self._in_code = in_code
-        self._positions: dict[int, int] = {}
         self.texts: list[str] = []
+        self._fingerprinter = owner
+        self._in_code, self._by_pickle, self._sampled = in_code, by_pickle, sampled
+        self._positions: dict[int, int] = {}
         # By identity: the object, so that its id stays its own, and what stands for it if it is
         # met again. That is None while the walk is inside it.
         self._seen: dict[int, tuple[object, bytes | None]] = {}
-        # By identity: a set, and each member's digest and units. The members' own walks share it.
-        self._sets: dict[int, tuple[object, list[tuple[bytes, list[Any]]]]] = {}
 
     def position(self, unit: object) -> int:
         position = self._positions.setdefault(id(unit), len(self.units))
@@ -155,9 +169,9 @@ class _Walk:
                         self.texts.append(item)
                     written.append(marshal.dumps(item, 2))
                 elif (known := seen.get(id(item))) is not None:
-                    if known[1] is None:
+                    if known[1] is None and not self._by_pickle:
                         raise _refusal(f"a {kind.__name__} that contains itself", stack, item)
-                    written.append(known[1])
+                    written.append(known[1] or b"^%d" % [id(f[0]) for f in stack].index(id(item)))
                 elif (parts := self._parts(item, kind)) is None:
                     raise _refusal(f"a value of type {_name(kind)}", stack, item)
                 elif type(parts) is bytes:
@@ -176,9 +190,9 @@ class _Walk:
 
     def _close(self, item: object, content: bytes) -> bytes:
         digest = again = b"#" + sha256(content).digest()
-        if type(item) in (list, dict, set):
+        if id(item) in self.traits.objects:
             # One list held twice isn't two equal lists: a change to one shows in both.
-            again = b"@%d%b" % (len(self._seen), digest)
+            again = b"@%d%b" % (len(self.traits.objects), digest)
         self._seen[id(item)] = item, again
         return digest
 
@@ -187,6 +201,9 @@ class _Walk:
         if kind in _TAGS:
             return self._container(value, kind)
         fingerprinter, traits = self._fingerprinter, self.traits
+        if is_vetted := kind is Vetted:
+            value = value.callee
+            kind = type(value)
         if kind is Installed:
             name = value
         elif isinstance(value, type):
@@ -196,57 +213,69 @@ class _Walk:
         else:
             name = None
         if name:
-            traits.reach(effect_of_installed(name.name))
+            self._note(name, has_effects=not is_vetted)
+            if value is set or value is frozenset:  # as in `defaultdict(set)`
+                traits.flags.add("seeded")
             return b"I%a" % (tuple(name),)
+        if kind is FunctionType and not is_vetted:
+            found = fingerprinter.reach.survey(value)
+            traits.reach(found.open_demand(value.__name__) if found else "")
         if isinstance(value, FunctionType | type | ModuleType):
             return b"U%d" % self.position(value)
+        return self._instance(value, kind, fingerprinter.installed_class(kind))
 
-        traits.mutable = True
+    def _instance(
+        self, value: Any, kind: type, installed: Installed | None
+    ) -> Iterable[object] | None:
+        traits, has_effects = self.traits, own_key(kind) is None
         traits.private |= getattr(kind, "__cache_store__", True) is False
-        installed = fingerprinter.installed_class(kind)
+        if is_mutable(value, installed is not None):
+            traits.objects[id(value)] = value
         if isinstance(value, PurePath):
             traits.paths.add(str(value))
-        parts = value_parts(value, installed is not None, self._in_code)
+        if kind is BuiltinMethodType or kind is MethodType:
+            traits.reach(effect_of_method(value.__name__))
+        parts = Tables(traits, self._sampled).parts(value) if installed and has_effects else None
+        if parts is None:
+            parts = value_parts(value, installed is not None, self._in_code, self._by_pickle)
         if parts is None and installed and self._in_code:
             # A session or a random generator is what it reaches, whatever state it is in.
-            effect = effect_of_name(installed.name)
-            parts = () if effect or installed.name in _LOCKS else None
+            parts = () if effect_of_name(installed.name) or installed.name in _LOCKS else None
+        if parts is None and self._by_pickle:
+            parts = pickled_parts(value)
+            traits.flags.add("pickled")
+            traits.objects[id(value)] = value
+            has_effects = not kind.__module__.startswith("numpy.random")  # its state is a part
         if parts is None:
             return None
-        if installed and not hasattr(kind, "__cache_key__"):
-            traits.reach(effect_of_installed(installed.name))  # through its methods
+        if installed:
+            self._note(installed, has_effects)  # through its methods
         return chain((b"%a" % (tuple(installed),) if installed else kind,), parts)
 
-    def _container(self, value: Any, kind: type) -> bytes | Iterable[object]:
-        if kind is not tuple and kind is not frozenset:
-            self.traits.mutable = True
-        items = list(chain.from_iterable(value.items())) if kind is dict else value
-        kinds = set(map(type, items))
-        is_set = kind is set or kind is frozenset
-        if not kinds <= ATOMS:
-            if not is_set and (texts := texts_of_tree(items)) is not None:
-                self.traits.mutable = True
-                self.texts += texts
-                return b"A%b%b" % (_TAGS[kind], marshal.dumps(items, 2))
-            return _TAGS[kind] + self._members(value) if is_set else items
-        if str in kinds:
-            self.texts += items if len(kinds) == 1 else [i for i in items if type(i) is str]
-        if is_set:
-            items = sorted(marshal.dumps(item, 2) for item in items)
-        return b"A%b%b" % (_TAGS[kind], marshal.dumps(items, 2))
+    def _note(self, installed: Installed, has_effects: bool) -> None:
+        if has_effects:
+            self.traits.reach(effect_of_installed(installed.name))
+        if (library := installed.name.partition(".")[0]) in ("pathlib", "polars"):
+            self.traits.flags.add(library)
 
-    def _members(self, members: Iterable[object]) -> bytes:
-        """A set's members in an order of their own, as a set's order varies by process."""
-        if id(members) not in self._sets:
-            read: list[tuple[bytes, list[Any]]] = []
-            for member in members:
-                walk = _Walk(self._fingerprinter, self._in_code)
-                walk.traits, walk.texts, walk._sets = self.traits, self.texts, self._sets
-                read.append((walk.digest(member), walk.units))
-            read.sort(key=lambda each: (each[0], [unit.__name__ for unit in each[1]]))
-            self._sets[id(members)] = members, read
-        _, read = self._sets[id(members)]
-        return b"%a" % [(digest, list(map(self.position, units))) for digest, units in read]
+    def _container(self, value: Any, kind: type) -> bytes | Iterable[object]:
+        traits = self.traits
+        if kind in (list, dict, set):
+            traits.objects[id(value)] = value
+        items = list(chain.from_iterable(value.items()) if kind is dict else value)
+        kinds = set(map(type, items))
+        if kind in (set, frozenset) and (items or not self._in_code):
+            # The order in which it and the sets made from it iterate depends on these two.
+            is_seeded = not kinds <= _NUMBERS
+            traits.flags.update(("set", "seeded") if is_seeded else ("set",))
+            items += sys.getsizeof(value), HASH_SEED * is_seeded
+        if not kinds <= ATOMS:
+            if (texts := texts_of_tree(items, traits)) is None:
+                return items
+            self.texts += texts
+        elif str in kinds:
+            self.texts += [item for item in items if type(item) is str]
+        return b"A%b%b" % (_TAGS[kind], marshal.dumps(items, 2))
 
 
 def _cause(error: Exception) -> str:

@@ -3,24 +3,23 @@
 import hashlib
 import importlib.machinery
 import importlib.util
-import os
+import re
 import sys
 from collections.abc import Mapping
+from contextlib import suppress
 from functools import cache
 from typing import Any
 
 from hostloom.graph.caching.files import files_digest
+from hostloom.usercode import is_installed, is_users_file
 
-_STANDARD_LIBRARY = os.path.dirname(os.__file__) + os.sep
-_INSTALL_FOLDERS = {"site-packages", "dist-packages"}
 _COMPILED = tuple(importlib.machinery.EXTENSION_SUFFIXES)
 
 
 def release_of(module: str, names: Mapping[str, Any] | None = None) -> str | None:
     """What identifies the installed code of `module`, or None if it is the user's own.
 
-    An editable install lies outside site-packages, so it is the user's own. `names` are the
-    module's globals, where they are at hand. Nothing is imported.
+    `names` are the module's globals, where they are at hand. Nothing is imported.
     """
     top = module.partition(".")[0]
     if top == "hostloom":
@@ -41,26 +40,43 @@ def release_of(module: str, names: Mapping[str, Any] | None = None) -> str | Non
 def _release(top: str, place: str | None) -> str | None:
     if place is None:
         return "python" if top in sys.stdlib_module_names else None
-    if _INSTALL_FOLDERS.intersection(place.split(os.sep)):
+    if is_installed(place):
         return _installed(top) or files_digest([place]).hex()
-    if place.startswith(_STANDARD_LIBRARY):
+    if not is_users_file(place):
         return "python"  # the interpreter's version is in every key
     return files_digest([place]).hex() if place.endswith(_COMPILED) else None
 
 
 @cache
 def _installed(top: str) -> str:
-    """The versions of the distributions that provide `top`, with the digests of their files."""
+    """The distributions that provide `top` and all that they need, by their versions and files."""
+    usual = {"sklearn": "scikit-learn"}.get(top, top)  # a search of all takes a second
+    waiting = [usual] if _distribution(usual)[0] else [*_providers().get(top, ())]
+    found: dict[str, str] = {}
+    waiting += ["pyarrow"] * (top == "pandas")  # optional, but it then does pandas' reading
+    while waiting:
+        if (name := waiting.pop()) not in found:
+            found[name], needs = _distribution(name)
+            waiting += needs
+    return hashlib.sha256(ascii(sorted(found.items())).encode()).hexdigest() if found else ""
+
+
+@cache
+def _distribution(name: str) -> tuple[str, list[str]]:
     from importlib import metadata
 
-    found = list(metadata.distributions(name=top)) or [
-        metadata.distribution(name) for name in sorted(_providers().get(top, ()))
-    ]
-    # RECORD lists each file's hash, so it tells apart two builds that share a version.
-    return " ".join(
-        f"{each.version}+{hashlib.sha256((each.read_text('RECORD') or '').encode()).hexdigest()}"
-        for each in found
-    )
+    with suppress(metadata.PackageNotFoundError):
+        found = metadata.distribution(name)
+        needs = [
+            re.split(r"[^\w.-]", need)[0]
+            for need in found.requires or ()
+            if "extra" not in need.partition(";")[2]
+        ]
+        # RECORD lists each file's hash, so it tells apart two builds that share a version.
+        return found.version + hashlib.sha256(
+            (found.read_text("RECORD") or "").encode()
+        ).hexdigest(), needs
+    return "", []
 
 
 @cache

@@ -1,4 +1,4 @@
-"""`@cache`: what a function says about the caching of its nodes."""
+"""What the user tells the cache: `@cache` for a function, and fingerprints for a class."""
 
 from collections.abc import Callable, Iterable
 from typing import Any, Literal, NamedTuple, TypeVar, overload
@@ -7,8 +7,10 @@ from hostloom.graph.marks import mark
 from hostloom.suggest import did_you_mean
 
 F = TypeVar("F", bound=Callable[..., Any])
+T = TypeVar("T")
 Behavior = Literal["default", "recompute", "disable"]
 _BEHAVIORS = ("default", "recompute", "disable")
+_REGISTERED: dict[type, Callable[[Any], object]] = {}
 
 
 class Policy(NamedTuple):
@@ -62,6 +64,20 @@ def cache(
         return mark(function, "cache", policy)
 
     return record if function is None else record(function)
+
+
+def register_fingerprint(cls: type[T], function: Callable[[T], object]) -> None:
+    """Give the instances of `cls` and its subclasses a fingerprint, as `__cache_key__` would.
+
+    `function` returns a value that has one, and that covers all a node can read from an instance.
+    """
+    if not isinstance(cls, type) or not callable(function):
+        raise TypeError("register_fingerprint takes a class, then a function of an instance")
+    _REGISTERED[cls] = function
+
+
+def registered_for(kind: type) -> Callable[[Any], object] | None:
+    return next(filter(None, map(_REGISTERED.get, kind.__mro__)), None) if _REGISTERED else None
 
 
 def _check_parameters(function: Callable[..., object], names: frozenset[str]) -> None:

@@ -1,7 +1,5 @@
 """What a function, class or module of the user's consists of: its code and all that it names."""
 
-from __future__ import annotations
-
 import builtins
 import enum
 import importlib
@@ -9,14 +7,18 @@ import importlib.util
 import sys
 from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from functools import partial
 from types import CellType, FunctionType, ModuleType
-from typing import Any, NamedTuple
+from typing import Any
 
-from hostloom.graph.caching.bytecode import Use, scan
-from hostloom.graph.caching.effects import effect_of_attribute, effect_of_installed
+from hostloom.graph.caching.bytecode import scan
+from hostloom.graph.caching.calls import Survey, Vetted, survey
+from hostloom.graph.caching.effects import CONNECTS, effect_of_installed, effect_of_method
 from hostloom.graph.caching.packages import release_of
+from hostloom.graph.caching.stack import Use
+from hostloom.graph.caching.traits import Installed, Traits, Unordered
 from hostloom.graph.caching.values import native_base
+from hostloom.usercode import is_users_file
 
 _ABSENT = b"absent"
 _CONTAINERS = {list, dict, set, deque, defaultdict, OrderedDict, Counter}
@@ -35,48 +37,12 @@ _IMPORT_BOOKKEEPING = {
 }
 
 
-class Installed(NamedTuple):
-    """Something in installed code, which counts by its name and its package's release."""
-
-    name: str
-    release: str
-
-
-@dataclass(slots=True)
-class Traits:
-    """What was met on the way through a value, beside its content."""
-
-    refusal: str = ""  # the first part that can't be fingerprinted
-    effect: str = ""  # the first thing outside the arguments that some code reaches
-    mutable: bool = False  # a call could change it
-    has_code: bool = False  # it holds a function or class of the user's, or an instance of one
-    private: bool = False  # it may key a result, but is never stored
-    paths: set[str] = field(default_factory=set)
-    # Variables and containers outside any function, by identity. A write is blind: it can't
-    # change the writer's own result, as with `calls.append(name)`.
-    reads: set[object] = field(default_factory=set)
-    writes: dict[object, str] = field(default_factory=dict)
-
-    def refuse(self, part: str) -> None:
-        self.refusal = self.refusal or part
-
-    def reach(self, effect: str) -> None:
-        self.effect = self.effect or effect
-
-    def absorb(self, other: Traits) -> None:
-        self.refuse(other.refusal)
-        self.reach(other.effect)
-        self.mutable |= other.mutable
-        self.paths |= other.paths
-        self.reads |= other.reads
-        self.writes |= other.writes
-
-
 class Reach:
     """Tells installed code from the user's, and takes the user's apart."""
 
     def __init__(self, own: frozenset[str]) -> None:
         self._own = own  # packages that hold nodes: they are read even when installed
+        self._surveys: dict[FunctionType, Survey | None] = {}
 
     def release(self, module: object, names: Mapping[str, Any] | None = None) -> str | None:
         if not isinstance(module, str) or module.partition(".")[0] in self._own:
@@ -105,7 +71,6 @@ class Reach:
         """The named values that make up a function, class or module."""
         if isinstance(unit, FunctionType):
             return self._function(unit, traits)
-        traits.mutable = True
         if isinstance(unit, ModuleType):
             names = vars(unit).copy()
             traits.reads.update((id(vars(unit)), name) for name in names)
@@ -128,54 +93,94 @@ class Reach:
             else:
                 yield from ((name, _content(cell)) for name, cell in cells.items())
             return
-        traits.reach(scanned.effect)
+        found = self.survey(function)
+        assert found is not None
         traits.paths.update(scanned.paths)
-        if scanned.connects:
+        traits.flags |= found.flags
+        traits.demands += [(kind, use.name) for kind, use in found.demands if use.scope == "const"]
+        if not CONNECTS.isdisjoint(scanned.attributes):
             traits.refuse(f"a call that opens a connection (in {function.__qualname__})")
         for use in scanned.uses:
-            yield use.name, self._follow(use, names, cells, traits)
+            value = self._follow(use, function, traits)
+            yield use.name, Vetted(value) if use in found.vetted else value
+        traits.reach(found.effect)
         for name, value in function.__dict__.items():
             if not name.startswith(_BOOKKEEPING):
                 yield name, value
 
-    def _follow(
-        self, use: Use, names: dict[str, Any], cells: dict[str, CellType], traits: Traits
-    ) -> object:
-        """What `use` names now. Only the used attribute of a module counts, not all of it."""
-        attributes = list(use.attributes)
+    def survey(self, function: FunctionType) -> Survey | None:
+        """What its calls show. None while it is being surveyed, as it is if it calls itself."""
+        if function not in self._surveys:
+            self._surveys[function] = None
+            try:
+                resolve = partial(self._resolved, function)
+                self._surveys[function] = survey(scan(function.__code__), resolve, self.survey)
+            except Exception:
+                del self._surveys[function]
+                raise
+        return self._surveys[function]
+
+    def _resolved(self, function: FunctionType, use: Use) -> object:
+        value, attributes, _ = self._find(use, function)
+        if attributes or value is _ABSENT:
+            return None
+        return (callable(value) and self.installed(value)) or value
+
+    def _find(self, use: Use, function: FunctionType) -> tuple[Any, list[str], object]:
+        """What `use` names now, its attributes that are no module's, and the variable it is in."""
+        attributes, names = list(use.attributes), function.__globals__
         variable: object = None
         if use.scope == "global":
             variable = id(names), use.name
             value = names.get(use.name, vars(builtins).get(use.name, _ABSENT))
         elif use.scope == "cell":
-            variable, value = id(cells[use.name]), _content(cells[use.name])
+            cell = (function.__closure__ or ())[function.__code__.co_freevars.index(use.name)]
+            variable, value = id(cell), _content(cell)
         else:
             module = importlib.util.resolve_name(use.name, names.get("__package__"))
             if release := self.release(use.loads or module):
-                return Installed(".".join([module, *attributes]), release)
+                return _member(Installed(module, release), attributes), [], None
             _import(use.loads or module)
             value = sys.modules.get(module, _ABSENT)
         while attributes and isinstance(value, ModuleType):
             if library := self.installed(value):
-                return library._replace(name=".".join([library.name, *attributes]))
+                return _member(library, attributes), [], None
             name = attributes.pop(0)
             variable = id(vars(value)), name
             if use.scope == "import" and not hasattr(value, name):
                 _import(f"{value.__name__}.{name}")
             value = getattr(value, name, _ABSENT)
+        return value, attributes, variable
 
+    def _follow(self, use: Use, function: FunctionType, traits: Traits) -> object:
+        """What counts of `use`. Of a module that is only the attribute that is used."""
+        value, attributes, variable = self._find(use, function)
         if use.action == "assign" and (type(value) not in _CONTAINERS):
             traits.writes[variable] = use.name
             return None
         if type(value) in _CONTAINERS and (
-            attributes[0] in _BLIND_WRITES if attributes else use.action != "read"
+            attributes[0] in _BLIND_WRITES if attributes else use.action in ("assign", "store")
         ):
             traits.writes[id(value)] = traits.writes[variable] = use.name
             return None
         traits.reads.update((variable, id(value)))
-        for name in attributes:
-            traits.reach(effect_of_attribute(name))
+        if attributes and isinstance(value, type):
+            traits.reach(effect_of_method(attributes[0]))
+            if library := self.installed(value):
+                traits.reach(effect_of_installed(f"{library.name}.{attributes[0]}"))
+        if use.name in ("set", "frozenset") and value is getattr(builtins, use.name):
+            return None  # the scan has seen what becomes of the sets that it makes
+        return Unordered.of(value) if use.action == "test" else value
+
+
+def _member(library: Installed, attributes: list[str]) -> object:
+    """A name in an installed module, or the user's function that has been put in its place."""
+    value: Any = sys.modules.get(library.name)
+    for name in attributes:
+        value = getattr(value, "__dict__", {}).get(name)
+    if type(value) is FunctionType and is_users_file(value.__code__.co_filename):
         return value
+    return library._replace(name=".".join([library.name, *attributes]))
 
 
 def _class(kind: type) -> Iterator[tuple[str, object]]:
@@ -188,7 +193,7 @@ def _class(kind: type) -> Iterator[tuple[str, object]]:
         # An enum's `_tables_` grow as its flags are combined.
         is_table = is_enum and name.endswith("_") and isinstance(value, dict | list | int)
         if not name.startswith(_BOOKKEEPING) and not is_table:
-            yield name, value
+            yield name, Unordered.of(value) if name.startswith("__") else value
 
 
 def _is_fixed(kind: type) -> bool:

@@ -1,10 +1,16 @@
-"""Settings of the whole process, which shape a result though no node names them."""
+"""Settings and state of the whole process, which shape a result though no node names them."""
 
 import locale
+import pickle
+import random
 import sys
 import time
 from collections.abc import Iterator
+from operator import attrgetter
+from types import FunctionType
 from typing import Any
+
+from hostloom.usercode import is_users_file
 
 _DECIMAL = 28, "ROUND_HALF_EVEN", -999999, 999999, 1, 0
 _NUMPY = {
@@ -20,8 +26,11 @@ _NUMPY |= {"nanstr": "nan", "infstr": "inf", "sign": "-"}  # the others are off 
 def settings() -> list[object]:
     """A library's are listed only where they were changed, so importing it alters no key."""
     found: list[object] = [ascii((time.tzname, time.timezone, time.altzone)).encode()]
-    found += [locale.setlocale(part).encode() for part in (locale.LC_TIME, locale.LC_NUMERIC)]
-    for name, changed in (("decimal", _decimal), ("numpy", _numpy), ("pandas", _pandas)):
+    found += [
+        locale.setlocale(part).encode()
+        for part in (locale.LC_TIME, locale.LC_NUMERIC, locale.LC_COLLATE)
+    ]
+    for name, changed in _LIBRARIES.items():
         library = sys.modules.get(name)
         # Another thread may be halfway through importing it.
         if library and not getattr(library.__spec__, "_initializing", False):
@@ -29,16 +38,18 @@ def settings() -> list[object]:
     return found
 
 
+def generator_states() -> tuple[object, object]:
+    """The states of the global generators of `random` and numpy."""
+    numpy = sys.modules.get("numpy.random")
+    state = numpy.get_state(legacy=False) if numpy and hasattr(numpy, "get_state") else None
+    inner = state["state"] if state else {}
+    # As it is when first imported, which the node itself may do.
+    is_unused = inner.get("pos") == 623 and inner["key"][0] == 1 << 31
+    return random.getstate(), None if state is None or is_unused else pickle.dumps(state)
+
+
 def _decimal(decimal: Any) -> Iterator[object]:
-    context = decimal.getcontext()
-    now = (
-        context.prec,
-        context.rounding,
-        context.Emin,
-        context.Emax,
-        context.capitals,
-        context.clamp,
-    )
+    now = attrgetter("prec", "rounding", "Emin", "Emax", "capitals", "clamp")(decimal.getcontext())
     if now != _DECIMAL:
         yield now
 
@@ -47,6 +58,19 @@ def _numpy(numpy: Any) -> Iterator[object]:
     for name, value in numpy.get_printoptions().items():
         if value != _NUMPY[name] if name in _NUMPY else value:
             yield name, value
+    yield from (kind for kind, reaction in numpy.geterr().items() if reaction == "raise")
+
+
+def _sklearn(sklearn: Any) -> Iterator[object]:
+    config = sklearn.get_config()
+    for name in (
+        "transform_output",
+        "assume_finite",
+        "enable_metadata_routing",
+        "sparse_interface",
+    ):
+        if config.get(name) not in (None, False, "default", "spmatrix"):
+            yield name, config[name]
 
 
 def _pandas(pandas: Any) -> Iterator[object]:
@@ -63,3 +87,22 @@ def _pandas(pandas: Any) -> Iterator[object]:
             accessor = getattr(kind, name, None)  # as in `frame.geo`, from register_*_accessor
             if accessor and not accessor.__module__.startswith("pandas."):
                 yield name, accessor
+        for name, method in vars(kind).items():
+            if type(method) is FunctionType and is_users_file(method.__code__.co_filename):
+                yield name, method
+
+
+def _polars(polars: Any) -> Iterator[object]:
+    yield from (
+        f"{name}={value}".encode()
+        for name, value in polars.Config.state(if_set=True, env_only=True).items()
+    )
+
+
+_LIBRARIES = {
+    "decimal": _decimal,
+    "numpy": _numpy,
+    "pandas": _pandas,
+    "polars": _polars,
+    "sklearn": _sklearn,
+}

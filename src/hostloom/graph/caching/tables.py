@@ -1,129 +1,196 @@
-"""The content of numpy, pandas and polars values. A library is used only once it is loaded."""
+"""The content of arrays and frames, hashed from their buffers. No library is loaded for it."""
 
-import hashlib
-import io
 import marshal
 import sys
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
+from importlib.util import find_spec
+from types import SimpleNamespace
 from typing import Any
+
+import xxhash
+
+from hostloom.graph.caching.traits import Span, Traits
 
 Parts = Iterable[object]
 ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes, type(...)})
+_SAMPLE = 512  # cells
+_SPARSE_PARTS = ("shape", "data", "indices", "indptr", "coords", "offsets", "rows")
 
 
-def table_parts(value: Any, library: str) -> Parts | None:
-    """What a value of one of `library`'s own classes consists of, or None if that isn't known."""
-    describe = _LIBRARIES.get(library)
-    return describe(value, sys.modules[library]) if describe else None
+class Tables:
+    """Notes in `traits` the size of what it reads, and where that lies in memory."""
+
+    def __init__(self, traits: Traits, sampled: bool) -> None:
+        self._traits = traits
+        self._sampled = sampled
+
+    def parts(self, value: Any) -> Parts | None:
+        """What a value of a library's own class consists of, or None if that isn't known."""
+        library = type(value).__module__.partition(".")[0]
+        if library not in ("numpy", "pandas", "polars", "pyarrow", "scipy"):
+            return None
+        parts: Parts | None = getattr(self, f"_{library}")(value, sys.modules[library])
+        return parts
+
+    def _step(self, cells: int) -> int:
+        return (cells // _SAMPLE | 1) if self._sampled else 1
+
+    def _array(self, array: Any, kind: str) -> Parts:
+        """`kind` is that of its span, or "" for a copy and for an index, which can't be changed."""
+        by_column = array.flags.f_contiguous and not array.flags.c_contiguous
+        self._traits.size += array.nbytes
+        if kind and array.size:
+            start = array.__array_interface__["data"][0]
+            reach = [(n - 1) * stride for n, stride in zip(array.shape, array.strides, strict=True)]
+            low, high = sum(r for r in reach if r < 0), sum(r for r in reach if r > 0)
+            self._traits.spans.append(Span(start + low, start + high + array.itemsize, kind, array))
+        rows = array.T if by_column else array
+        flat = rows.flat[:: self._step(array.size)] if self._sampled else rows.ravel()
+        if array.dtype.hasobject:
+            return array.dtype, array.shape, by_column, _cells(flat.tolist())
+        return array.dtype, array.shape, by_column, _hash(flat.view("u1") if flat.nbytes else b"")
+
+    def _numpy(self, value: Any, numpy: Any) -> Parts | None:
+        if type(value) is numpy.ndarray:
+            return self._array(value, "array")
+        if type(value) is numpy.ma.MaskedArray:
+            mask = numpy.ma.getmaskarray(value)
+            return value.data, *self._array(mask, "column"), value.fill_value, value.hardmask
+        if isinstance(value, numpy.generic):
+            return self._array(numpy.asarray(value), "")
+        if isinstance(value, numpy.dtype):
+            return (value.str if value.kind in "biufO" else ascii(value)).encode(), value.metadata
+        return None
+
+    def _scipy(self, value: Any, scipy: Any) -> Parts | None:
+        if not type(value).__module__.startswith("scipy.sparse.") or "data" not in vars(value):
+            return None
+        return [getattr(value, name, None) for name in _SPARSE_PARTS]
+
+    def _pandas(self, value: Any, pandas: Any) -> Parts | None:
+        if isinstance(value, pandas.DataFrame | pandas.Series):
+            flags = value.flags.allows_duplicate_labels
+            parts = [self._index(value.index, pandas), value.attrs or None, flags]
+            if value.ndim == 1:
+                return *parts, _cells([value.name]), self._column(value.array, pandas, "column")
+            columns = [self._column(each.array, pandas, "column") for _, each in value.items()]
+            return *parts, self._index(value.columns, pandas), *columns
+        if isinstance(value, pandas.Index):
+            return self._index(value, pandas)
+        if isinstance(value, pandas.api.extensions.ExtensionArray):
+            return self._column(value, pandas, "column")
+        if isinstance(value, pandas.CategoricalDtype):
+            known = value.categories is not None
+            return known and self._index(value.categories, pandas), value.ordered
+        if isinstance(value, pandas.api.extensions.ExtensionDtype):
+            return (
+                ascii(value).encode(),
+                getattr(value, "storage", None),
+                getattr(value, "tz", None),
+            )
+        if value is pandas.NA or value is pandas.NaT:
+            return ()
+        if isinstance(value, pandas.Timestamp):
+            return value.asm8, value.tzinfo, value.fold
+        if isinstance(
+            value, pandas.Timedelta | pandas.Period | pandas.Interval | pandas.offsets.BaseOffset
+        ):
+            return tuple(value.__reduce__()[1:])
+        return None
+
+    def _index(self, index: Any, pandas: Any) -> Parts:
+        named = type(index).__name__.encode(), _cells(list(index.names))
+        if isinstance(index, pandas.MultiIndex):
+            codes = [self._array(codes, "") for codes in index.codes]
+            return *named, *codes, *(self._index(level, pandas) for level in index.levels)
+        if isinstance(index, pandas.RangeIndex):
+            return *named, index.start, index.stop, index.step
+        return *named, getattr(index, "freq", None), self._column(index.array, pandas, "")
+
+    def _column(self, array: Any, pandas: Any, kind: str) -> Parts:
+        kinds, dtype = pandas.arrays, array.dtype
+        if isinstance(array, kinds.NumpyExtensionArray):
+            plain = self._array(sys.modules["numpy"].asarray(array), kind)
+            return (dtype, plain) if isinstance(dtype, pandas.StringDtype) else plain
+        if kind:  # two frames may hold this one object
+            self._traits.spans.append(Span(id(array), id(array) + 1, kind, array))
+        if isinstance(array, kinds.ArrowExtensionArray):
+            return dtype, self._arrow(array.__arrow_array__(), sys.modules["pyarrow"])
+        if isinstance(array, pandas.Categorical):
+            return dtype, self._array(array.codes, kind)
+        if isinstance(array, kinds.DatetimeArray | kinds.TimedeltaArray | kinds.PeriodArray):
+            return dtype, self._array(array.asi8, kind)
+        if isinstance(array, kinds.IntegerArray | kinds.FloatingArray | kinds.BooleanArray):
+            held = [part for part in vars(array).values() if hasattr(part, "strides")]
+            return dtype, *(self._array(part, kind) for part in held)  # its values and its mask
+        if isinstance(array, kinds.IntervalArray):
+            return dtype, self._index(array.left, pandas), self._index(array.right, pandas)
+        return dtype, _cells(array.tolist())
+
+    def _pyarrow(self, value: Any, arrow: Any) -> Parts | None:
+        if not isinstance(
+            value, arrow.Table | arrow.RecordBatch | arrow.ChunkedArray | arrow.Array
+        ):
+            return None
+        for column in getattr(value, "columns", [value]):  # it may be a view of a numpy array
+            for chunk in getattr(column, "chunks", [column]):
+                buffers = filter(None, chunk.buffers())
+                self._traits.spans += [
+                    Span(b.address, b.address + b.size, "frozen", b) for b in buffers
+                ]
+        return (self._arrow(value, arrow),)
+
+    def _arrow(self, value: Any, arrow: Any) -> bytes:
+        table = arrow.table(value if hasattr(value, "schema") else {"": value})
+        self._traits.size += table.get_total_buffer_size()
+        if self._sampled:
+            table = table.take(arrow.array(range(0, len(table), self._step(len(table))), "int64"))
+        hasher = xxhash.xxh3_128()
+        sink = arrow.PythonFile(SimpleNamespace(write=hasher.update, closed=False), "w")
+        with arrow.ipc.new_stream(sink, table.schema) as writer:
+            writer.write_table(table.combine_chunks())
+        return hasher.digest()
+
+    def _polars(self, value: Any, polars: Any) -> Parts | None:
+        if isinstance(value, polars.DataFrame):
+            return value.shape, *(self._series(column, polars) for column in value.get_columns())
+        if isinstance(value, polars.Series):
+            return self._series(value, polars)
+        if isinstance(value, polars.Enum):
+            return self._series(value.categories, polars)
+        return (ascii(value).encode(),) if isinstance(value, polars.DataType) else None
+
+    def _series(self, column: Any, polars: Any) -> Parts:
+        """The values, whatever their chunks, and whatever codes this process gave categories."""
+        dtype, named = column.dtype, (column.name.encode(), column.dtype, len(column))
+        if (step := self._step(len(column))) > 1:
+            column = column.gather_every(step)
+        if dtype in (polars.Object, polars.Null):
+            return *named, _cells(column.to_list())
+        nulls = column.null_count() and self._series(column.is_null().arg_true(), polars)
+        if dtype == polars.Struct:
+            return *named, nulls, column.drop_nulls().struct.unnest()
+        present = column.drop_nulls() if nulls else column
+        if dtype in (polars.List, polars.Array):
+            lists = present.arr.to_list() if dtype == polars.Array else present
+            lengths = lists.list.len()
+            return *named, nulls, lengths, polars.Series(lists.filter(lengths > 0).list.explode())
+        if dtype in (polars.String, polars.Categorical, polars.Enum, polars.Binary):
+            present = (present if dtype == polars.Binary else present.cast(polars.String)).hash()
+        present = present.to_physical()
+        if find_spec("numpy") and present.dtype not in (polars.Int128, polars.UInt128):
+            return *named, nulls, self._array(present.to_numpy(), "frozen")
+        return (
+            *named,
+            nulls,
+            _hash(present.rechunk().to_frame("").write_ipc_stream(None).getbuffer()),
+        )
 
 
-def _digest(buffer: Any) -> bytes:
-    return hashlib.sha256(buffer).digest()
+def _hash(buffer: Any) -> bytes:
+    return xxhash.xxh3_128_digest(buffer)
 
 
 def _cells(items: list[object]) -> object:
     """A column's values. Its texts are data: they aren't looked up as paths."""
-    return _digest(marshal.dumps(items, 2)) if ATOMS.issuperset(map(type, items)) else items
-
-
-def _numpy(value: Any, numpy: Any) -> Parts | None:
-    if type(value) is numpy.ndarray:
-        by_column = value.flags.f_contiguous and not value.flags.c_contiguous
-        flat = (value.T if by_column else value).ravel()
-        if value.dtype.hasobject:
-            content = _cells(flat.tolist())
-        else:
-            content = _digest(flat.view("u1") if flat.nbytes else b"")
-        return value.dtype, value.shape, by_column, content
-    if type(value) is numpy.ma.MaskedArray:
-        return value.data, numpy.ma.getmaskarray(value), value.fill_value, value.hardmask
-    if isinstance(value, numpy.generic):
-        return (numpy.asarray(value),)
-    if isinstance(value, numpy.dtype):
-        return ascii(value).encode(), value.metadata
-    return None
-
-
-def _pandas(value: Any, pandas: Any) -> Parts | None:
-    if isinstance(value, pandas.DataFrame | pandas.Series):
-        shared = value.index, value.attrs, value.flags.allows_duplicate_labels
-        if value.ndim == 1:
-            return *shared, _cells([value.name]), value.array
-        return *shared, value.columns, *(column.array for _, column in value.items())
-    if isinstance(value, pandas.MultiIndex):
-        return _cells(list(value.names)), list(value.levels), list(value.codes)
-    if isinstance(value, pandas.RangeIndex):
-        return _cells([value.name]), value.start, value.stop, value.step
-    if isinstance(value, pandas.Index):
-        return _cells([value.name]), getattr(value, "freq", None), value.array
-    if isinstance(value, pandas.api.extensions.ExtensionArray):
-        return _pandas_array(value, pandas)
-    if isinstance(value, pandas.CategoricalDtype):
-        return value.categories, value.ordered
-    if isinstance(value, pandas.api.extensions.ExtensionDtype):
-        return ascii(value).encode(), getattr(value, "storage", None), getattr(value, "tz", None)
-    if value is pandas.NA or value is pandas.NaT:
-        return ()
-    if isinstance(value, pandas.Timestamp):
-        return value.asm8, value.tzinfo, value.fold
-    if isinstance(
-        value, pandas.Timedelta | pandas.Period | pandas.Interval | pandas.offsets.BaseOffset
-    ):
-        return tuple(value.__reduce__()[1:])
-    return None
-
-
-def _pandas_array(array: Any, pandas: Any) -> Parts:
-    kinds, dtype = pandas.arrays, array.dtype
-    if isinstance(dtype, pandas.StringDtype):
-        return dtype, _cells(array.to_numpy(dtype=object, na_value=None).tolist())
-    if isinstance(array, kinds.NumpyExtensionArray):
-        return (sys.modules["numpy"].asarray(array),)
-    if isinstance(array, pandas.Categorical):
-        return dtype, array.codes
-    if isinstance(array, kinds.DatetimeArray | kinds.TimedeltaArray | kinds.PeriodArray):
-        return dtype, array.asi8
-    if isinstance(array, kinds.IntegerArray | kinds.FloatingArray | kinds.BooleanArray):
-        return dtype, array.isna(), array.to_numpy(dtype=dtype.numpy_dtype, na_value=False)
-    if isinstance(array, kinds.IntervalArray):
-        return dtype, array.left, array.right
-    return dtype, _cells(array.tolist())
-
-
-def _polars(value: Any, polars: Any) -> Parts | None:
-    if isinstance(value, polars.DataFrame):
-        return value.shape, *value.get_columns()
-    if isinstance(value, polars.Series):
-        return value.name.encode(), value.dtype, *_polars_column(value, polars)
-    if isinstance(value, polars.Enum):
-        return (value.categories,)
-    if isinstance(value, polars.DataType):
-        return (ascii(value).encode(),)
-    return None
-
-
-def _polars_column(column: Any, polars: Any) -> Parts:
-    """The values, whatever their chunks, and whatever codes this process gave the categories."""
-    dtype = column.dtype
-    if dtype in (polars.String, polars.Categorical, polars.Enum):
-        return (_cells(column.cast(polars.String).to_list()),)
-    if dtype in (polars.Binary, polars.Object, polars.Null, polars.Boolean):
-        return (_cells(column.to_list()),)
-    nulls = column.is_null().arg_true() if column.null_count() else None
-    present = column.drop_nulls()
-    if dtype == polars.Struct:
-        return nulls, len(column), present.struct.unnest()
-    if dtype in (polars.List, polars.Array):
-        lists = present.arr.to_list() if dtype == polars.Array else present
-        lengths = lists.list.len()
-        return nulls, lengths, polars.Series(lists.filter(lengths > 0).list.explode())
-    written = io.BytesIO()
-    present.rechunk().to_frame("").write_ipc_stream(written)
-    return nulls, _digest(written.getbuffer())
-
-
-_LIBRARIES: dict[str, Callable[[Any, Any], Parts | None]] = {
-    "numpy": _numpy,
-    "pandas": _pandas,
-    "polars": _polars,
-}
+    return _hash(marshal.dumps(items, 2)) if ATOMS.issuperset(map(type, items)) else items

@@ -1,9 +1,12 @@
 """What a value consists of, beside its class."""
 
+import copyreg
+import datetime
 import enum
 import functools
 import logging
 import re
+import sys
 import types
 from collections import deque
 from collections.abc import Sequence
@@ -11,7 +14,9 @@ from itertools import chain, compress, repeat
 from operator import is_
 from typing import Any
 
-from hostloom.graph.caching.tables import ATOMS, Parts, table_parts
+from hostloom.graph.caching.policy import registered_for
+from hostloom.graph.caching.tables import ATOMS, Parts
+from hostloom.graph.caching.traits import Traits, Unordered
 
 _HEAP_TYPE, _IMMUTABLE_TYPE, _NO_INSTANCES = 1 << 9, 1 << 8, 1 << 7
 _MANY, _DEEPEST_TREE = 64, 8
@@ -56,8 +61,8 @@ _CONTENT: dict[type, Any] = {
     tuple: lambda value: tuple(tuple.__iter__(value)),
     list: list.copy,
     dict: lambda value: dict(dict.items(value)),
-    set: lambda value: set(set.__iter__(value)),
-    frozenset: lambda value: set(frozenset.__iter__(value)),
+    set: set.copy,
+    frozenset: set,
     str: str.__str__,
     bytes: bytes.__bytes__,
     int: int.__int__,
@@ -65,14 +70,14 @@ _CONTENT: dict[type, Any] = {
 }
 
 
-def value_parts(value: Any, installed: bool, in_code: bool) -> Parts | None:
+def value_parts(value: Any, installed: bool, in_code: bool, by_pickle: bool) -> Parts | None:
     """The values that make up `value`, or None if they aren't known for certain.
 
     `installed` says whose class it has. A value is `in_code` if a function reaches it by name:
     such a value is never copied, so an object that compares by identity counts by its state.
     """
     kind: type = type(value)
-    if (own := getattr(kind, "__cache_key__", None)) is not None:
+    if (own := own_key(kind)) is not None:
         return (own(value),)
     if isinstance(value, enum.Enum):
         extras = {name: item for name, item in vars(value).items() if not name.endswith("_")}
@@ -88,15 +93,54 @@ def value_parts(value: Any, installed: bool, in_code: bool) -> Parts | None:
     )
     declares = kind.__module__.startswith(_DECLARATIONS)
     counts_by_state = in_code and (declares or not installed or kind is object)
+    counts_by_state |= by_pickle and not installed
     if is_record or counts_by_state or (base is not object and not installed):
         attributes = attributes_of(value)
         if declares and "cls_ref" in attributes:  # pydantic's holds an address
             attributes = {**attributes, "cls_ref": None}
-        return _CONTENT[base](value), ascii(list(attributes)).encode(), *attributes.values()
+        parts = [Unordered.of(v) if n.startswith("__") else v for n, v in attributes.items()]
+        return _CONTENT[base](value), ascii(list(attributes)).encode(), *parts
     return None
 
 
-def texts_of_tree(items: Sequence[Any]) -> list[str] | None:
+def own_key(kind: type) -> Any:
+    """The function that the user has given for a class's fingerprints, if any."""
+    return registered_for(kind) or getattr(kind, "__cache_key__", None)
+
+
+def pickled_parts(value: Any) -> Parts | None:
+    """What pickle would write of it. None if a copy couldn't stand in for it."""
+    numpy = sys.modules.get("numpy.random")
+    is_global_generator = numpy is not None and value is numpy.random.__self__
+    if is_global_generator or hasattr(value, "__next__") or hasattr(value, "get_secret_value"):
+        return None
+    try:
+        reduce = copyreg.dispatch_table.get(type(value))
+        reduced = reduce(value) if reduce else value.__reduce_ex__(4)
+    except Exception:
+        return None
+    if isinstance(reduced, str):  # it is pickled by name
+        return (reduced.encode(),)
+    if (
+        type(value).__module__.partition(".")[0] in sys.stdlib_module_names
+        and not any(reduced[2:])
+        and reduced[1] in ((), (type(value),))
+    ):
+        return None  # a sentinel, which is compared by identity
+    return [list(part) if hasattr(part, "__next__") else part for part in reduced[1:]]
+
+
+def is_mutable(value: object, installed: bool) -> bool:
+    """Whether a change to it, or its identity, could matter to another value that holds it."""
+    kind = type(value)
+    if installed:
+        is_hashed_by_value = kind.__hash__ not in (None, object.__hash__)
+        return not (is_hashed_by_value or isinstance(value, datetime.tzinfo))
+    is_frozen = getattr(getattr(kind, "__dataclass_params__", None), "frozen", False)
+    return not (is_frozen or isinstance(value, enum.Enum | tuple | str | int))
+
+
+def texts_of_tree(items: Sequence[Any], traits: Traits) -> list[str] | None:
     """The texts in many items that are like JSON: shallow, plain, and sharing no container.
 
     Records are the usual large value, and this checks them a level at a time, mostly in C.
@@ -104,7 +148,7 @@ def texts_of_tree(items: Sequence[Any]) -> list[str] | None:
     if len(items) < _MANY:
         return None
     texts: list[str] = []
-    met: set[int] = set()
+    met: dict[int, object] = {}
     for _ in range(_DEEPEST_TREE):
         kinds = list(map(type, items))
         if not _TREE_TYPES.issuperset(kinds):
@@ -112,9 +156,13 @@ def texts_of_tree(items: Sequence[Any]) -> list[str] | None:
         texts += compress(items, map(is_, kinds, repeat(str)))
         containers = list(compress(items, map(_BRANCHES.__contains__, kinds)))
         if not containers:
+            changing = {key: each for key, each in met.items() if type(each) is not tuple}
+            if not traits.objects.keys().isdisjoint(changing):
+                return None
+            traits.objects |= changing
             return texts
         expected = len(met) + len(containers)
-        met.update(map(id, containers))
+        met.update(zip(map(id, containers), containers, strict=True))
         if len(met) != expected:
             return None
         mappings = [each.values() for each in containers if type(each) is dict]
@@ -155,7 +203,7 @@ def _installed_parts(value: Any, kind: type) -> Parts | None:
         return list(chain.from_iterable(value.items()))
     if isinstance(value, logging.Logger) or kind.__name__ in _SINGLETONS:
         return ()  # what is logged is no part of a result
-    return _callable_parts(value) or table_parts(value, library)
+    return _callable_parts(value)
 
 
 _SINGLETONS = ("NotImplementedType", "PydanticUndefinedType")

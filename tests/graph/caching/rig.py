@@ -1,4 +1,6 @@
 import asyncio
+import copy
+import textwrap
 
 from hostloom import Builder, MemoryCache
 
@@ -56,3 +58,20 @@ def cached(*parts, store=None, calls=None):
 
 def statuses(driver, outputs, **request):
     return {name: one.status for name, one in driver.explain_cache(outputs, **request).items()}
+
+
+class Reruns:
+    """Runs a module's source with and without one store, and checks that both agree."""
+
+    def __init__(self, write, head=""):
+        self.write, self.head, self.store = write, head, MemoryCache()
+
+    def __call__(self, source, outputs, **inputs):
+        """The nodes that ran with the cache."""
+        calls, answers = Calls(), []
+        for builder in (Builder(), Builder().with_cache(self.store).with_node_wrappers(calls)):
+            module = self.write("rerun", self.head + textwrap.dedent(source))
+            driver = builder.with_modules(module).build()
+            answers.append(repr(driver.execute(outputs.split(), inputs=copy.deepcopy(inputs))))
+        assert answers[0] == answers[1]
+        return calls.take()

@@ -1,7 +1,11 @@
 """Random graphs, inputs and edits give the same results with a cache as without."""
 
 import copy
+import os
 import random
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -127,3 +131,15 @@ def test_results_are_the_same_when_nodes_change_their_arguments(write, seed):
         expected = answer(Builder().with_modules(module).build(), outputs, inputs)
         for _ in range(2):
             assert answer(cached(module, store=store).build(), outputs, inputs) == expected
+
+
+def test_results_are_the_same_with_sets_views_and_files_under_other_hash_seeds(tmp_path):
+    pytest.importorskip("numpy")
+    for seed, edits in (("1", "2"), ("2", "4"), ("2", "4")):
+        printed = subprocess.check_output(
+            [sys.executable, "-m", f"{__package__}.random_runs", tmp_path, edits, "20"],
+            env={**os.environ, "PYTHONHASHSEED": seed},
+            cwd=Path(__file__).parents[3],
+        )
+    with_cache, without = map(int, printed.split())
+    assert with_cache < without * 0.7

@@ -18,6 +18,7 @@ from hostloom.graph.caching.traits import Installed
 Demands = list[tuple[str, Use]]
 
 UNMET = {"path": "files", "seed": "randomness"}  # the effect of each kind of demand
+_OUTER = ("global", "cell", "import")
 _KEEP_A_PATH = ("pathlib.Path", "builtins.str", "os.fspath", "posix.fspath")
 _PATH_KEYWORDS = ("path", "source", "file", "fname", "io", "filepath_or_buffer", "path_or_buf")
 _SEED_KEYWORDS = ("seed", "rng", "random_state")
@@ -63,7 +64,7 @@ def survey(
     """`resolve` gives what an outside name holds: an `Installed`, a value, or None if unknown."""
 
     def value_of(use: Use) -> object:
-        return resolve(use) if use.scope in ("global", "cell", "import") else None
+        return resolve(use) if use.scope in _OUTER else None
 
     def traced(use: Use) -> Use:
         if use.scope == "call" and not use.attributes:  # as in `Path(name)`
@@ -81,8 +82,9 @@ def survey(
     flags = {effects.FLAGS[name] for name in scanned.attributes if name in effects.FLAGS}
     flags.update(["seeded"] * scanned.shows_set_order)
     demands: Demands = []
-    callees: Counter[Use] = Counter()
-    unvetted = Counter(scanned.attributes) if scanned.attributes else {}
+    # By the identity of their callees: the compiler may copy a call, but not its callee's load.
+    met: dict[int, Use] = {}
+    unmet: set[int] = set()
     for call in scanned.calls:
         callee, method = value_of(call.callee), "".join(call.callee.attributes[-1:])
         wanted, effect = None, ""
@@ -96,16 +98,16 @@ def survey(
         wanted = wanted and [(kind, traced(use)) for kind, use in wanted]
         if wanted is None or any(use is UNKNOWN for _, use in wanted):
             found.append(effect)
-            continue
-        demands += wanted
-        if callee is not None:
-            callees[call.callee] += 1
-        elif method:
-            unvetted[method] -= 1
-    found += [
-        effects.effect_of_method(n) for n in unvetted if unvetted[n] and n in effects.ATTRIBUTES
-    ]
-    vetted = {use for use, count in callees.items() if count == scanned.uses[use]}
+            unmet.add(id(call.callee))
+        else:
+            demands += wanted
+            met[id(call.callee)] = call.callee
+    callees = [use for key, use in met.items() if key not in unmet]
+    for name in filter(effects.ATTRIBUTES.__contains__, scanned.attributes):
+        if scanned.attributes[name] > sum(use.attributes[-1:] == (name,) for use in callees):
+            found.append(effects.effect_of_method(name))
+    outer = Counter(use for use in callees if use.scope in _OUTER)
+    vetted = {use for use, count in outer.items() if count == scanned.uses[use]}
     return Survey(next(filter(None, found), ""), flags, demands, vetted)
 
 
@@ -131,7 +133,9 @@ def _of_method(name: str, call: CallSite, flags: set[str]) -> tuple[Demands | No
     effect = effects.effect_of_method(name)
     if name in ("read_text", "read_bytes", "open"):
         path = callee._replace(attributes=callee.attributes[:-1])
-        return [("path", path)] if _only_reads(call, args[:1] * (name == "open")) else None, effect
+        return [("path", path)] if _only_reads(
+            call, args[:1] if name == "open" else ()
+        ) else None, effect
     if name in ("sample", "shuffle"):
         return [("seed", _keyword(call, _SEED_KEYWORDS))], effect
     if name in ("query", "eval") and not (args and args[0].scope == "const"):

@@ -102,7 +102,7 @@ def _stamp(status: os.stat_result) -> tuple[int, ...]:
 
 def _read(path: str) -> bytes:
     with open(path, "rb") as file:
-        return file_digest(file, xxhash.xxh3_128).digest()  # type: ignore[arg-type]
+        return file_digest(file, xxhash.xxh3_128).digest()
 
 
 @lru_cache(maxsize=4 * MOST_FILES_IN_A_FOLDER)

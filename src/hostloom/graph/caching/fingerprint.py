@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import marshal
+import re
 import sys
 from collections.abc import Iterable, Iterator
 from hashlib import sha256
@@ -245,7 +246,6 @@ class _Walk:
             parts = pickled_parts(value)
             traits.flags.add("pickled")
             traits.objects[id(value)] = value
-            has_effects = not kind.__module__.startswith("numpy.random")  # its state is a part
         if parts is None:
             return None
         if installed:
@@ -253,7 +253,9 @@ class _Walk:
         return chain((b"%a" % (tuple(installed),) if installed else kind,), parts)
 
     def _note(self, installed: Installed, has_effects: bool) -> None:
-        if has_effects:
+        # A generator inside a model counts by its state, and a draw from it is a change in place.
+        is_state = self._by_pickle and re.fullmatch(r"numpy\.random\..*\.[A-Z]\w+", installed.name)
+        if has_effects and not is_state:
             self.traits.reach(effect_of_installed(installed.name))
         if (library := installed.name.partition(".")[0]) in ("pathlib", "polars"):
             self.traits.flags.add(library)

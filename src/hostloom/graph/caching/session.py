@@ -154,7 +154,7 @@ class CacheSession:
             entry = CacheEntry(before.key, str(error))
         refusal = CacheEntry(before.key, "an argument was changed in place, by it or another node")
         self.changes.when_settled(
-            args * bool(entry.summary),
+            args if entry.summary else (),
             epoch,
             lambda is_true: entries.save(
                 self.store, entry if is_true or not entry.summary else refusal
@@ -238,7 +238,8 @@ class CacheSession:
             found = self._fingerprinter.reach.survey(node.call)
             if found and found.demands:
                 wanted += found.of_call(node.call, [Use("param", n) for n in range(len(args))], {})
-        paths, unmet = [], ""
+        paths: list[str] = []
+        unmet = ""
         for kind, use in [*((k, Use("const", value)) for k, value in code.demands), *wanted]:
             value = use.name
             if use.scope == "param":

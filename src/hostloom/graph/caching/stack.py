@@ -81,7 +81,7 @@ class Stack:
             roots = self._origin(op)
             if argument not in self.known:
                 self._unknown_when_read.add(argument)
-            push(roots[0] if len(roots) == 1 else self.known.get(argument, UNKNOWN))
+            push(roots[0]._replace() if len(roots) == 1 else self.known.get(argument, UNKNOWN))
         elif name in ("STORE_FAST", "STORE_DEREF"):
             self._store(argument, *self._take(1))
         elif name == "LOAD_ATTR":

@@ -7,7 +7,7 @@ node that has to run, and a result of which only the fingerprint was stored is c
 from __future__ import annotations
 
 import threading
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from dataclasses import replace
@@ -47,14 +47,14 @@ def cached_steps(steps: Sequence[Step], request: Request, threaded: bool) -> lis
     # Any step may have to compute an earlier one's result, so if one awaits, all do.
     awaits = any(step.is_async for step in steps)
     drive = _performer(awaits, threaded)
-    readers: dict[str, float] = Counter()
+    readers: dict[str, float] = defaultdict(float)
     for step in steps:
         for name in step.reads:
             readers[name] += 1 if blocks.get(name) == blocks.get(step.node.name) else inf
 
     def cache_of(run: Run) -> RunCache:
         if run.cache is None or run.cache.item != run.item:  # a branch starts with its parent's
-            outer = run.parent and cache_of(run.parent)
+            outer = None if run.parent is None else cache_of(run.parent)
             with _LOCK:
                 if run.cache is None or run.cache.item != run.item:
                     session = outer.session if outer else open_session()

@@ -116,7 +116,7 @@ def pickled_parts(value: Any) -> Parts | None:
         return None
     try:
         reduce = copyreg.dispatch_table.get(type(value))
-        reduced = reduce(value) if reduce else value.__reduce_ex__(4)
+        reduced: Any = reduce(value) if reduce else value.__reduce_ex__(4)
     except Exception:
         return None
     if isinstance(reduced, str):  # it is pickled by name

@@ -1,0 +1,171 @@
+"""Results with no fingerprint of their own, and code that may draw random numbers."""
+
+import inspect
+import subprocess
+import sys
+
+import pytest
+
+from hostloom import register_fingerprint
+from hostloom.graph.caching import policy
+from hostloom.graph.caching.effects import effect_of_installed
+
+from .rig import Calls, Reruns, cached, statuses
+
+PIPELINE = """
+import pandas as pd
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.compose import ColumnTransformer
+from sklearn.ensemble import GradientBoostingClassifier, RandomForestClassifier
+from sklearn.linear_model import LogisticRegression
+from sklearn.model_selection import train_test_split
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from hostloom import extract_fields
+
+NUMERIC = ["load"]
+
+class _Doubled(TransformerMixin, BaseEstimator):
+    def fit(self, X, y=None): return self
+    def transform(self, X): return X * 2
+
+def raw(path: str) -> pd.DataFrame:
+    return pd.read_parquet(path)
+
+@extract_fields({{"train": pd.DataFrame, "test": pd.DataFrame}})
+def split(raw: pd.DataFrame) -> dict:
+    train, test = train_test_split(raw, random_state=0)
+    return {{"train": train, "test": test}}
+
+def model(train: pd.DataFrame, named: list) -> object:
+    columns = ColumnTransformer([("n", StandardScaler(), NUMERIC), ("c", OneHotEncoder(), named)])
+    return make_pipeline(columns, _Doubled(), {estimator}).fit(train, train["bad"])
+
+def score(model: object, test: pd.DataFrame) -> float:
+    return float((model.predict_proba(test)[:, 1] > {threshold}).mean())
+"""
+
+
+@pytest.fixture
+def inputs(tmp_path):
+    for library in ("sklearn", "pyarrow"):
+        pytest.importorskip(library)
+    rows = [{"load": n % 7, "site": "ab"[n % 2], "bad": n % 3 == 0} for n in range(60)]
+    pytest.importorskip("pandas").DataFrame(rows).to_parquet(tmp_path / "rows.parquet")
+    return {"path": str(tmp_path / "rows.parquet"), "named": ["site"]}
+
+
+@pytest.mark.parametrize(
+    "estimator",
+    [
+        "RandomForestClassifier(3, random_state=0)",
+        "GradientBoostingClassifier(n_estimators=2, random_state=0)",
+        "LogisticRegression()",
+    ],
+)
+def test_after_an_edit_to_the_threshold_nothing_is_read_or_fitted(write, inputs, estimator):
+    rerun = Reruns(write)
+
+    def ran(threshold):
+        return rerun(PIPELINE.format(estimator=estimator, threshold=threshold), "score", **inputs)
+
+    assert [len(ran(0.5)), ran(0.5), ran(0.3), ran(0.3)] == [4, [], ["score"], []]
+
+
+def test_an_unseeded_model_is_fitted_on_every_run(write, inputs):
+    calls = Calls()
+    source = PIPELINE.format(estimator="RandomForestClassifier(2)", threshold=0.5)
+    driver = cached(write("unseeded", source), calls=calls).build()
+    for _ in range(2):
+        driver.execute(["score"], inputs=inputs)
+        assert "model" in calls.take()
+    assert "global generator" in driver.explain_cache(["model"], inputs=inputs)["model"].reason
+
+
+@pytest.mark.parametrize(
+    ("expression", "is_kept"),
+    [
+        ("scipy.sparse.csr_array(np.eye(3))", True),
+        ("pa.table({'a': [1, None], 'b': ['x', 'y']})", True),
+        ("scipy.interpolate.CubicSpline([0, 1, 2], [0, 1, 4])", True),
+        ("np.random.default_rng(seed).normal(size=2)", True),
+        ("random.Random(3).random()", True),
+        ("pd.Series(range(9)).sample(3, random_state=seed)", True),
+        ("np.random.default_rng().normal(size=2)", False),
+        ("np.random.default_rng(None)", False),
+        ("pd.Series(range(9)).sample(3)", False),
+        ("scipy.stats.norm.rvs()", False),
+        ("scipy.stats.norm(0, 1)", False),  # it holds the global generator
+        ("scipy.stats.qmc.Sobol(1).random(2)", False),
+    ],
+)
+def test_what_is_kept_with_its_readers(write, expression, is_kept):
+    for library in ("scipy", "pyarrow", "pandas"):
+        pytest.importorskip(library)
+    source = f"""
+        import random, numpy as np, pandas as pd, pyarrow as pa
+        import scipy.interpolate, scipy.sparse, scipy.stats
+        def made(seed: int) -> object: return {expression}
+        def read(made: object, n: int) -> str: return type(made).__name__
+    """
+    calls = Calls()
+    driver = cached(write("making", source), calls=calls).build()
+    for n in (1, 2, 2):
+        calls.take()
+        driver.execute(["read"], inputs={"seed": 1, "n": n})
+    ran = calls.take()
+    assert ran == [] if is_kept else "made" in ran
+
+
+def test_every_function_of_scipy_that_takes_a_generator_is_known_to():
+    pytest.importorskip("scipy")
+    for name in ("stats", "optimize", "sparse", "sparse.linalg", "cluster.vq", "linalg"):
+        module = pytest.importorskip(f"scipy.{name}")
+        for function in filter(inspect.isfunction, map(vars(module).get, module.__all__)):
+            rng = inspect.signature(function).parameters.get("rng")
+            if rng is not None and rng.default is None:
+                assert effect_of_installed(f"scipy.{name}.{function.__name__}")
+
+
+def test_importing_numpys_generator_is_no_draw_from_it():
+    pytest.importorskip("numpy")
+    script = (
+        "from hostloom.graph.caching.settings import generator_states as states\n"
+        "before = states()\nimport numpy.random\nassert states() == before\n"
+        "numpy.random.rand()\nassert states() != before"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_a_plain_object_is_kept_and_a_change_to_it_or_its_class_is_seen(write):
+    source = """
+        class Tally:
+            def __init__(self): self.n, self.me = 0, self
+            def shown(self): return self.n + {}
+        def tally() -> object: return Tally()
+        def bumped(tally: object, by: int) -> None: tally.n += by
+        def shown(tally: object, bumped: None) -> int: return tally.shown()
+    """
+    rerun = Reruns(write)
+    assert len(rerun(source.format(0), "shown", by=0)) == 3
+    assert rerun(source.format(0), "shown", by=0) == []
+    assert rerun(source.format(0), "shown", by=1) == ["bumped", "shown"]
+    assert rerun(source.format(0), "shown", by=1) == ["bumped"]
+    assert len(rerun(source.format(5), "shown", by=1)) == 3
+
+
+def test_a_registered_class_has_a_fingerprint(monkeypatch):
+    from string import Template
+
+    def filled(template: object) -> str:
+        return template.substitute(n=1)
+
+    monkeypatch.setattr(policy, "_REGISTERED", {})
+    driver, inputs = cached(filled).build(), {"template": Template("eth$n")}
+    assert statuses(driver, ["filled"], inputs=inputs) == {"filled": "uncacheable"}
+    register_fingerprint(Template, lambda template: template.template)
+    driver.execute(["filled"], inputs=inputs)
+    assert statuses(driver, ["filled"], inputs={"template": Template("eth$n")}) == {"filled": "hit"}
+    assert driver.execute(["filled"], inputs={"template": Template("lo$n")}) == {"filled": "lo1"}
+    with pytest.raises(TypeError, match="a class, then a function"):
+        register_fingerprint(lambda template: 1, Template)

@@ -3,6 +3,7 @@
 import io
 import logging
 import pickle
+import subprocess
 import urllib.request
 
 import pytest
@@ -117,3 +118,15 @@ def test_an_unfit_worker_that_joins_later_gets_no_hosts(
     result = Fleet(inventory_of(2), DaskRunner(client)).run(lambda task: marks.add("ran"))
     assert [why in str(each.exception) for each in result.values()] == [True, True]
     assert marks.all() == []
+
+
+def test_what_a_worker_prints_can_be_masked_and_sent_to_the_client(client, capsys):
+    def chatty(task):
+        print("own", task.host.password)
+        subprocess.run(["echo", "child", task.host.password], check=True)
+
+    runner, inventory = DaskRunner(client), inventory_of(1)
+    runner.forward_output = lambda text: text.replace("own", "OWN")
+    inventory.hosts["h0"].password = "correct-horse"
+    assert not Fleet(inventory, runner).run(chatty).failed
+    assert capsys.readouterr().err.splitlines() == ["OWN ********", "child ********"]

@@ -20,7 +20,8 @@ SHARED, KNOWN = [0], {"w1", "w2", "w3"}
 def _mix(*parts): return zlib.crc32(repr(parts).encode()) % 50
 def _words(x): return [f"w{(_mix(x) + 7 * n) % 50}" for n in range(6)]
 def _array(x): return x if isinstance(x, np.ndarray) else np.arange(12) + _mix(x)
-def _inner(x): return next(iter(x.values()), 0) if type(x) is dict else x[0] if type(x) is list else x
+def _inner(x):
+    return next(iter(x.values()), 0) if type(x) is dict else x[0] if type(x) is list else x
 def _poke(x, n):
     if isinstance(x, np.ndarray): x[-1] += n + 1
     elif type(x) is list: x.append(n)

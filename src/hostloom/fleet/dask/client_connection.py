@@ -98,6 +98,11 @@ class ClientConnection:
                 self._events.append(event)
                 self._bytes += len(event[2])
 
+    def post_printed(self, text: str) -> None:
+        """It never waits, as the threads that would end the wait may be printing too."""
+        if not self._orphaned:
+            self._events.append(("", "printed", text))
+
     def end(self, error: BaseException | None) -> None:
         """Return once the scheduler has every event, or never will."""
         self._error, self._ending = None if error is None else _pickled(error), True

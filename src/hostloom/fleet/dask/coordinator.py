@@ -1,9 +1,11 @@
 """The client's side of a run: it hands each shard its hosts, once, and accounts for them all."""
 
 import asyncio
+import sys
 import threading
 from collections.abc import Container, Sequence
 from concurrent.futures import Future, wait
+from contextlib import suppress
 from contextvars import copy_context
 from dataclasses import dataclass, field
 from time import monotonic
@@ -177,8 +179,12 @@ class Coordinator:
 
     def _take(self, shard: _Shard, batch: EventBatch) -> None:
         for event in batch.events:
+            name, phase, data = event
+            if phase == "printed":
+                with suppress(OSError, ValueError):  # a closed stream fails no host
+                    sys.stderr.write(data)
+                continue
             replay(self._run, event, shard.shared)
-            name, phase, _ = event
             if phase == "finished":
                 del shard.unfinished[name]
         shard.handled += 1

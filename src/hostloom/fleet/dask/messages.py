@@ -29,9 +29,10 @@ VERSIONS = f"hostloom {version('hostloom')} on Python {sysconfig.get_python_vers
 WINDOW = 8  # the batches that a shard may send ahead of those that the client has handled
 
 StopKind = Literal["drain", "cancel"]
-Phase = Literal["started", "running", "progress", "finished"]
+Phase = Literal["started", "running", "progress", "finished", "printed"]
 # With its host's name. Its data is pickled alone, so that one that won't load spoils no other.
 # That of "progress" is a plain (result, percent), which is pickled with its whole batch.
+# That of "printed" is masked text, and it has no host.
 ShardEvent = tuple[str, Phase, Any]
 
 

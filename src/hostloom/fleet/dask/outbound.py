@@ -1,7 +1,7 @@
 """Making a shard's assignment: the task, its own hosts, and the user's code that they need."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import inf
 from typing import Any
@@ -30,6 +30,7 @@ class ShardWork:
     per_host_timeout: float | None
     allowances: dict[str, float]
     wanted: set[str]  # those of OPTIONAL_HOOKS whose events somebody wants
+    output_mask: Callable[[str], str] | None
 
 
 OPTIONAL_HOOKS = (
@@ -47,11 +48,14 @@ class AssignmentMaker:
     makes that pickle, and `close()` ends it. The original gets `unpack(name, packed)`.
     """
 
-    def __init__(self, task: Task, runner: object, run: RunContext) -> None:
+    def __init__(
+        self, task: Task, runner: object, run: RunContext, output_mask: Callable[[str], str] | None
+    ) -> None:
         """Raises TypeError, before any host starts, if the task can't travel."""
         self._task = task
         self._runner = runner
         self._run = run
+        self._output_mask = output_mask
         self._sources = ModuleFinder()
         work = self._work([])
         if trouble := _trouble(work):
@@ -101,6 +105,7 @@ class AssignmentMaker:
             run.options.per_host_timeout,
             {name: seconds for name, seconds in allowances.items() if seconds < inf},
             {hook for hook in OPTIONAL_HOOKS if run.emit or hooks_named(hook, task.processors)},
+            self._output_mask,
         )
 
 

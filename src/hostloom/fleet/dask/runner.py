@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
 from importlib.util import find_spec
 from math import ceil, inf
@@ -41,6 +41,8 @@ class DaskRunner:
     """
 
     remote = True
+    # A mask that pickles. With one, what workers print is masked and goes to this process's stderr.
+    forward_output: Callable[[str], str] | None = None
 
     def __init__(
         self,
@@ -88,7 +90,10 @@ class DaskRunner:
             return
         with ExitStack() as stack:
             try:
-                maker, client = AssignmentMaker(task, self.runner, run), self.client
+                maker, client = (
+                    AssignmentMaker(task, self.runner, run, self.forward_output),
+                    self.client,
+                )
                 if isinstance(client, str):
                     client = stack.enter_context(connect(client))
                 shards = split(hosts, private_threads(client), self.shard_size)

@@ -2,10 +2,11 @@
 
 import asyncio
 import pickle
-from contextlib import nullcontext, suppress
+from contextlib import ExitStack, suppress
 from math import inf
 from time import monotonic
 
+from hostloom.capture import captured
 from hostloom.fleet.dask import internals
 from hostloom.fleet.dask.client_connection import ClientConnection
 from hostloom.fleet.dask.importing import CONNECTION_REGISTERS, SENT
@@ -19,6 +20,7 @@ from hostloom.fleet.run import driving
 from hostloom.fleet.run.context import RunContext
 from hostloom.fleet.state import GlobalState
 from hostloom.inventory import Groups, Hosts, Inventory
+from hostloom.secrets import Masker
 
 
 def run_shard(ticket: ShardTicket) -> None:
@@ -37,8 +39,13 @@ def _serve(client: ClientConnection) -> None:
     left = assignment.seconds_left
     ends_at = inf if left is None else monotonic() + left
     modules = SENT.using(assignment.sources, assignment.origin, client.check)
-    with nullcontext() if assignment.origin == PROCESS else modules:  # a cluster of threads
+    with ExitStack() as stack:
+        if is_remote := assignment.origin != PROCESS:  # else it is a cluster of threads
+            stack.enter_context(modules)
         work, classes = pickle.loads(assignment.work)
+        if is_remote and (mask := work.output_mask):
+            of_hosts = Masker(text for host in work.hosts for text in host.secret_values())
+            stack.enter_context(captured(client.post_printed, lambda text: of_hosts(mask(text))))
         for register, plugins in zip(CONNECTION_REGISTERS, work.plugins, strict=True):
             register.available.update(plugins)
         fleet = _fleet_of(

@@ -1,6 +1,5 @@
 """The cache against Hamilton's `with_cache`, both on disk, and against the cost of hashing."""
 
-import hashlib
 import importlib
 import itertools
 import logging
@@ -11,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import xxhash
 from hamilton import driver as hamilton
 
 from benchmarks.harness import compare
@@ -152,10 +152,10 @@ def _values(folder):
 
     def floor():
         for name in frame:
-            hashlib.sha256(frame[name].to_numpy())
+            xxhash.xxh3_128_digest(frame[name].to_numpy())
         return answer
 
-    yield compare("cached rerun, 100 MB DataFrame input", rerun, "SHA-256 of it", floor, within=1.5)
+    yield compare("cached rerun, 100 MB DataFrame input", rerun, "XXH3 of it", floor, within=2)
     yield graph(samples(10)).first_run("10 MB DataFrame input")
     yield graph(samples(10, text=True)).rerun("10 MB DataFrame input with text", 2, rounds=1)
     interfaces = [{"name": f"eth{n}", "up": n % 7 > 0, "vlans": [n % 9, 1]} for n in range(20_000)]

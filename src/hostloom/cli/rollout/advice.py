@@ -36,14 +36,14 @@ def say_how_to_resume(result: JobResult, apply: Apply) -> None:
         options |= {"journal": result.journal, "resume": True, "redo": redo}
         return _command(options | {"fresh": False, "accept_edits": False}, result.mask, hidden)
 
+    check = f"Check {name_hosts(result.to_redo)} first." if result.to_redo else ""
     if can_go_on and not shared:  # a resume is refused until a shared change that failed is redone
         say(f"To resume: {command(len(hosts), [])}")
-        if hosts:
-            say(f"That leaves {name_hosts(hosts)} alone.")
+        check = f"That leaves {name_hosts(hosts)} alone, for you to check." if hosts else ""
     if result.to_redo:
         redone = hosts[:_MOST_REDONE]
         again = command(len(hosts) - len(redone), [*shared, *redone])
-        say(f"Check {name_hosts(result.to_redo)} first.\nTo try again: {again}")
+        say(f"{check}\nTo try again: {again}")
     for line in _retyping(hidden):
         say(line)
 

@@ -94,7 +94,9 @@ class ChangeCalls:
     def can_undo(self, name: str) -> bool:
         """Whether at least part of it has an undo."""
         record = self._host.change(name)
-        return record.undo is not None if record.parts is None else self.states(name).can_undo
+        if record.parts is None:
+            return record.undo is not None
+        return self.states(name).can_undo or not self.states(name).irreversible  # it applied none
 
     def bound_undo(self, name: str) -> Procedure[partial[object]]:
         """The change's undo with its recorded arguments. Raises `EarlierRunError` without them."""

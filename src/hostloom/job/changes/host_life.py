@@ -59,7 +59,7 @@ class HostLife:
         if any(self._host.change(name).is_in_doubt for name in self._changes):
             return  # it may still be at work
         if undoable := [name for name in self._standing() if self._calls.can_undo(name)]:
-            lifted = [name for name in self._changes if self._host.change(name).state == "lifted"]
+            lifted = [name for name in self._changes if self._host.change(name).is_lapsed]
             if not (yield from self._reverse(undoable, inside=lifted)):
                 return
         if not self._standing():

@@ -45,14 +45,17 @@ class Undoing(Rollout):
         names = [name for name in runner.hosts if name in hosts and _stages(hosts[name])]
         record.percent = dict.fromkeys(runner.hosts.keys() - set(names), 100)
         yield from self._run(0, names, self._look, self._take_look, "survey of the undo, at stage")
-        for name, host in hosts.items():
-            is_unwell = host.is_stuck or host.is_midway or host.is_ill
-            if name and is_unwell and _stages(host) and (name not in names or record.is_over(name)):
-                self.waves.hold(name)
+        unwell = {
+            name
+            for name, host in hosts.items()
+            if name and _stages(host) and (host.is_stuck or host.is_midway or host.is_ill)
+        }
         names = [name for name in names if not record.is_over(name)]
-        names.sort(key=lambda name: hosts[name].phase == "finished")  # the others may be down
+        for name in unwell.difference(names):
+            self.waves.hold(name)
         for number in sorted({n for name in names for n in _stages(hosts[name])}, reverse=True):
             own = [n for n in names if number in _stages(hosts[n]) and not record.is_over(n)]
+            own.sort(key=lambda name: not _may_be_down(hosts[name], number))
             undo, settle = partial(self._undo, number), partial(self._take_undo, number)
             yield from self.in_waves(own, partial(self._run, number, procedure=undo, settle=settle))
         if not runner.is_cut_short:
@@ -109,7 +112,7 @@ class Undoing(Rollout):
             preview.withheld[name], preview.diffs[name] = {"reverses": record.diff}, record.diff
         stages = {host.change(name).stage for name in preview.withheld}
         for name, record in host.changes.items():
-            if record.state == "lifted" and record.stage in stages:
+            if record.is_lapsed and record.stage in stages:
                 run.node = name
                 yield from calls.check_can_make_again(name)
                 yield from calls.bound_undo(name)
@@ -188,6 +191,14 @@ def _without_nodes(select: Mapping[str, object], overlap: int) -> StagePlan:
         after={},
         overlap=overlap,
     )
+
+
+def _may_be_down(host: HostHistory, stage: int) -> bool:
+    """Whether it never got to the end of this stage, or of its undo."""
+    states = {one.state for one in host.changes.values() if one.stage == stage}
+    last = max(one.stage for one in host.changes.values())
+    is_whole = states <= {"changed", "unchanged", "lifted"} and not host.in_force
+    return not is_whole or host.is_midway or (host.is_stuck and stage == last)
 
 
 def _standing(host: HostHistory) -> list[str]:

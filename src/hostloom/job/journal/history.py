@@ -68,6 +68,11 @@ class ChangeRecord:
         return self.arguments is not None
 
     @property
+    def is_lapsed(self) -> bool:
+        """Whether it is a temporary that was needed, and isn't known to be in force."""
+        return self.is_temporary and self.state != "changed"
+
+    @property
     def is_in_doubt(self) -> bool:
         """Whether only a person can say how to go on. An `@ensure` that was stopped reads again."""
         was_stopped = self.parts is not None and self.event in ("began", "undo_began")

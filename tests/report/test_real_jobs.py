@@ -15,11 +15,15 @@ from hostloom import (
     Hosts,
     Inventory,
     Job,
+    Lab,
     SerialRunner,
+    State,
     changes,
+    ensure,
     report,
     verdict,
 )
+from hostloom.linux import File
 from tests.report.results import written
 
 FORMS = ["table", "json", "csv", "junit", "html"]
@@ -98,3 +102,28 @@ def test_an_overridden_verdict_is_reported(form, answer):
     text = written(form, run(changes=DryRun(), overrides={"tidy": answer}))
     assert "tidy" in text
     assert ("returned False" in text or '"node": "tidy"' in text) != answer
+
+
+@ensure(sudo=True)
+def motd(name: str, password: str) -> list[State]:
+    return [] if name == "host0001" else [File("/etc/banner", f"key {password}\n")]
+
+
+@verdict
+def ready(name: str) -> bool:
+    return name != "host0004"
+
+
+def test_a_states_plan_and_rollout_are_told_as_they_are():
+    with Lab(4) as lab, Fleet(lab.inventory()) as fleet:
+        job = Job(Builder().with_functions(ready, motd), fleet)
+        planned, applied = (job.execute(changes=mode) for mode in (DryRun(), Apply()))
+    plan = written("table", planned)
+    assert plan.startswith("Plan for 4 hosts: 2 would change, 1 already right, 1 held back\n")
+    assert plan.count("+key ********") == 1
+    assert "Changes: 2 changed, 1 unchanged, 1 left alone" in written("table", applied)
+    record = json.loads(written("json", applied))
+    assert "'ready'" in record["left_alone"]["host0004"]
+    assert "+key ********" in record["diffs"]["motd"]["host0002"]
+    assert {"field": "diffs", "node": "motd", "host": "host0002"} in record["masked"]
+    assert record["times"]["host0002"].keys() >= {"ready", "motd"}

@@ -25,6 +25,7 @@ _DONE = (
     "unknown",
 )
 _MOST_SINGLE_WAVES = 20
+_OWN_NAME = object()  # stands for an argument that is the name of its host
 
 
 class ChangeGroup(NamedTuple):
@@ -32,7 +33,7 @@ class ChangeGroup(NamedTuple):
 
     change: str
     hosts: list[str]  # none if the change is shared
-    varying: dict[str, None]  # the arguments that differ among them, as an ordered set
+    varying: dict[str, str]  # the arguments that differ among them, and how
 
 
 class Irreversible(NamedTuple):
@@ -171,12 +172,17 @@ class ChangeOutcomes:
                 name: marks[name] if name in before and before[name] is part else identity(part)
                 for name, part in parts.items()
             }
-            key = marks["diff"] if host in diffs and "diff" in marks else tuple(marks.items())
-            group, first = groups.setdefault(key, (ChangeGroup(change, [], {}), marks))
+            named = {name: _OWN_NAME for name, part in parts.items() if host and part == host}
+            own = marks | named
+            key = marks["diff"] if host in diffs and "diff" in marks else tuple(own.items())
+            group, first = groups.setdefault(key, (ChangeGroup(change, [], {}), own))
+            if group.hosts:
+                for name in first | own:
+                    if first.get(name) != own.get(name):
+                        group.varying[name] = "differs by host"
+                    elif name in named:
+                        group.varying.setdefault(name, "the host's name")
             group.hosts.extend([] if host is None else [host])
-            if marks != first:
-                names = {**first, **marks}
-                group.varying.update({n: None for n in names if first.get(n) != marks.get(n)})
         return sorted((group for group, _ in groups.values()), key=lambda one: -len(one.hosts))
 
     def _planned(self, host: str, has_work: bool) -> str:

@@ -78,12 +78,14 @@ def frames_of(failure: RecordedFailure) -> str:
     before, message, notes = text.rpartition(failure.error.rstrip())
     if message:  # what comes before it on its line is the error's module
         text = (before.rpartition("\n")[0] + notes).lstrip("\n")
+    text = f"\n{text}".removesuffix(f"\nin node {failure.node!r}")[1:]  # the heading says so
     return dedent(text.removeprefix("Traceback (most recent call last):\n"))
 
 
 def masked_note(record: RunRecord) -> str:
     nodes = list(dict.fromkeys(place.node for place in record.masked))
-    return f"Secrets are masked in {name_hosts(nodes)}. --reveal gives those values whole."
+    remedy = " --reveal gives values whole." * any(record.masked.values())
+    return f"Secrets are masked in {name_hosts(nodes)}.{remedy}"
 
 
 def by_state(states: Mapping[Any, str]) -> dict[str, list[str]]:
@@ -108,6 +110,15 @@ class Overview:
             host: idle for host in self.outcomes.reasons if record.hosts[host] == "ok"
         }
         self.totals = totals_of(self.statuses.values())
+
+    @cached_property
+    def columns(self) -> dict[str, Mapping[str, Any]]:
+        """The per-host outputs, less the changes that gave nothing."""
+        return {
+            name: values
+            for name, values in self.record.columns.items()
+            if name not in self.record.order or any(one is not None for one in values.values())
+        }
 
     @cached_property
     def shared_texts(self) -> dict[str, str]:

@@ -10,6 +10,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 from hostloom.report.values import Mask, ValueMasker, plain
+from hostloom.secrets import MASK
 
 if TYPE_CHECKING:
     from hostloom.graph.draw.drawing import Drawing
@@ -61,7 +62,7 @@ class RunRecord:
     drawing: Callable[[], Drawing]
     mask: Mask  # for what a report adds, such as its title
     outputs: dict[str, Any]  # by name: values by host for those in `per_host`, else one value
-    masked: Mapping[ValuePlace, None]  # the values that masking altered, as an ordered set
+    masked: Mapping[ValuePlace, bool]  # what masking altered, and whether it could be revealed
     per_host: frozenset[str] = frozenset()
     shared_nodes: frozenset[str] = frozenset()
     verdicts: tuple[str, ...] = ()
@@ -107,7 +108,7 @@ class ValueRecorder:
     """Converts values for a record, and lists those that masking alters."""
 
     def __init__(self, mask: Mask, reveal: bool) -> None:
-        self.masked: dict[ValuePlace, None] = {}
+        self.masked: dict[ValuePlace, bool] = {}
         self._masker = ValueMasker(mask, reveal)
         # By id, what several hosts are given: its data, and whether masking altered it.
         self._common: dict[int, tuple[Any, bool] | None] = {}
@@ -116,8 +117,9 @@ class ValueRecorder:
         data, altered = converted = self._common.get(id(value)) or self._masker.convert(value)
         if id(value) in self._common:
             self._common[id(value)] = converted
-        if altered:
-            self.masked[ValuePlace(field, node, host)] = None
+        # A verdict's reason and a state's diff are masked as they are made, for the journal.
+        if altered or (field != "outputs" and isinstance(value, str) and MASK in value):
+            self.masked[ValuePlace(field, node, host)] = altered
         return data
 
     def arguments(self, change: str, host: str | None, given: Mapping[str, object]) -> Any:
@@ -185,16 +187,12 @@ def record_of(result: JobResult | RunRecord, *, reveal: bool = False) -> RunReco
         addresses=result.addresses,
         findings=list(map(values.finding, result.findings)),
         spans=result.spans,
-        times=getattr(result, "times", {}),
+        times=result.times,
         stopped=plain(result.stopped, mask),
         mode=result.mode,
-        is_dry=result.is_dry or bool(result.withheld),
+        is_dry=result.is_dry,
         order=tuple(dict.fromkeys([*result.order, *result.withheld, *result.changes])),
-        would_change=tuple(
-            host
-            for host in result.would_change or {h: 0 for g in result.withheld.values() for h in g}
-            if host in hosts
-        ),
+        would_change=tuple(host for host in result.would_change if host in hosts),
         withheld={
             change: values.withheld(change, {None: given} if change in result.shared else given)
             for change, given in result.withheld.items()

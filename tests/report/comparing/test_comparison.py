@@ -117,6 +117,12 @@ def test_a_value_that_changed_is_told(saved, old, new, change):
     assert differences(*runs)["values"] == [{"node": "v", "hosts": ["a"], **change}]
 
 
+def test_a_value_that_became_shared_is_compared_on_each_host(saved):
+    old, new = result_of("ab", per_host={"v": {"a": 1, "b": 2}}), result_of("ab", once={"v": 2})
+    change = {"node": "v", "hosts": ["a"], "old": 1, "new": 2}
+    assert differences(saved(old), saved(new))["values"] == [change]
+
+
 def test_a_finding_is_not_mended_by_a_host_that_failed_first(saved):
     old = result_of("ab", findings=[Finding("guard", host, "ill") for host in "ab"])
     new = record_of(result_of("ab", failures={"b": failure("no")}))

@@ -126,6 +126,10 @@ def _values_of(report: SavedReport) -> dict[str, ValuesByHost]:
 def _value_changes(
     name: str, before: ValuesByHost, after: ValuesByHost, old: SavedReport, new: SavedReport
 ) -> list[ValueChange]:
+    if None in before and after and None not in after:  # shared in one run only, as if overridden
+        before = dict.fromkeys(after, before[None])
+    elif None in after and before and None not in before:
+        after = dict.fromkeys(before, after[None])
     groups: dict[str, ValueChange] = {}
     for host in dict.fromkeys([*after, *before]):
         was, now = before.get(host, _MISSING), after.get(host, _MISSING)

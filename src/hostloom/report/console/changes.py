@@ -105,12 +105,12 @@ def _show_groups(screen: Screen, overview: Overview, groups: list[ChangeGroup]) 
     for group in groups[:_MOST_GROUPS]:
         indent = 4 if group.hosts else 2
         if group.hosts:
-            screen.line("  ", (screen.hosts(group.hosts), "name"))
+            lead = "  " if overview.record.is_dry else "  changed on "
+            screen.line(lead, (screen.hosts(group.hosts), "name"))
         for name, text in overview.outcomes.texts(group):
             screen.labelled([(name, "strong")], text, indent, _MOST_LINES, name)
-        for name in group.varying:
-            screen.was_cut = True
-            screen.line(" " * indent, (name, "strong"), ("  (differs by host)", "quiet"))
+        for name, how in group.varying.items():
+            screen.line(" " * indent, (name, "strong"), (f"  ({how})", "quiet"))
     screen.more(sum(len(group.hosts) for group in groups[_MOST_GROUPS:]), "host")
 
 

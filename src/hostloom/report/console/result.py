@@ -27,7 +27,7 @@ def print_table(result: JobResult | RunRecord, console: Console) -> None:
     screen, overview = Screen(console), Overview(record)
     if record.is_dry:
         show_plan(screen, overview)
-    if record.hosts and (any(record.columns.values()) if record.is_dry else record.columns):
+    if record.hosts and (any(overview.columns.values()) if record.is_dry else overview.columns):
         screen.gap()
         show_hosts(screen, overview)
     _show_shared(screen, overview)

@@ -24,7 +24,7 @@ Row = tuple[str, ...]  # a status, then each output as text
 def show_hosts(screen: Screen, overview: Overview) -> None:
     """A row for each host. In a large fleet equal rows are joined, and trouble comes first."""
     hosts = overview.record.hosts
-    texts = {name: _texts(overview, name) for name in overview.record.columns}
+    texts = {name: _texts(overview, name) for name in overview.columns}
     rows = list(zip(overview.statuses.values(), *texts.values(), strict=True))
     shown = _choose(rows, list(hosts))
     table = [("host", "status", *texts)]
@@ -60,7 +60,7 @@ def _choose(rows: list[Row], hosts: Sequence[str]) -> list[tuple[Row, list[str]]
 
 
 def _texts(overview: Overview, name: str) -> list[str]:
-    values, hosts = overview.record.columns[name], overview.record.hosts
+    values, hosts = overview.columns[name], overview.record.hosts
     is_verdict = name in overview.record.verdicts
     return [_text(values[host], is_verdict) if host in values else _ABSENT for host in hosts]
 
@@ -109,7 +109,7 @@ def _show_spread(screen: Screen, overview: Overview, texts: dict[str, list[str]]
     screen.heading("Across the fleet")
     width = max(map(cell_len, texts))
     for name, column in texts.items():
-        values = overview.record.columns[name]
+        values = overview.columns[name]
         hosts = overview.record.hosts
         counts = Counter([text for host, text in zip(hosts, column, strict=True) if host in values])
         common = counts.most_common(_SAMPLES)

@@ -57,7 +57,7 @@ def json_line(host_result: MultiResult, *, reveal: bool = False) -> str:
             "diffs": each("diffs", outcome.diffs),
             "in_force": list(outcome.in_force),
             "left_alone": plain(outcome.left_alone, outcome.mask),
-            "times": _rounded(getattr(outcome, "times", {})),
+            "times": _rounded(outcome.times),
             "masked": [place._asdict() for place in values.masked],
         }
     )

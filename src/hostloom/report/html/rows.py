@@ -79,10 +79,10 @@ class HostTable:
         if record.waves:
             waves = {host: wave.number for wave in record.waves for host in wave.hosts}
             yield Column("wave", "value", waves.get)
-        for name, values in record.columns.items():
+        for name, values in overview.columns.items():
             if name in overview.verdicts:
                 yield self._verdict(name)
-            elif values or name not in record.order:
+            else:
                 yield Column(name, "value", partial(_cell, values))
         for name in overview.verdicts:
             if name not in record.outputs and name not in record.shared_nodes:

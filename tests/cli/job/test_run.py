@@ -326,3 +326,25 @@ def test_a_csv_is_utf_8_whatever_the_locale(hostloom, monkeypatch):
     hostloom.write("job.py", "def city(name: str) -> str:\n    return 'Z\\xfcrich'")
     with hostloom.start(*RUN, "--format", "csv") as process:
         assert "h0,ok,Zürich".encode() in process.stdout.buffer.read()
+
+
+def test_per_host_bounds_how_many_of_a_hosts_nodes_overlap(hostloom):
+    hostloom.write(
+        "job.py",
+        """
+        import asyncio
+        from hostloom import Ssh
+        BOTH = asyncio.Barrier(2)
+        async def left(ssh: Ssh) -> int: return await BOTH.wait()
+        async def right(ssh: Ssh) -> int: return await BOTH.wait()
+        """,
+    )
+    flags = ("run", "job.py", "--lab", "1", "--per-host")
+    hostloom(*flags, "2")
+    assert "timed out" in hostloom(*flags, "1", "--host-timeout", "0.5", status=1)
+
+
+def test_validate_prints_the_order_of_changes(hostloom):
+    marked = (f"@changes\ndef {name}(name: str) -> None: ...\n" for name in ("stop", "migrate"))
+    hostloom.write("job.py", "from hostloom import changes\n" + "".join(marked))
+    assert "order: stop, migrate" in hostloom("validate", *RUN[1:])

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-import hashlib
 import posixpath
 import re
 import stat
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from hostloom import Ssh, StateError
@@ -62,12 +61,26 @@ def with_contents(ssh: Ssh, files: Sequence[Entry]) -> dict[str, Entry]:
     for file in sorted(files, key=lambda file: file.size or 0):
         if (room := room - (file.size or 0)) >= 0:
             fitting[file.path] = file
+    limited = f"head -c {2 * UNDO_LIMIT}"
+    if len(rest := [file for file in fitting.values() if file.content is None]) > 1:
+        commands = [f"{words('cat', (f.path for f in some))} | {limited}" for some in chunks(rest)]
+        for some, joined in zip(chunks(rest), outputs(ssh, commands, "read"), strict=True):
+            fitting |= {file.path: file for file in _cut_apart(some, joined)}
+    # Those that are changing, as a log does, come one by one.
     if rest := [file for file in fitting.values() if file.content is None]:
-        # One may have grown since, as a log does.
-        commands = [f"{words('head', '-c', str(2 * UNDO_LIMIT), f.path)} || exit" for f in rest]
-        for file, content in zip(rest, outputs(ssh, commands, "read", rest[0].path), strict=True):
+        commands = [f"{limited} {words(file.path)} || exit" for file in rest]
+        for file, content in zip(rest, outputs(ssh, commands, "read"), strict=True):
             fitting[file.path] = file.holding(content)
     return {path: file for path, file in fitting.items() if (file.size or 0) <= UNDO_LIMIT}
+
+
+def _cut_apart(files: Iterable[Entry], joined: bytes) -> Iterator[Entry]:
+    """Each file with its share of what `cat` printed for them all, if that has its digest."""
+    at = 0
+    for file in files:
+        whole = file.holding(joined[at : (at := at + (file.size or 0))])
+        if whole.digest == file.digest:
+            yield whole
 
 
 def _pairs(
@@ -140,7 +153,7 @@ def _parse(paths: Sequence[str], summed: Collection[str], *printed: bytes) -> di
         others = [line for line in complaints.splitlines() if not _MISSING.search(line)]
         raise _unreadable(others[0] if others else "stat gave no answer")
     targets = iter(links.split("\n\0"))
-    small, at_sum, at_small = printed[3], 0, 0
+    at_sum = 0
     for path, entry in found.items():
         if entry.kind == "link":
             if not (target := next(targets, "")):
@@ -148,11 +161,9 @@ def _parse(paths: Sequence[str], summed: Collection[str], *printed: bytes) -> di
             found[path] = replace(entry, target=target)
         elif entry.kind == "file" and path in summed:
             digest, at_sum = _next_sum(sums, at_sum, path)
-            content, size = None, entry.size or 0
-            if small and size <= _SMALL_BLOCKS * 512:
-                content, at_small = small[at_small : at_small + size], at_small + size
-                content = content if hashlib.sha256(content).hexdigest() == digest else None
-            found[path] = replace(entry, digest=digest, content=content if size else b"")
+            found[path] = replace(entry, digest=digest)
+    small = [one for one in found.values() if one.digest and (one.size or 0) <= _SMALL_BLOCKS * 512]
+    found |= {file.path: file for file in _cut_apart(small if printed[3] else (), printed[3])}
     return {path: found.get(path) or Entry(path, "absent") for path in paths}
 
 

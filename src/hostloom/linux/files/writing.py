@@ -27,7 +27,7 @@ _SCRIPT_LIMIT = 2**21
 _INVALID = 90  # the script's exit status when `validate` fails
 _PRINTABLE = re.compile(r"[^\0-\x08\x0e-\x1f\x7f\udc80-\udcff]*")
 
-# in_place is for a file that a rename would part from its other names, or that is a mount point.
+# in_place is for a file that was not renamed: one that has other names, or is a mount point.
 # GNU's cp copies ACLs and labels. Where there is only busybox's, getfacl may be there instead.
 _PREAMBLE = """set -e; umask 077; stage=
 trap 'rm -rf "$stage"' EXIT
@@ -40,6 +40,7 @@ copy_attributes() {
   done
 }
 in_place() {
+  [ -e "$1" ] || return 0
   cat "$2" > "$stage/${stage##*/}"; chmod "$3" "$2"
   trap '' HUP INT PIPE TERM
   cat "$1" > "$2" || { cat "$stage/${stage##*/}" > "$2"; chmod "$6" "$2"; exit 1; }
@@ -174,12 +175,12 @@ def _staged(group: Sequence[Difference], creations: Iterable[str]) -> Iterator[s
         yield f"sh -c {quote(check)} sh {_in_stage(group)} </dev/null >&2 || {failed}"
     if old:
         yield f"sync {_in_stage(old)} 2>/dev/null || :"
+    if sole := [one for one in old if one.have.hard_links == 1]:
+        yield f"mv -f {_in_stage(sole)} {quote(f'{folder}/')} 2>/dev/null || :"
     for one in old:
         was = one.have.mode or 0
         modes = f"{was & _mode(one):o}", _owners(one), _octal(one), f"{was:o}"
-        rename = f"mv -f {_in_stage([one])} {quote(f'{folder}/')} 2>/dev/null || "
-        in_place = f"in_place {_in_stage([one])} {words(one.want.path, modes)}"
-        yield in_place if one.have.hard_links != 1 else rename + in_place
+        yield f"in_place {_in_stage([one])} {words(one.want.path, modes)}"
     if new := [one for one in group if not one.have.kind == one.want.kind == "file"]:
         yield f"mv -f {_in_stage(new)} {quote(f'{folder}/')}"
     yield 'rm -rf "$stage"'

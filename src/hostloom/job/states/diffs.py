@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from hostloom.secrets import MASK, secrets_under
 
-_SETTING = re.compile(r"""([\w-]+)["']?\s*[=:]>?\s*(\S.*)""")
+_SETTING = re.compile(r"""(?<![\w-])([\w-]+)["']?\s*[=:]>?\s*(\S.*)""")
 
 
 def masked(diff: str, mask: Callable[[str], str]) -> str:
@@ -26,7 +26,7 @@ def masked(diff: str, mask: Callable[[str], str]) -> str:
 
 
 def _without_setting(line: str) -> str:
-    found = _SETTING.search(line[:1000]) if line.startswith(("+", "-", " ")) else None
+    found = _SETTING.search(line) if line.startswith(("+", "-", " ")) else None
     if found and any(secrets_under({found[1].lstrip("-"): found[2].strip("\"';, \r")})):
         return line[: found.start(2)] + MASK
     return line

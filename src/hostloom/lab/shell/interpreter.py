@@ -292,10 +292,8 @@ def as_written(line: str) -> str:
             return as_written(programs.unescaped(words[-1]))
         if words[:1] == ["sudo"] and "--" in words:
             flags, words = _sudo_flags(words[1:])
-            if words[:2] == ["sh", "-c"] and re.match(r"printf %s \S+ >&2; ", words[2]):
-                return f"sudo {words[4] if words[4:] else shlex.split(words[2])[-1]}"
-            if words[:2] == ["sh", "-c"] and len(words) == 3:
-                return f"sudo {words[2]}"
+            if words[:2] == ["sh", "-c"] and re.match(r"printf started-%s \S+ >&2; ", words[2]):
+                return f"sudo {words[-1]}"
             if flags.keys() == {"-n"}:
                 return f"sudo {shlex.join(words)}"
     return line

@@ -12,8 +12,8 @@ from hostloom.linux.files.entries import UNDO_LIMIT, Difference, Entry, shown
 
 _MOST_PATHS = 100
 _MOST_LINES = 2000  # of one state's diff
-_LARGEST_TEXT = 2**20
-_MOST_COMPARED = 5000  # lines between the first and last that differ; difflib is quadratic
+_LARGEST_TEXT, _LONGEST_LINE = 2**20, 10_000
+_MOST_COMPARED = 5000  # lines that only one side has; difflib takes their square in time
 _CONTEXT = 3
 
 
@@ -86,7 +86,7 @@ def _too_unlike(old: list[str], new: list[str]) -> bool:
 
 
 def _lines(entry: Entry) -> list[str] | None:
-    """None for what is large, binary or not at hand."""
+    """None for what is large, binary, minified or not at hand."""
     if not entry.size:
         return []
     if entry.size > _LARGEST_TEXT:
@@ -95,4 +95,6 @@ def _lines(entry: Entry) -> list[str] | None:
     if content is None or b"\0" in content:
         return None
     *whole, last = content.decode(errors="backslashreplace").split("\n")
+    if max(map(len, (*whole, last))) > _LONGEST_LINE:
+        return None
     return [f"{line}\n" for line in whole] + ([last] if last else [])

@@ -36,7 +36,7 @@ from hostloom.job.run import JobRun
 from hostloom.secrets import Masker, given_secrets, secrets_in
 from hostloom.suggest import did_you_mean
 
-PER_HOST = 8  # OpenSSH allows ten sessions, and frees each a little late
+PER_HOST = 10  # the sessions that OpenSSH allows on a connection by default
 
 S = TypeVar("S")
 Outputs = Sequence[str | Callable[..., Any]] | None

@@ -4,7 +4,7 @@ import types
 
 import pytest
 
-from hostloom import Apply, Builder, DryRun, Job, changes, config
+from hostloom import Apply, Builder, DryRun, Job, changes, config, parameterize, subdag, value
 from hostloom.job.planning.preflight import make_plan
 from hostloom.job.planning.problems import Problems
 from hostloom.job.planning.stage_plan import host_plans
@@ -67,6 +67,27 @@ def test_modules_and_functions_count_in_the_order_given():
         (Builder().with_functions(two.a, one.z, two.b), "azb"),
     ):
         assert Job(builder, fleet_of(1)).check().changes == list(order)
+
+
+def test_changes_in_a_subdag_a_namespace_or_a_parameterize_keep_their_places():
+    inner = module_of("inner", "@changes; z(name: str)", "@changes; y(name: str)")
+
+    @subdag(inner)
+    def web(z: None, y: None) -> None: ...
+
+    @parameterize(two={"size": value(2)}, one={"size": value(1)})
+    @changes
+    def resize(name: str, size: int) -> None: ...
+
+    builder = Builder().with_functions(web, resize).with_modules(inner, namespace="db")
+    assert Job(builder, fleet_of(1)).check().changes == [
+        "web.z",
+        "web.y",
+        "two",
+        "one",
+        "db.z",
+        "db.y",
+    ]
 
 
 def test_a_shared_change_keeps_its_place_between_a_hosts():

@@ -42,6 +42,7 @@ def squares(square: Collect[int]) -> list[int]:
 
 def test_each_host_runs_its_own_items(runner):
     result = job_of(fleet_of(2, runner()), item, square, squares).execute(["squares", "square"])
+    assert result.times["h0"].keys() == {"item", "square", "squares"}
     assert result["squares"] == result["square"] == {"h0": [0, 1], "h1": [0, 1, 4]}
 
 
@@ -193,7 +194,12 @@ def test_an_absent_value_passes_on_and_a_gather_leaves_its_host_out(runner):
     def every(share: ByHost[int | Absent]) -> dict:
         return dict(share)
 
-    result = job_of(fleet_of(2, runner()), share, double, present, every).execute()
+    @verdict
+    def some(present: dict, share: ByHost[int]) -> bool:
+        return len(share) == 1
+
+    job = job_of(fleet_of(2, runner()), share, double, present, every, some)
+    result = job.execute(["double", "present", "every", "some"])
     assert result["double"] == {"h0": ABSENT, "h1": 12}
     assert (result["present"], result["every"]) == ({"h1": 6}, {"h0": ABSENT, "h1": 6})
     assert result.ok

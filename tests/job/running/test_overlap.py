@@ -144,6 +144,7 @@ def test_the_failure_is_the_first_in_order_and_later_results_are_dropped(lab, co
     assert (result.failures[HOST].node, type(result.failures[HOST].error)) == ("b", KeyError)
     assert {name for name in result if result[name]} == {"a"}
     assert result.findings == []
+    assert result.times[HOST].keys() == {"a", "b"}
 
 
 def test_a_later_async_node_is_cancelled_and_tidies_up(lab):
@@ -258,6 +259,19 @@ def test_nothing_overlaps_a_change_or_an_undo_or_gets_its_leave(lab, concurrent)
     result = job_on(lab, concurrent(), *nodes).execute(changes=Apply())
     assert type(result.failures[HOST].error) is OutsideChangeError
     assert seen == [set(), set()]
+
+
+def test_an_undo_does_not_wait_for_later_checks(lab, concurrent):
+    def back(name: str) -> None: ...
+
+    @changes(undo=back)
+    def push(name: str) -> None: ...
+
+    fails = verdict(node("a", str, "push"))
+    waits = verdict(within=600, every=300)(node("b", str, "push"))
+    result = job_on(lab, concurrent(), push, fails, waits).execute(changes=Apply())
+    assert statuses(result) == {HOST: "rolled_back"}
+    assert [finding.node for finding in result.findings] == ["a"]
 
 
 def test_without_threads_to_spare_a_host_goes_on_alone(lab, concurrent, monkeypatch):

@@ -358,6 +358,43 @@ def test_only_marked_nodes_without_a_connection_are_cached(runner):
     assert set(called) == {"unmarked", "connected", "judged"}
 
 
+def test_a_short_password_stays_out_of_the_cache_even_within_a_word():
+    calls = []
+
+    @cache()
+    def line(number: int) -> str:
+        calls.append(number)
+        return "userxpw1x"
+
+    builder = Builder().with_functions(line).with_cache(MemoryCache())
+    job = Job(builder, fleet_of(1, password="pw1"))
+    assert job.execute().ok and job.execute().ok
+    assert calls == [0, 0]
+
+
+def test_each_node_that_started_has_its_time_in_any_stage(runner):
+    def slow(number: int) -> int:
+        threading.Event().wait(0.02)
+        return number
+
+    def total(slow: ByHost[int]) -> int:
+        return sum(slow.values())
+
+    def share(total: int, number: int) -> float:
+        return total / number
+
+    def doubled(share: float) -> float:
+        return 2 * share
+
+    times = job_of(fleet_of(2, runner()), slow, total, share, doubled).execute().times
+    assert {host: list(own) for host, own in times.items()} == {
+        None: ["total"],
+        "h0": ["slow", "share"],
+        "h1": ["slow", "share", "doubled"],
+    }
+    assert times["h1"]["slow"] >= 0.02
+
+
 @pytest.mark.parametrize("seed", range(25))
 def test_a_random_job_gives_what_evaluating_it_by_hand_gives(runner, seed):
     chance = random.Random(seed)

@@ -5,13 +5,13 @@ An ordering edge is no dependency: it passes no value, and makes no verdict a ch
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from graphlib import TopologicalSorter
 from heapq import heappop, heappush
 from inspect import unwrap
 from itertools import pairwise
 
-from hostloom.graph.build.discovery import functions_of
+from hostloom.graph.build.discovery import functions_of, subdag_recipe
 from hostloom.graph.build.graph import Graph
 from hostloom.graph.build.recipe import Part, Recipe
 from hostloom.graph.marks import marks_of
@@ -24,16 +24,29 @@ Edges = dict[str, list[str]]  # a node -> the nodes that must run before it
 
 def as_written(recipe: Recipe, graph: Graph) -> list[str]:
     """The graph's changes by where they are written: modules as given, and each from its top."""
-    places: dict[object, tuple[int, int]] = {}
+    places = dict(_places(recipe))
+    changes = [node for node in graph.nodes.values() if change_of(node)]
+    last = (len(places),)
+    changes.sort(key=lambda node: places.get((node.origin, node.name.rpartition(".")[0]), last))
+    return [node.name for node in changes]
+
+
+def _places(
+    recipe: Recipe, outer: str = ""
+) -> Iterator[tuple[tuple[object, str], tuple[int, ...]]]:
+    """Each function with its namespace, and its place. A subdag's come just before its reader."""
     modules: dict[tuple[Part, str], int] = {}
-    for number, (part, _, function) in enumerate(functions_of(recipe)):
+    for number, (part, name, function) in enumerate(functions_of(recipe)):
         if function not in part.functions:
             number = modules.setdefault((part, function.__module__), number)
-        line = unwrap(function).__code__.co_firstlineno if "changes" in marks_of(function) else 0
-        places.setdefault((function, part.namespace), (number, line))
-    changes = [node for node in graph.nodes.values() if change_of(node)]
-    changes.sort(key=lambda node: places.get((node.origin, node.namespace), (len(places), 0)))
-    return [node.name for node in changes]
+        marks = marks_of(function)
+        if "changes" in marks or "subdag" in marks:
+            namespace = ".".join(filter(None, (outer, part.namespace)))
+            place = number, unwrap(function).__code__.co_firstlineno
+            yield (function, namespace), (*place, 1)
+            if subdag := marks.get("subdag"):
+                for key, inner in _places(subdag_recipe(recipe, subdag, name), namespace):
+                    yield key, (*place, 0, *inner)
 
 
 def order_changes(written: Sequence[Node], behind: Behind) -> list[str]:

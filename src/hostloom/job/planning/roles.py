@@ -15,6 +15,7 @@ from hostloom.graph import value_matches
 from hostloom.graph.build.graph import Graph
 from hostloom.graph.node import Node, Param, defined_at
 from hostloom.graph.types.annotations import Unresolved
+from hostloom.graph.types.forms import Marker
 from hostloom.inventory import Host
 from hostloom.job.change import Change
 from hostloom.job.declarations import ByHost, Connection, On, Verdict
@@ -29,7 +30,6 @@ WHEN = "when."  # the node that says whether a change has work
 AFTER = "after."  # a change that comes before the reading of a fact
 
 _RESOURCES = ((Host, HOST), (Ssh, "ssh"), (Cli, "cli"))
-_GATHERED = object()
 _OURS = re.compile(r"\b(ByHost|Cli|Connection|Host|On|Ssh)\b")
 
 
@@ -138,7 +138,7 @@ def is_argument(param: Param) -> bool:
 
 
 def gathers(param: Param) -> bool:
-    return any(item is _GATHERED for item in getattr(param.type, "__metadata__", ()))
+    return any(item is Marker.ByHost for item in getattr(param.type, "__metadata__", ()))
 
 
 def gathered_name(source: str) -> str:
@@ -187,4 +187,4 @@ def _as_gathered(param: Param) -> Param:
     if not _is_by_host(param.type):
         return param
     (item,) = get_args(param.type) or (Any,)
-    return replace(param, type=Annotated[item, _GATHERED], required=True)
+    return replace(param, type=Annotated[item, Marker.ByHost], required=True)

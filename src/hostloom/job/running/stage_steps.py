@@ -77,7 +77,7 @@ class StageSteps:
         if self._may_skip:
             chosen = self._runnable(chosen, values)
         if (chosen, until_finding) not in self._parts:
-            ends_at: Container[str] = chosen if self._is_lazy else ()
+            ends_at: Container[str] = set(chosen) if self._is_lazy else ()
             if until_finding and not self._is_lazy:
                 ends_at = {name for name in chosen if is_verdict(self.context.graph.nodes[name])}
             made = Parts(self.context, self._recipe, chosen, self._keeps_values, ends_at)

@@ -80,7 +80,7 @@ def test_what_does_not_pickle_is_an_error_that_names_the_block():
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         driver = LOCAL.with_executor(pool).build()
         error = failure(driver.execute, ["lock"], inputs={"count": 2}, kind=TypeError)
-        assert "from index 0 of 'number'" in error.__notes__[0]
+        assert "from index 0 of 'number'" in error.__notes__[-1]
         text = "def n() -> Parallelizable[int]: return [1]\ndef each(n: int) -> int: return n"
         driver = builder(text).with_executor(pool).build()
         assert "can't pickle the module" in refusal(driver.execute, ["each"], kind=TypeError)[0]

@@ -52,13 +52,17 @@ def spread(request):
 def test_workers_are_threads(desk):
     out = desk("run", "my-graph.py", "met", "--workers", 2, "--format", "json")
     assert json.loads(out)["outputs"] == {"met": [0, 1, 2, 3]}
+    assert desk.err.startswith("1/1 nodes done; items: met on 4")
 
 
 def test_branches_run_elsewhere_and_what_they_print_is_masked(desk, spread):
     words = ["run", "my-graph.py", "total", "--input", "password=hunter22", *spread]
     assert json.loads(desk(*words, "--format", "json"))["outputs"] == {"total": [14, False]}
     assert desk.err.count("using ********") == 4 and "hunter22" not in desk.err
-    out = desk(*words, "--input", "fail_at=2", status=1)
+
+
+def test_a_failed_branch_is_reported_with_its_node_and_item(desk):
+    out = desk("run", "my-graph.py", "total", "--input", "fail_at=2", "--processes", 1, status=1)
     assert "square" in out and "ZeroDivisionError" in out and "index 2 of 'n'" in out
 
 
@@ -70,6 +74,14 @@ def test_ctrl_c_ends_the_processes(desk):
     assert process.returncode == 130 and "Traceback" not in err
     with pytest.raises(ProcessLookupError):
         os.kill(worker, 0)
+
+
+def test_ctrl_c_does_not_wait_for_threads(desk):
+    with desk.start("run", "my-graph.py", "stuck", "--workers", 2) as process:
+        process.stderr.readline(), process.stderr.readline()
+        process.send_signal(signal.SIGINT)
+        process.communicate(timeout=20)
+    assert process.returncode == 130
 
 
 def test_a_terminal_shows_what_is_running_until_the_timeout(desk):

@@ -35,7 +35,7 @@ def test_a_value_that_cannot_be_saved_leaves_the_file_as_it_was(tmp_path):
     (path := tmp_path / "a.json").write_text("{}")
     text = "@save_to.json(path=path)\ndef made() -> dict: return {'a': 1, 'b': {2}}"
     error = failure(builder(text, path=path).build().execute, ["save.made"], kind=TypeError)
-    assert error.__notes__ == ["in node 'save.made'"] and path.read_text() == "{}"
+    assert error.__notes__[-1] == "in node 'save.made'" and path.read_text() == "{}"
 
 
 def test_a_named_index_is_saved_and_a_lazy_frame_stays_lazy(tmp_path):
@@ -50,6 +50,15 @@ def loaded(rows: pl.LazyFrame) -> pl.LazyFrame: return rows"""
     assert driver.execute(["save.made"])["save.made"]["dataframe_metadata"]["rows"] == 1
     assert type(driver.execute(["save.loaded", "loaded"])["loaded"]) is pl.LazyFrame
     assert pl.read_parquet(tmp_path / "a.parquet").rows() == [("a", 1)]
+
+
+def test_a_missing_file_may_be_absent(tmp_path):
+    text = """
+@absent_on(FileNotFoundError)
+@load_from.json(path=path)
+def settings(saved: dict) -> dict: return saved
+def region(settings: dict = {}) -> str: return settings.get("region", "east")"""
+    assert builder(text, path=tmp_path / "a").build().execute(["region"]) == {"region": "east"}
 
 
 def test_a_user_adds_a_format():

@@ -84,7 +84,7 @@ def run_plain(
         with ExitStack() as stack:
             if messages.isatty():  # what a node prints takes the place of the progress line
                 stack.enter_context(captured(lambda text: messages.write(_ERASE + text), str))
-            progress = Progress(cast(TextIO, messages), summary=False)
+            progress = Progress(cast(TextIO, messages), summary=not messages.isatty())
             stack.callback(progress.close)
             builder = _spread(builder.with_hooks(tracker, progress), flags, file, stack)
             execute = _execute_async if job.is_async else _execute

@@ -103,7 +103,8 @@ def _apply_markers(graph: Graph, nodes: dict[str, Node]) -> list[str]:
     for name in blocks.sources:
         if is_source(name, blocks.sources):
             node = nodes[name]
-            is_async = node.is_async or isasyncgenfunction(unwrap(node.origin))
+            function = node.function if node.role == "step" else unwrap(node.origin)
+            is_async = node.is_async or isasyncgenfunction(function)
             nodes[name] = replace(node, gives_items=True, is_async=is_async)
     changed = list(with_absence(graph.order(nodes, ()), blocks.sources))
     nodes.update({node.name: node for node in changed})

@@ -149,12 +149,13 @@ class Assembly:
             self._note(part, node.name, keys | node.config_keys)
 
     def _pass_over(self, part: Part, name: str, function: Any, keys: frozenset[str]) -> None:
-        names = [name]
+        names, subdags = [name], self._subdags.copy()
         with suppress(ValueError):  # its faults matter only to a config that chooses it
             marks = resolved_marks(function, self._recipe.config)
             nodes = self._nodes_of(part, name, function, marks)
             self._passed_over += [(part, node) for node in nodes]
             names = [node.name for node in nodes]
+        self._subdags = subdags
         for name in names:
             self._note(part, name, keys)
 

@@ -96,7 +96,8 @@ def loaders(node: Node) -> tuple[list[Node], Node]:
         declared = params[name].type
         chosen, loader = _node(node, transfer, "load", declared, ())
         is_keyed_by_file = chosen.is_built_in and chosen.name != "pickle"
-        marks = {"loader": "path"} if is_keyed_by_file else {"always_runs": True}
+        marks: dict[str, Any] = {"loader": "path"} if is_keyed_by_file else {"always_runs": True}
+        marks |= {key: node.marks[key] for key in ("absent_on", "retry") if key in node.marks}
         made.append(replace(loader, name=f"{node.name}.select_data.{name}", marks=marks))
         node = bind(node, {name: SourceBinding(made[-1].name)})
     return made, node

@@ -138,10 +138,9 @@ class Batches:
         if self.threads is None or not self._done.empty():
             return self._done.get()
         self.threads.pool.turns.release()
-        try:
-            return self._done.get()
-        finally:
-            self.threads.pool.turns.acquire()
+        future = self._done.get()
+        self.threads.pool.turns.acquire()  # not after Ctrl-C, which must not wait for a branch
+        return future
 
     def _fail(self, index: int, error: BaseException) -> None:
         if self._error is None or index < self._error_at:

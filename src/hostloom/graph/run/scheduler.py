@@ -73,6 +73,8 @@ class _ScheduledRun(ScheduleState):
                 await self._all_done
             except asyncio.CancelledError as cancellation:
                 self._stop(cancellation)
+        for thread in self._threads.values():  # passed to a step that a failure kept from starting
+            thread.shutdown()
         if self._error is not None:
             try:
                 raise self._error

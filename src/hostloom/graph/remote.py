@@ -29,7 +29,7 @@ from hostloom.graph.run.loop import Values
 from hostloom.graph.run.request import Request
 from hostloom.graph.run.sent_errors import SentError
 from hostloom.graph.run.steps import RUN
-from hostloom.graph.run.threads import Threads
+from hostloom.graph.run.threads import BlockThreads
 
 Event = tuple[Any, ...]  # the fields of a node's event, with the node's name for its view
 BlocksOf = Callable[[Request], Mapping[str, Block]]
@@ -84,7 +84,7 @@ class Sender:
         self.plan = SentPlan(os.urandom(16), recipe, names, blocks_of)
 
     def run(self, block: Block, *args: Any) -> list[Any]:
-        """The step of a block on the sync driver. After its own arguments may come `Threads`."""
+        """The step of a block on the sync driver. After its own arguments may come `BlockThreads`."""
         own = len(block.reads)
         return _SentBatches(self, BlockRun(block, args[:own]), *args[own:]).collected()
 
@@ -134,7 +134,7 @@ class Sender:
 
 
 class _SentBatches(Batches):
-    def __init__(self, sender: Sender, run: BlockRun, threads: Threads | None = None) -> None:
+    def __init__(self, sender: Sender, run: BlockRun, threads: BlockThreads | None = None) -> None:
         super().__init__(run, sender.in_flight, threads)
         self._sender = sender
 

@@ -8,7 +8,7 @@ from types import FunctionType
 from typing import Any
 
 from hostloom.graph.node import Node, Param, defined_at
-from hostloom.graph.types.annotations import Scope, written_annotations
+from hostloom.graph.types.annotations import AnnotationScope, written_annotations
 
 _VARIADIC = inspect.CO_VARARGS | inspect.CO_VARKEYWORDS
 _COROUTINE = inspect.CO_COROUTINE
@@ -29,7 +29,7 @@ class NodeReader:
     """Reads the functions of one build, evaluating a module's repeated annotations once."""
 
     def __init__(self) -> None:
-        self._scopes: dict[int, Scope] = {}
+        self._scopes: dict[int, AnnotationScope] = {}
 
     def node(self, name: str, function: Any) -> Node:
         """The function as if it had no decorator. Raises ValueError if it can't be a node."""
@@ -75,9 +75,9 @@ class NodeReader:
             )
         names = getattr(function, "__globals__", {})
         if type_params := getattr(function, "__type_params__", ()):
-            return Scope(names, type_params).resolve(written)
+            return AnnotationScope(names, type_params).resolve(written)
         if id(names) not in self._scopes:
-            self._scopes[id(names)] = Scope(names)
+            self._scopes[id(names)] = AnnotationScope(names)
         return self._scopes[id(names)].resolve(written)
 
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from hostloom.graph.run.block import BATCH_ITEMS, BATCH_SECONDS, Block, BlockRun, Row
 from hostloom.graph.run.steps import THREADS
-from hostloom.graph.run.threads import Threads
+from hostloom.graph.run.threads import BlockThreads
 
 
 @dataclass
@@ -61,7 +61,7 @@ class Batches:
     A subclass says where a batch runs.
     """
 
-    def __init__(self, run: BlockRun, in_flight: int, threads: Threads | None) -> None:
+    def __init__(self, run: BlockRun, in_flight: int, threads: BlockThreads | None) -> None:
         self.run, self.threads = run, threads
         self.failed_at = float("inf")  # the index of the first item known to have failed
         self._in_flight = in_flight
@@ -157,7 +157,7 @@ class Batches:
 class ThreadedBatches(Batches):
     """Batches on the threads of `with_threads`."""
 
-    def __init__(self, run: BlockRun, threads: Threads) -> None:
+    def __init__(self, run: BlockRun, threads: BlockThreads) -> None:
         super().__init__(run, 2 * threads.pool.size, threads)
         self._pool = threads.pool
 
@@ -169,7 +169,7 @@ class ThreadedBatches(Batches):
             raise DroppedError
         shared = self.run.shared
         if THREADS in shared:  # for the blocks within this one
-            shared = {**shared, THREADS: Threads(self._pool, partial(self.is_dropped, index))}
+            shared = {**shared, THREADS: BlockThreads(self._pool, partial(self.is_dropped, index))}
         try:
             return self.run.block.branch(shared, index, item)
         except BaseException:
@@ -179,5 +179,5 @@ class ThreadedBatches(Batches):
 
 
 def run_on_threads(block: Block, *args: Any) -> Sequence[object]:
-    """The step of a block under `with_threads`. The last of `args` is the run's `Threads`."""
+    """The step of a block under `with_threads`. The last of `args` is the run's `BlockThreads`."""
     return ThreadedBatches(BlockRun(block, args[:-1]), args[-1]).collected()

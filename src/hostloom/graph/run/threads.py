@@ -56,7 +56,7 @@ class ThreadPool:
                 future.set_result(task())
 
 
-class Threads(NamedTuple):
+class BlockThreads(NamedTuple):
     """What a block reads under `THREADS`: the run's pool, and whether to stop starting branches."""
 
     pool: ThreadPool
@@ -66,13 +66,13 @@ class Threads(NamedTuple):
 def run_threaded(schedule: Schedule, size: int, values: Values) -> Values:
     """Run the steps on `values` with up to `size` at once, and give the outputs."""
     pool, ended = ThreadPool(size), SimpleQueue[tuple[int, Outcome]]()
-    values[THREADS] = pool  # each block gets its own `Threads` in place of this
+    values[THREADS] = pool  # each block gets its own `BlockThreads` in place of this
     run = OrderedRun(schedule, values, size, _may_move)
 
     def call(place: int, args: list[object]) -> None:
         step = schedule.steps[place]
         if THREADS in step.reads:
-            threads = Threads(pool, lambda: run.failed_at < place)
+            threads = BlockThreads(pool, lambda: run.failed_at < place)
             args[:] = [threads if arg is pool else arg for arg in args]
         outcome = attempt(partial(step.call, *args))
         args.clear()

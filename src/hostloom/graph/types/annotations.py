@@ -75,7 +75,7 @@ def written_annotations(owner: Any) -> Mapping[str, Any]:
     return written
 
 
-class Scope:
+class AnnotationScope:
     """Evaluates annotations among a module's names and a generic function's type parameters."""
 
     def __init__(self, names: dict[str, Any], type_params: tuple[Any, ...] = ()) -> None:

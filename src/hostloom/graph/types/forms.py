@@ -9,7 +9,12 @@ from enum import Enum, auto
 from types import NoneType, UnionType
 from typing import Annotated, Any, ForwardRef, NewType, TypeVar, Union, get_args, get_origin
 
-from hostloom.graph.types.annotations import Recursion, Scope, Unresolved, written_annotations
+from hostloom.graph.types.annotations import (
+    AnnotationScope,
+    Recursion,
+    Unresolved,
+    written_annotations,
+)
 
 Expansions = dict[tuple[int, ...], tuple[Any, Any]]  # the value, and the alias that pins the ids
 
@@ -107,7 +112,9 @@ def fields_of(typed_dict: Any) -> dict[str, tuple[Any, bool]]:
     for key, written in written_annotations(typed_dict).items():
         home = getattr(written, "__forward_module__", None) or typed_dict.__module__
         names = {typed_dict.__name__: typed_dict, **getattr(sys.modules.get(home), "__dict__", {})}
-        declared = Scope(names, getattr(typed_dict, "__type_params__", ())).resolve(written)
+        declared = AnnotationScope(names, getattr(typed_dict, "__type_params__", ())).resolve(
+            written
+        )
         required = key in getattr(typed_dict, "__required_keys__", ())  # wrong if it was text
         while (qualifier := getattr(get_origin(declared), "_name", None)) in _QUALIFIERS:
             required = {"Required": True, "NotRequired": False}.get(str(qualifier), required)

@@ -12,8 +12,8 @@ from hostloom.graph.run.steps import THREADS, Step, bare_step, is_bound_to_threa
 
 if TYPE_CHECKING:
     from hostloom.graph.remote import Sender
-    from hostloom.graph.run.block import Block
-    from hostloom.graph.run.folding import Runner
+    from hostloom.graph.run.fanout.block import Block
+    from hostloom.graph.run.fanout.folding import Runner
 
 SyncNodes = Literal["thread", "inline"]
 
@@ -23,7 +23,7 @@ def make_plan(request: Request, sync_nodes: SyncNodes | None = None) -> Plan:
     refuse(request.problems)
     steps = _flat_steps(request, sync_nodes == "thread")
     if request.graph.blocks:
-        from hostloom.graph.run.folding import fold_blocks
+        from hostloom.graph.run.fanout.folding import fold_blocks
 
         sender = None
         if (executor := request.recipe.executor) is not None:
@@ -37,7 +37,7 @@ def make_plan(request: Request, sync_nodes: SyncNodes | None = None) -> Plan:
 
 def blocks_of(request: Request) -> dict[str, Block]:
     """The request's blocks by their sources, as a worker of an executor runs them."""
-    from hostloom.graph.run.folding import fold_blocks, in_turn
+    from hostloom.graph.run.fanout.folding import fold_blocks, in_turn
 
     blocks = {}
 
@@ -71,7 +71,7 @@ def _runner(
     recipe, sources = request.recipe, request.graph.blocks[block.source.name]
     is_sent_whole = sender is not None and len(sources) > 1  # with a branch of the block around it
     if sync_nodes is not None and (block.awaits or (sender and not is_sent_whole)):
-        from hostloom.graph.run.async_block import run_on_loop
+        from hostloom.graph.run.fanout.on_loop import run_on_loop
 
         elsewhere = None if sender is None or is_sent_whole else sender.batches
         in_flight, threaded = recipe.threads or recipe.in_flight, sync_nodes == "thread"
@@ -83,6 +83,6 @@ def _runner(
         return partial(sender.run, block), more, False
     if any(is_bound_to_thread(step.node, {*block.shared, sources[-1]}) for step in block.steps):
         return block.run, (), False
-    from hostloom.graph.run.batches import run_on_threads
+    from hostloom.graph.run.fanout.batches import run_on_threads
 
     return partial(run_on_threads, block), more, False

@@ -22,12 +22,12 @@ from hostloom.graph.build.assemble import assemble
 from hostloom.graph.build.recipe import Recipe
 from hostloom.graph.hooks import Hook, NodeEnd, NodeStart, Run, listeners, tell_all
 from hostloom.graph.notes import add_note
-from hostloom.graph.run.async_block import RunBatch, run_branch
-from hostloom.graph.run.batches import Batches, BatchResult, run_batch
-from hostloom.graph.run.block import Block, BlockRun, Row
+from hostloom.graph.run.fanout.batches import Batches, BatchResult, run_batch
+from hostloom.graph.run.fanout.block import Block, BlockRun, Row
+from hostloom.graph.run.fanout.on_loop import RunBatch, run_branch
+from hostloom.graph.run.fanout.sent_errors import SentError
 from hostloom.graph.run.loop import Values
 from hostloom.graph.run.request import Request
-from hostloom.graph.run.sent_errors import SentError
 from hostloom.graph.run.steps import RUN
 from hostloom.graph.run.threads import BlockThreads
 

@@ -9,8 +9,8 @@ from time import perf_counter
 from typing import Any
 
 from hostloom.connections.transport.loops import checkpoint
-from hostloom.graph.run.block import Block, BlockRun, Row
-from hostloom.graph.run.folding import Runner
+from hostloom.graph.run.fanout.block import Block, BlockRun, Row
+from hostloom.graph.run.fanout.folding import Runner
 from hostloom.graph.run.loop import Loop, Values
 from hostloom.graph.run.procedures import Outcome, Procedure, Wait, aperform, perform
 from hostloom.job.running.background import Background

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from hostloom.graph.build.recipe import Recipe
 from hostloom.graph.node import Param
-from hostloom.graph.run.block import Block
-from hostloom.graph.run.folding import Runner, fold_blocks
+from hostloom.graph.run.fanout.block import Block
+from hostloom.graph.run.fanout.folding import Runner, fold_blocks
 from hostloom.graph.run.loop import Loop
 from hostloom.graph.run.schedule import Schedule
 from hostloom.graph.run.steps import Step, is_bound_to_thread

@@ -10,7 +10,7 @@ from queue import SimpleQueue
 from time import perf_counter
 from typing import Any
 
-from hostloom.graph.run.block import BATCH_ITEMS, BATCH_SECONDS, Block, BlockRun, Row
+from hostloom.graph.run.fanout.block import BATCH_ITEMS, BATCH_SECONDS, Block, BlockRun, Row
 from hostloom.graph.run.steps import THREADS
 from hostloom.graph.run.threads import BlockThreads
 

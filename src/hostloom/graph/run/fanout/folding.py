@@ -16,7 +16,7 @@ from typing import Any
 
 from hostloom.graph.build.graph import Graph
 from hostloom.graph.node import Node
-from hostloom.graph.run.block import Block
+from hostloom.graph.run.fanout.block import Block
 from hostloom.graph.run.schedule import Schedule, ScheduleState
 from hostloom.graph.run.steps import Call, Step
 
@@ -28,7 +28,7 @@ def in_turn(block: Block) -> Runner:
     """Runs one branch at a time."""
     if not block.awaits:
         return block.run, (), False
-    from hostloom.graph.run.async_block import run_on_loop
+    from hostloom.graph.run.fanout.on_loop import run_on_loop
 
     return partial(run_on_loop, block, 1, True, None), (), True
 

@@ -10,8 +10,8 @@ from functools import partial
 from math import inf
 from typing import Any
 
-from hostloom.graph.run.batches import BatchResult, run_batch
-from hostloom.graph.run.block import Block, BlockRun, Row
+from hostloom.graph.run.fanout.batches import BatchResult, run_batch
+from hostloom.graph.run.fanout.block import Block, BlockRun, Row
 from hostloom.graph.run.offload import EXECUTOR, STOPPED, in_thread, on_this_thread
 from hostloom.graph.run.scheduler import BOUND_THREAD
 from hostloom.graph.run.steps import is_bound_to_thread

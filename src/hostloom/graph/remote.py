@@ -84,7 +84,7 @@ class Sender:
         self.plan = SentPlan(os.urandom(16), recipe, names, blocks_of)
 
     def run(self, block: Block, *args: Any) -> list[Any]:
-        """The step of a block on the sync driver. After its own arguments may come `BlockThreads`."""
+        """The step of a block on the sync driver. `BlockThreads` may follow its arguments."""
         own = len(block.reads)
         return _SentBatches(self, BlockRun(block, args[:own]), *args[own:]).collected()
 

@@ -10,7 +10,7 @@ from typing import Annotated, Any
 from hostloom.graph.build.graph import Graph
 from hostloom.graph.build.wiring import refuse, wire
 from hostloom.graph.node import Node, Param, defined_at
-from hostloom.graph.types.annotations import Scope
+from hostloom.graph.types.annotations import AnnotationScope
 from hostloom.job.declarations import On
 from hostloom.job.planning.roles import (
     AFTER,
@@ -61,7 +61,9 @@ def _fact_of(param: Param) -> type[Fact] | None:
 def _reading(kind: type[Fact], on: On | None, after: frozenset[str], taken: Container[str]) -> Node:
     read: Any = kind.read
     written = [one.annotation for one in inspect.signature(read).parameters.values()]
-    connection = Scope(inspect.unwrap(read).__globals__).resolve(written[0]) if written else None
+    connection = (
+        AnnotationScope(inspect.unwrap(read).__globals__).resolve(written[0]) if written else None
+    )
     if resource_in(connection) is None:
         raise ValueError(
             f"the fact {kind.__name__} needs a class method such as `def read(cls, ssh: Ssh)`; "

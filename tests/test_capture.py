@@ -41,11 +41,20 @@ def test_python_children_forks_and_descriptors_are_masked_in_order():
 def test_a_secret_in_two_writes_or_in_an_endless_line_is_found():
     text = caught("""
         os.write(1, b"hun")
-        print(end="")  # reads the pipe
+        print("hun", "ter2", sep="")  # which also reads the pipe
         os.write(1, b"ter2\\n")
         subprocess.run(["cat"], input=b"hunter2" * 400_000)
     """)
-    assert text == "****\n" + "****" * 400_000
+    assert text == "****\n" * 2 + "****" * 400_000
+
+
+def test_threads_do_not_mix_their_lines():
+    text = caught("""
+        from concurrent.futures import ThreadPoolExecutor
+        with ThreadPoolExecutor(8) as pool:
+            pool.map(lambda n: print("one", "two"), range(500))
+    """)
+    assert text.splitlines() == ["one two"] * 500
 
 
 def test_overlapping_captures_use_every_mask_and_end_in_any_order():
@@ -53,7 +62,7 @@ def test_overlapping_captures_use_every_mask_and_end_in_any_order():
         other = []
         first, second = captured(other.append, str.upper), captured(other.append, str)
         first.__enter__(), second.__enter__()
-        print("a hunter2", end="")
+        print("a hunter2", end="", flush=True)
         first.__exit__(None, None, None)
         print("b", end="")
         second.__exit__(None, None, None)

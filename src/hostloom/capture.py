@@ -48,6 +48,8 @@ class _Capture:
         self._redirections = ExitStack()
         self._pipe: int | None = None  # its reading end, while descriptors 1 and 2 write to it
         self._partial = b""  # a child's unfinished line: it may end in half of a secret
+        # The same of each thread: `print` writes word by word, and threads would mix theirs.
+        self._unfinished: dict[int, str] = {}
         self._process = 0  # the id of the process that made the pipe
         # A logging handler keeps the stream that it found, so every capture uses the same one.
         self._stream: Any = _TextStream(self)
@@ -66,6 +68,8 @@ class _Capture:
 
     def remove(self, listener: _Listener) -> None:
         with self._lock:
+            for thread in list(self._unfinished):
+                self._deliver(self._unfinished.pop(thread))
             if len(self._listeners) == 1:
                 self._redirections.close()
             else:
@@ -73,19 +77,22 @@ class _Capture:
             self._listeners.remove(listener)
             self._last_mask = listener.mask
 
-    def write(self, text: str) -> None:
+    def write(self, text: str, *, flush: bool = False) -> None:
         if self._is_fork():  # the parent reads the pipe, and masks it
             os.write(2, os.fsencode(text))
             return
         with self._lock:
-            self._read_pipe()  # what a child has printed came first
-            self._deliver(text)
-
-    def flush(self) -> None:
-        for listener in [] if self._is_fork() else self._listeners[-1:]:
-            if listener.flush:
-                with self._lock:
-                    listener.flush()
+            thread = threading.get_ident()
+            text = self._unfinished.pop(thread, "") + text
+            is_due = flush or len(text) > _LONGEST_LINE or not self._listeners
+            end = len(text) if is_due else max(text.rfind("\n"), text.rfind("\r")) + 1
+            if end < len(text):
+                self._unfinished[thread] = text[end:]
+            if end:
+                self._read_pipe()  # what a child has printed came first
+                self._deliver(text[:end])
+            if flush and self._listeners and (also := self._listeners[-1].flush):
+                also()
 
     def _is_fork(self) -> bool:
         return self._pipe is not None and self._process != os.getpid()
@@ -164,7 +171,7 @@ def _flush_pythons_streams() -> None:
 
 
 class _TextStream:
-    """Stands for `sys.stdout` and `sys.stderr`. Each write is masked as a whole."""
+    """Stands for `sys.stdout` and `sys.stderr`. It holds text back until a line ends or a flush."""
 
     def __init__(self, capture: _Capture) -> None:
         self._capture = capture
@@ -180,7 +187,7 @@ class _TextStream:
             self.write(line)
 
     def flush(self) -> None:
-        self._capture.flush()
+        self._capture.write("", flush=True)
 
     close = flush
 

@@ -49,6 +49,8 @@ class ChangeOutcomes:
 
     def __init__(self, record: RunRecord) -> None:
         self._record = record
+        self.made = "rolled_back" if record.mode == "undo" else "changed"  # the state it aims at
+        self._diff = "diff_to_reverse" if record.mode == "undo" else "diff"  # its name as a part
         self._first_finding = {one.host: one.node for one in reversed(record.findings)}
 
     @cached_property
@@ -147,7 +149,9 @@ class ChangeOutcomes:
         if not (diff := record.diffs.get(change, {}).get(host)):
             return arguments
         others = ((name, value) for name, value in arguments.items() if value != diff)
-        return {"diff": diff} | {f"{n} (argument)" if n == "diff" else n: v for n, v in others}
+        return {self._diff: diff} | {
+            f"{n} (argument)" if n == self._diff else n: v for n, v in others
+        }
 
     def texts(self, group: ChangeGroup) -> Iterator[tuple[str, str]]:
         """The parts that the group's hosts have in common, by name."""
@@ -159,7 +163,7 @@ class ChangeOutcomes:
         if record.is_dry:
             return record.withheld[change]
         states = record.changes.get(change, {})
-        return [host for host in record.diffs.get(change, ()) if states.get(host) == "changed"]
+        return [host for host in record.diffs.get(change, ()) if states.get(host) == self.made]
 
     def _grouped(self, change: str, hosts: Iterable[str | None]) -> list[ChangeGroup]:
         groups: dict[object, tuple[ChangeGroup, dict[str, object]]] = {}
@@ -174,7 +178,7 @@ class ChangeOutcomes:
             }
             named = {name: _OWN_NAME for name, part in parts.items() if host and part == host}
             own = marks | named
-            key = marks["diff"] if host in diffs and "diff" in marks else tuple(own.items())
+            key = marks[self._diff] if host in diffs and self._diff in marks else tuple(own.items())
             group, first = groups.setdefault(key, (ChangeGroup(change, [], {}), own))
             if group.hosts:
                 for name in first | own:
@@ -200,8 +204,12 @@ class ChangeOutcomes:
         for state in ("unknown", "failed"):
             if state in states.values():
                 return state
+        if record.mode == "undo":  # the states are the journal's, so `changed` is one that stands
+            if host in record.left_alone or {"changed", "resumed"} & {*states.values()}:
+                return "left_alone"
+            return "rolled_back" if "rolled_back" in lasting else "unchanged"
         for state in ("changed", "rolled_back"):
-            if state in lasting and (host not in record.left_alone or record.mode != "undo"):
+            if state in lasting:
                 return state
         if host in record.left_alone:
             return "left_alone"

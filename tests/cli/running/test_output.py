@@ -6,6 +6,8 @@ import resource
 import subprocess
 import time
 
+from tests.fleet.dask.clusters import local_client
+
 RUN = ("run", "job.py", "-i", "hosts.yaml")
 
 
@@ -38,6 +40,23 @@ def test_what_children_stuck_threads_and_exit_handlers_print_is_masked_and_no_re
     for who in ("child", "error", "stuck", "exit"):
         assert f"{who} ********" in hostloom.err
     assert "hunter2" not in hostloom.err
+
+
+def test_what_a_clusters_worker_prints_comes_here_masked(hostloom, capfd):
+    job(
+        hostloom,
+        """
+        import os
+
+        def tell(password: str) -> None:
+            print("node", password)
+            os.system(f"echo child {password}")
+        """,
+    )
+    with local_client(workers=1) as client:
+        assert json.loads(hostloom(*RUN, "--format", "json", "--dask", client.scheduler.address))
+    assert hostloom.err.count("node ********") == hostloom.err.count("child ********") == 2
+    assert "hunter2" not in "".join((hostloom.err, *capfd.readouterr()))
 
 
 def test_a_change_that_prints_after_its_reader_has_gone_succeeds(hostloom):

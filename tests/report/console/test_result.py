@@ -248,6 +248,14 @@ def test_a_rollout_counts_only_what_really_changed_and_shows_its_diff():
     assert "+server new" in lines
 
 
+def test_an_undo_counts_what_it_reversed_and_what_still_stands():
+    states = {"web-7": "rolled_back", "web-8": "changed", "web-9": "skipped"}
+    left = {"web-8": "its file was edited since"}
+    lines = lines_of(one_of_twenty(mode="undo", changes={"push": states}, left_alone=left))
+    assert lines[-2] == "Changes: 18 unchanged, 1 rolled back, 1 left alone"
+    assert {"rolled back on web-7", "1 host its file was edited since"} <= set(lines)
+
+
 def test_a_temporary_in_force_is_among_the_last_lines():
     states = {"drain": {"web-7": "changed"}, "push": {"web-7": "failed"}}
     lines = lines_of(one_of_twenty(changes=states, in_force={"web-7": ("drain",)}))

@@ -8,6 +8,7 @@ from hostloom.cli.standard_input import ask_password
 from hostloom.cli.statuses import Refusal
 from hostloom.fleet import AsyncioRunner, Fleet, RunOptions, ThreadedRunner
 from hostloom.fleet.run import driving
+from hostloom.job.running.host_run import mask_here
 
 
 def set_runner(fleet: Fleet, is_async: bool, workers: int | None = None) -> None:
@@ -42,11 +43,13 @@ def prepare_fleet(fleet: Fleet | None, is_async: bool, flags: RunFlags) -> RunOp
 
 
 def spread(fleet: Fleet | None, flags: RunFlags, stack: ExitStack) -> None:
-    """Put the fleet on a cluster, if the flags ask for one."""
+    """Put the fleet on a cluster, if the flags ask for one. What its workers print comes here."""
     if fleet is not None and (flags.processes or flags.dask):
         from hostloom.cli.running.cluster import on_cluster
 
         fleet.runner = stack.enter_context(on_cluster(fleet.runner, flags.processes, flags.dask))
+    if fleet is not None and hasattr(fleet.runner, "forward_output"):
+        fleet.runner.forward_output = mask_here
 
 
 def raise_descriptor_limit() -> None:

@@ -105,7 +105,7 @@ def _show_groups(screen: Screen, overview: Overview, groups: list[ChangeGroup]) 
     for group in groups[:_MOST_GROUPS]:
         indent = 4 if group.hosts else 2
         if group.hosts:
-            lead = "  " if overview.record.is_dry else "  changed on "
+            lead = "  " if overview.record.is_dry else f"  {spoken(overview.outcomes.made)} on "
             screen.line(lead, (screen.hosts(group.hosts), "name"))
         for name, text in overview.outcomes.texts(group):
             screen.labelled([(name, "strong")], text, indent, _MOST_LINES, name)

@@ -83,7 +83,8 @@ class _Capture:
             return
         with self._lock:
             thread = threading.get_ident()
-            text = self._unfinished.pop(thread, "") + text
+            # Masked alone too: joined to the next write, a short secret would be no whole word.
+            text = self._unfinished.pop(thread, "") + self._masked(text)
             is_due = flush or len(text) > _LONGEST_LINE or not self._listeners
             end = len(text) if is_due else max(text.rfind("\n"), text.rfind("\r")) + 1
             if end < len(text):
@@ -102,9 +103,12 @@ class _Capture:
             if not self._listeners:
                 self.original.write(self._last_mask(text))
                 return
-            for listener in self._listeners:
-                text = listener.mask(text)
-            self._listeners[-1].write(text)
+            self._listeners[-1].write(self._masked(text))
+
+    def _masked(self, text: str) -> str:
+        for listener in self._listeners:
+            text = listener.mask(text)
+        return text
 
     def _redirect_descriptors(self) -> None:
         _flush_pythons_streams()
@@ -155,8 +159,7 @@ class _Capture:
         end = max(waiting.rfind(b"\n"), waiting.rfind(b"\r")) + 1
         if len(waiting) - end > _LONGEST_LINE:
             # Masked before it is cut, in case the cut falls inside a secret.
-            for listener in self._listeners:
-                waiting = os.fsencode(listener.mask(os.fsdecode(waiting)))
+            waiting = os.fsencode(self._masked(os.fsdecode(waiting)))
             end = max(0, len(waiting) - _HELD)
         self._partial = waiting[end:]
         if end:

@@ -140,7 +140,7 @@ def test_answers_are_text_replies_or_functions_and_the_nearest_wins(connect, lab
     first, second = connect(lab_login(lab)), connect(lab_login(lab, "host0002"))
     assert [ssh.run("uname -r").stdout for ssh in (first, second)] == ["shared", "own"]
     result = first.run("uname -m", check=False)
-    assert (result.stdout, result.stderr, result.exit_status) == ("\ufffd", "said", 3)
+    assert (result.stdout, result.stderr, result.exit_status) == ("\udcff", "said", 3)
     assert first.run("who", sudo=True).stdout == "host0001 who"
     assert first.run("later | cat").stdout == "LATER"
     assert host.commands == ["uname -r", "uname -m", "sudo who", "later | cat"]

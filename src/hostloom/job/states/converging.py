@@ -202,6 +202,8 @@ class Convergence:
             elif pairs:
                 yield from self._caller.call(pairs[0][0], "apply", pairs[0][1])
             is_untouched = not pairs
+            if any(getattr(state, "amends_reading", False) for state, _ in pairs):
+                yield from self._record.amend()
             for at, step in steps.items():
                 if step.reaction:
                     yield from self._react(self._states[at], step.reaction)

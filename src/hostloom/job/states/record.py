@@ -54,6 +54,10 @@ class StateRecord:
         yield from self._save(f"turn {len(self._turns)}", (self.sudo, steps))
         self._turns.append(steps)
 
+    def amend(self) -> Procedure[None]:
+        """Save the last turn again, as a state has added to its reading."""
+        yield from self._save(f"turn {len(self._turns) - 1}", (self.sudo, self._turns[-1]))
+
     def withdraw(self) -> Procedure[None]:
         """Forget the turn last begun, which turned out to alter nothing."""
         self._turns.pop()

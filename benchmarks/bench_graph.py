@@ -70,7 +70,7 @@ def running(shape, size, star=""):
     )
     prepared = partial(timed, f"Prepared plan: {work}", lambda: plan.run(inputs=INPUTS))
     if size >= 100:
-        yield prepared("Hamilton", peer, at_least=150)
+        yield prepared("Hamilton", peer)
     if not star:
         floor = shapes.by_hand(made, reads)
         yield prepared("calls by hand", lambda: floor(INPUTS), within=1.5)

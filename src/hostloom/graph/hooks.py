@@ -134,8 +134,8 @@ class Run:
 
     def close_cache(self) -> None:
         """Let the cache finish what it has put off. A branch leaves this to its run."""
-        if close := getattr(self.cache, "close", None):
-            close()
+        if self.cache is not None:
+            self.cache.close()
 
     def start(self, node_count: int = 0) -> None:
         event = RunStart(*self._fields())

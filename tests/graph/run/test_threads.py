@@ -118,6 +118,8 @@ class CountingExecutor(ThreadPoolExecutor):
 
 @pytest.mark.parametrize("setting", ["none", "hooks", "cache"])
 def test_on_the_async_driver_a_chain_keeps_to_one_thread_and_makes_one_trip(setting):
+    if setting == "cache":
+        pytest.importorskip("xxhash")
     made = builder(CHAIN, get_ident=threading.get_ident)
     made = made.with_hooks(Recorder()) if setting == "hooks" else made
     made = made.with_cache(MemoryCache()) if setting == "cache" else made

@@ -1,13 +1,13 @@
 """Move a fleet to other NTP servers, a wave at a time, and put back any host that goes wrong.
 
 hostloom run examples/ntp.py --lab 20 --dry-run
-hostloom run examples/ntp.py --lab 20 --apply --batches 1,25% --one-per pair
+hostloom run examples/ntp.py --lab 20 --apply --one-per pair
 """
 
 from dataclasses import dataclass
-from difflib import unified_diff
 
-from hostloom import Ssh, changes, config, verdict
+from hostloom import Applied, Ssh, State, config, ensure, verdict
+from hostloom.linux import File, Service, Services
 
 
 @dataclass(frozen=True)
@@ -30,46 +30,28 @@ def servers(ntp_servers: tuple[str, ...] = ("time1.example.net", "time2.example.
     return list(ntp_servers)
 
 
-async def old_config(ssh: Ssh, chrony: Chrony) -> str:
-    return (await ssh.arun(["cat", chrony.path])).stdout
-
-
-def new_config(old_config: str, servers: list[str]) -> str:
-    kept = [line for line in old_config.splitlines() if not line.startswith(("server ", "pool "))]
+def new_config(ssh: Ssh, chrony: Chrony, servers: list[str]) -> str:
+    lines = ssh.run(["cat", chrony.path]).stdout.splitlines()
+    kept = [line for line in lines if not line.startswith(("server ", "pool "))]
     return "\n".join([*(f"server {server} iburst" for server in servers), *kept, ""])
 
 
-def diff(old_config: str, new_config: str, chrony: Chrony) -> str:
-    old, new = old_config.splitlines(keepends=True), new_config.splitlines(keepends=True)
-    return "".join(unified_diff(old, new, chrony.path, chrony.path, n=1))
-
-
 @verdict
-async def chrony_was_running(ssh: Ssh, chrony: Chrony) -> bool | str:
+def chrony_was_running(services: Services, chrony: Chrony) -> bool | str:
     """It depends on no change, so it guards them: a host that is already ill is left alone."""
-    state = await ssh.arun(["systemctl", "is-active", chrony.service], check=False)
-    return state.ok or f"{chrony.service} is {state.stdout.strip()}"
+    unit = services[chrony.service]
+    return unit.running or f"{chrony.service} is {unit.state}"
 
 
-async def _install(ssh: Ssh, chrony: Chrony, text: str) -> None:
-    await ssh.arun(["tee", chrony.path], input=text, sudo=True)
-    await ssh.arun(["systemctl", "restart", chrony.service], sudo=True)
-
-
-async def put_back(ssh: Ssh, chrony: Chrony, old_config: str) -> None:
-    await _install(ssh, chrony, old_config)
-
-
-@changes(undo=put_back)
-async def reconfigured(ssh: Ssh, chrony: Chrony, new_config: str, diff: str) -> bool:
-    if diff:
-        await _install(ssh, chrony, new_config)
-    return bool(diff)
+@ensure(sudo=True)
+def reconfigured(chrony: Chrony, new_config: str) -> list[State]:
+    file = File(chrony.path, new_config)
+    return [file, Service(chrony.service, running=True, restart_on=[file])]
 
 
 @verdict
-async def uses_new_servers(ssh: Ssh, reconfigured: bool, servers: list[str]) -> bool | str:
+def uses_new_servers(ssh: Ssh, reconfigured: Applied, servers: list[str]) -> bool | str:
     """It reads the change, so it runs after it, and a finding undoes it."""
-    lines = (await ssh.arun("chronyc sources")).stdout.splitlines()
+    lines = ssh.run("chronyc sources").stdout.splitlines()
     sources = [line.split()[1] for line in lines if line.startswith("^")]
     return sources == servers or f"uses {', '.join(sources) or 'no server'}"

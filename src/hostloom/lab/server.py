@@ -38,6 +38,8 @@ class _LabSession(asyncssh.SSHServerProcess[bytes]):
 
     async def _perform(self, command: str, act: Callable[[], Awaitable[T]]) -> T:
         """Log a command or transfer, and carry it out under the host's fault."""
+        if command.startswith("ls -ldn -- "):  # part of an upload, which has a line of its own
+            return await act()
         self._machine.commands.append(command)
         self._logged_as, self._running_task = command, asyncio.current_task()
         try:

@@ -3,11 +3,14 @@ import io
 import json
 import random
 
+import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
 
-from hostloom.report import pieces
+from hostloom.report import json_summary_line, pieces, plain, record_of
 from hostloom.report.values import as_text
-from tests.report.results import result_of, written
+from tests.report.results import SECRET, mask, result_of, written
 
 
 def random_data(chance, depth=3):
@@ -41,3 +44,30 @@ def test_a_long_csv_cell_is_whole_and_starts_no_formula(samples):
         assert row["v"].replace("'", "") == as_text(values[row["host"]])
         cells = row["v"].replace("\n", ";").split(";")
         assert not any(cell.lstrip(' "').startswith("=") for cell in cells)
+
+
+ROWS = {"n": range(2500), "text": ["x"] * 2499 + [SECRET]}
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        pd.DataFrame(ROWS),
+        pd.DataFrame(ROWS).set_index("n"),
+        pl.DataFrame(ROWS),
+        np.array(ROWS["text"]),
+        ROWS["text"],
+        {f"r{n}": text for n, text in enumerate(ROWS["text"])},
+    ],
+    ids=lambda value: type(value).__name__,
+)
+def test_a_long_shared_value_is_converted_in_batches_to_the_same_data(value):
+    result, data = result_of(once={"v": value}), plain(value, mask)
+    assert type(record_of(result).outputs["v"]) is pieces.LongValue
+    for text in (written("json", result), json_summary_line(result)):
+        found = json.loads(text)
+        assert found["outputs"] == {"v": data}
+        assert found["masked"] == [{"field": "outputs", "node": "v", "host": None}]
+    assert json.loads(next(csv.DictReader(io.StringIO(written("csv", result))))["v"]) == data
+    assert "********" in written("html", result)
+    assert "2,440 more lines" in written("table", result)

@@ -9,6 +9,7 @@ from datetime import datetime
 from functools import partial
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
+from hostloom.report.pieces import LongValue
 from hostloom.report.values import Mask, ValueMasker, plain
 from hostloom.secrets import MASK
 
@@ -53,8 +54,8 @@ class ValuePlace(NamedTuple):
 class RunRecord:
     """All text in it is masked, and none is escaped. A host of None stands for what is shared.
 
-    A host's values are converted each time they are read, so that they are never all in memory
-    twice. `masked` is therefore complete once each has been read.
+    A host's values, and a shared output that is a `LongValue`, are converted each time they are
+    read, so that they are never all in memory twice. `masked` is complete once each was read.
     """
 
     started: datetime
@@ -109,7 +110,7 @@ class ValueRecorder:
 
     def __init__(self, mask: Mask, reveal: bool) -> None:
         self.masked: dict[ValuePlace, bool] = {}
-        self._masker = ValueMasker(mask, reveal)
+        self._mask, self._masker = mask, ValueMasker(mask, reveal)
         # By id, what several hosts are given: its data, and whether masking altered it.
         self._common: dict[int, tuple[Any, bool] | None] = {}
 
@@ -121,6 +122,10 @@ class ValueRecorder:
         if altered or (field != "outputs" and isinstance(value, str) and MASK in value):
             self.masked[ValuePlace(field, node, host)] = altered
         return data
+
+    def shared_output(self, node: str, value: object) -> Any:
+        convert = partial(self.value, "outputs", node, None)
+        return LongValue(value, convert) if LongValue.suits(value, self._mask) else convert(value)
 
     def arguments(self, change: str, host: str | None, given: Mapping[str, object]) -> Any:
         return {name: self.value("withheld", change, host, one) for name, one in given.items()}
@@ -174,7 +179,7 @@ def record_of(result: JobResult | RunRecord, *, reveal: bool = False) -> RunReco
         outputs={
             name: values.by_host("outputs", name, value)
             if name in result.per_host
-            else values.value("outputs", name, None, value)
+            else values.shared_output(name, value)
             for name, value in result.outputs.items()
         },
         masked=values.masked,

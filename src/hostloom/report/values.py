@@ -29,7 +29,7 @@ as_json_text = json.JSONEncoder(ensure_ascii=False, check_circular=False).encode
 def plain(value: object, mask: Mask) -> Any:
     """`value` as dicts with text keys, lists, text, finite numbers, booleans and None.
 
-    All text has been through `hide`. Nothing raises: what has no better form becomes its `str`.
+    All text has been through `hide`. What has no better form becomes its `str`.
     """
     return _plain(value, ValueMasker(mask), ())
 
@@ -127,6 +127,8 @@ def _plain(value: Any, mask: ValueMasker, within: tuple[int, ...]) -> Any:
         if isinstance(value, Set):
             return sorted((_plain(item, mask, within) for item in value), key=_rank)
         return _plain(value, mask, within)
+    except MemoryError:
+        raise
     except Exception as error:  # from the value's own methods; the other hosts' results matter more
         return f"<{kind.__name__} that can't be shown: {type(error).__name__}>"
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import pty
 import resource
 import subprocess
 import time
@@ -79,6 +80,32 @@ def test_a_change_that_prints_after_its_reader_has_gone_succeeds(hostloom):
     assert process.returncode == 0
     changes = json.loads((hostloom.folder / "r.json").read_text())["changes"]
     assert changes == {"restart": {"h0": "changed", "h1": "changed"}}
+
+
+def test_a_change_that_prints_after_the_terminal_has_closed_succeeds(hostloom):
+    job(
+        hostloom,
+        """
+        import sys
+        from hostloom import changes
+
+        @changes
+        def restart(name: str) -> None:
+            open("begun", "w").close()
+            sys.stdin.read()
+            print("restarted", flush=True)
+        """,
+        1,
+    )
+    ours, theirs = pty.openpty()
+    command = [hostloom.program, *RUN, "--apply", "--report", "r.json"]
+    ends = {"stdin": subprocess.PIPE, "stdout": theirs, "stderr": theirs}
+    env = os.environ | {"TERM": "xterm"}
+    with subprocess.Popen(command, cwd=hostloom.folder, env=env, **ends):
+        wait_for((hostloom.folder / "begun").exists)
+        os.close(ours)
+        os.close(theirs)
+    assert json.loads((hostloom.folder / "r.json").read_text())["ok"]
 
 
 def test_readers_that_pause_hold_up_no_host_and_lose_nothing(hostloom):

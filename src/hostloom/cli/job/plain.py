@@ -104,7 +104,7 @@ def run_plain(
         monotonic() - began,
         lambda: draw(plan),
         mask,
-        {name: recorder.value("outputs", name, None, value) for name, value in values.items()},
+        {name: recorder.shared_output(name, value) for name, value in values.items()},
         recorder.masked,
         shared_failure=failure,
         times={None: tracker.times.copy()},

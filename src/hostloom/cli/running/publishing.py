@@ -17,6 +17,7 @@ from hostloom.cli.running.consoles import console_on
 from hostloom.cli.running.flags import RunFlags
 from hostloom.cli.statuses import FAILED, OK, Refusal, say
 from hostloom.job import JobResult
+from hostloom.report.files.as_json import summary_pieces
 from hostloom.report.overview import masked_note
 from hostloom.report.record import RunRecord, record_of
 
@@ -71,7 +72,8 @@ def _write_results(record: RunRecord, format: str, file: TextIO, show_table: Sho
     if format == "table":
         show_table(record, console_on(file))
     elif format == "jsonl":
-        print(report.json_summary_line(record), file=file)
+        file.writelines(summary_pieces(record))
+        print(file=file)
     elif format == "json":
         report.write_json(record, file)
     else:

@@ -10,7 +10,7 @@ from rich.style import Style
 
 from hostloom.graph.draw.drawing import visible
 from hostloom.report.overview import TONES
-from hostloom.report.pieces import PIECE, whole_lines
+from hostloom.report.pieces import CUT, PIECE, whole_lines
 from hostloom.report.text import diff_lines, inert, is_diff, name_hosts, tally
 
 Piece = str | tuple[str, str]  # text, perhaps with its tone
@@ -68,7 +68,12 @@ class Screen:
         for line, part in islice(diff_lines(name, inert(text)), most):
             shown = self.fit(line.expandtabs(), _LONGEST_LINE)
             self.line(" " * indent if line else "", (shown, part or tone))
-        self.more(text.count("\n") + (not text.endswith("\n")) - most, "line", indent)
+        left = text.count("\n") + (not text.endswith("\n")) - most
+        if left > 0 and text.endswith(CUT):  # nobody has counted the rest
+            self.was_cut = True
+            self.line(" " * indent, ("... many more lines", "quiet"))
+        else:
+            self.more(left, "line", indent)
 
     def whole_block(self, text: str, indent: int) -> None:
         """All of a text, indented. It is printed as it goes, and coloured only if it is short."""

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from itertools import repeat
 from typing import TYPE_CHECKING, Any, TextIO
 
 from hostloom.report.overview import totals_of
-from hostloom.report.pieces import json_pieces, to_json
+from hostloom.report.pieces import LongValue, json_pieces, to_json
 from hostloom.report.record import (
     FORMAT,
     ByChange,
@@ -65,16 +66,19 @@ def json_line(host_result: MultiResult, *, reveal: bool = False) -> str:
 
 def json_summary_line(result: JobResult | RunRecord) -> str:
     """The last line of JSON Lines: all that belongs to no one host. Its `host` is null."""
-    record = record_of(result)
+    return "".join(summary_pieces(record_of(result)))
+
+
+def summary_pieces(record: RunRecord) -> Iterator[str]:
+    """`json_summary_line`, a piece at a time."""
 
     def shared(by_change: ByChange[Any]) -> dict[str, Any]:
         return {change: own[None] for change, own in by_change.items() if None in own}
 
-    return to_json(
+    yield f'{{"host": null, "ok": {to_json(record.ok)}, "outputs": '
+    yield from json_pieces(record.shared)
+    rest = to_json(
         {
-            "host": None,
-            "ok": record.ok,
-            "outputs": record.shared,
             "findings": [one._asdict() for one in record.findings if one.host is None],
             "withheld": shared(record.withheld),
             "changes": shared(record.changes),
@@ -84,6 +88,7 @@ def json_summary_line(result: JobResult | RunRecord) -> str:
             "masked": [place._asdict() for place in record.masked if place.host is None],
         }
     )
+    yield f", {rest[1:]}"
 
 
 def _fields(record: RunRecord) -> Iterator[tuple[str, Iterator[str]]]:
@@ -142,12 +147,16 @@ def _rounded(times: Mapping[str, float]) -> dict[str, float]:
 
 def _laid_out(data: Any, levels: int, margin: str) -> Iterator[str]:
     """JSON indented for `levels` only: it greps well, and `indent=` is far slower."""
-    if levels and isinstance(data, Mapping | list):
-        inner = margin + "  "
-        if isinstance(data, list):
-            return _indented(((None, _laid_out(x, levels - 1, inner)) for x in data), "[]", margin)
-        return _indented(((k, _laid_out(data[k], levels - 1, inner)) for k in data), "{}", margin)
-    return json_pieces(data)
+    if not levels or not isinstance(data, Mapping | list | LongValue):
+        return json_pieces(data)
+    batches: Any = data.batches() if isinstance(data, LongValue) else [data]
+    is_keyed = data.is_dict if isinstance(data, LongValue) else isinstance(data, Mapping)
+    items = (
+        (key, _laid_out(item, levels - 1, margin + "  "))
+        for batch in batches
+        for key, item in (batch.items() if is_keyed else zip(repeat(None), batch))
+    )
+    return _indented(items, "{}" if is_keyed else "[]", margin)
 
 
 def _indented(

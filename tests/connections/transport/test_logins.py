@@ -245,7 +245,7 @@ def test_the_defaults_have_limits_prefer_gcm_and_weaken_nothing(connect, sshd):
     connection = ssh._transport._connection.ssh
     options = connection._options
     assert "gcm" in connection.get_extra_info("send_cipher")
-    assert options.keepalive_interval == 15
+    assert ssh._transport._connection.target.keepalive == (15, 4)
     assert options.kex_algs[0].startswith((b"mlkem", b"sntrup"))
     usual = asyncssh.SSHClientConnectionOptions()
     for kind in ("kex_algs", "encryption_algs", "mac_algs"):

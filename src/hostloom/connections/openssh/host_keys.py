@@ -33,7 +33,7 @@ class HostKeyCheck:
         self._presented: asyncssh.SSHKey | None = None
         self._searched = False
         self._read()
-        self._unconfirmed = False
+        self.is_unconfirmed = False
         self._revoked = read_revoked_keys(policy.revoked) if policy.revoked else None
         if policy.revoked and self._revoked is None:
             raise ValueError(f"{policy.revoked}, the SSH config's RevokedHostKeys, does not exist")
@@ -64,10 +64,10 @@ class HostKeyCheck:
         """Whether the handshake goes on. No credential is sent until `confirm` agrees."""
         self._presented, key, policy = presented, _as_text(presented), self._policy
         is_known = self._has(key, *self._names)
-        self._unconfirmed = not (is_known or self._keys(policy.name)) and (
+        self.is_unconfirmed = not (is_known or self._keys(policy.name)) and (
             policy.accept_new or self._has(key, policy.bare_name)
         )
-        return is_known or self._unconfirmed
+        return is_known or self.is_unconfirmed
 
     def accepts_authority(self, presented: asyncssh.SSHKey) -> bool:
         doubted = self._revoked is not None and self._revoked.doubts(presented.public_data)
@@ -79,7 +79,7 @@ class HostKeyCheck:
         """Whether the key, or the one in the certificate, passes. If not, another type may."""
         self._presented = presented
         self._check_revocation(presented)
-        if not self._unconfirmed:
+        if not self.is_unconfirmed:
             return True
         await self.reconsider()
         return self._has(_as_text(presented), *self._names)

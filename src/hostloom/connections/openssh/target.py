@@ -55,6 +55,7 @@ class SshTarget:
     proxy_command: str | None
     forwarded_agent: str
     max_sessions: int | None
+    keepalive: tuple[float, int]  # seconds of silence before a probe, and probes before giving up
 
 
 async def resolve(login: Login, options: SshOptions) -> SshTarget:
@@ -105,6 +106,10 @@ def _resolve(login: Login, options: SshOptions, config: SshConfig | None, depth:
         proxy_command,
         _forwarded_agent(settings),
         options.max_sessions,
+        (
+            _seconds(settings.word("serveraliveinterval", "15")),
+            int(settings.word("serveralivecountmax", "4")) or 1,
+        ),
     )
 
 
@@ -164,4 +169,4 @@ def _forwarded_agent(settings: HostConfig) -> str:
 
 def _seconds(text: str) -> float:
     units = {"": 1, "s": 1, "m": 60, "h": 3600}
-    return sum(int(count) * units[unit] for count, unit in re.findall(r"(\d+)([smh]?)", text))
+    return sum(int(count) * units[unit] for count, unit in re.findall(r"(\d+)([smh]?)", text.lower()))

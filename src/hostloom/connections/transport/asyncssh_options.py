@@ -37,8 +37,6 @@ def connect_options(target: SshTarget) -> dict[str, Any]:
         "password_auth": config.flag("passwordauthentication", True),
         "public_key_auth": config.flag("pubkeyauthentication", True),
         "kbdint_auth": config.flag("kbdinteractiveauthentication", True),
-        "keepalive_interval": config.word("serveraliveinterval", "15"),
-        "keepalive_count_max": int(config.word("serveralivecountmax", "4")) or 1,
         "agent_path": None,
         "agent_forwarding": target.forwarded_agent,
         "env": config.get("setenv", ()),

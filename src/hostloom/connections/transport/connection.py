@@ -106,6 +106,14 @@ class SshConnection:
     def logged_in(self) -> None:
         version = self.ssh.get_extra_info("server_version")
         self.sessions.most = self.target.max_sessions or sessions_for(version)
+        # asyncssh resets its timer at every packet, and most connections end before one is due.
+        interval, count = self.target.keepalive
+        start = self.resources.loop.call_later(interval / 4, self._keep_alive, interval, count)
+        self.held.callback(start.cancel)
+
+    def _keep_alive(self, interval: float, count: int) -> None:
+        if not self.ssh.is_closed():
+            self.ssh.set_keepalive(interval, count)
 
     def ended(self) -> None:
         self._refuse_work()

@@ -36,14 +36,16 @@ class Handshake(asyncssh.SSHClient):
         self.saw_key = True
         return self._check.accepts_authority(key)
 
-    def confirmation(self) -> "asyncio.Future[bool]":
-        """The outcome of `HostKeyCheck.confirm`, which runs once. asyncssh cancels its callers."""
+    async def confirmation(self) -> bool:
+        """The outcome of `HostKeyCheck.confirm`. Its slow form runs once, whoever is cancelled."""
+        key = self._connection.ssh.get_server_host_key()
+        assert key is not None
+        if not self._check.is_unconfirmed:
+            return await self._check.confirm(key)
         if self._confirming is None:
-            key = self._connection.ssh.get_server_host_key()
-            assert key is not None
             self._confirming = asyncio.create_task(self._check.confirm(key))
             self._confirming.add_done_callback(lambda done: done.cancelled() or done.exception())
-        return asyncio.shield(self._confirming)
+        return await asyncio.shield(self._confirming)
 
     async def _is_confirmed(self) -> bool:
         try:

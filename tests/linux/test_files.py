@@ -95,6 +95,7 @@ def test_an_acl_is_kept_and_none_is_gained(any_host):
     before = any_host.sh("getfacl -p /srv/t/?")
     any_host.node().apply([File(F, "b"), File("/srv/t/g", "b")])
     assert any_host.sh("getfacl -p /srv/t/?") == before
+    any_host.cycle([File(F, absent=True), Link("/srv/t/g", "/etc")], "getfacl -p /srv/t/?")
 
 
 def test_extended_attributes_are_kept(debian):

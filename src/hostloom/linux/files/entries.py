@@ -25,6 +25,7 @@ class Entry:
     size: int | None = None
     target: str | None = None  # of a link
     content: bytes | None = field(default=None, compare=False, repr=False)
+    acl: str | None = field(default=None, compare=False)  # of a file that is to go or to come back
     # Only on the host:
     uid: int | None = None
     gid: int | None = None

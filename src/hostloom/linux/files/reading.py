@@ -25,8 +25,13 @@ _MOST_LINKS = 8
 def compare(ssh: Ssh, wanted: Sequence[Sequence[Entry]]) -> list[list[Difference]]:
     """What differs for each list of wanted entries, with the content that would be lost."""
     found = [[one for one in some if one.has_work] for some in pair_up(ssh, wanted)]
-    losing = [one.have for some in found for one in some if one.loses_content]
-    kept = with_contents(ssh, losing)
+    losing = [one for some in found for one in some if one.loses_content]
+    kept = with_contents(ssh, [have for have, _ in losing])
+    # A file that is replaced by another hands its ACL on. One that goes would take it along.
+    if going := [have.path for have, want in losing if want.kind != "file" and have.path in kept]:
+        acls = outputs(ssh, [f"getfacl -cnpE {words(path)} 2>/dev/null" for path in going], "read")
+        for path, acl in zip(going, acls, strict=True):
+            kept[path] = replace(kept[path], acl=decoded(acl) or None)
     return [
         [Difference(kept.get(h.path) or replace(h, content=None), want) for h, want in some]
         for some in found

@@ -94,6 +94,7 @@ def _as_it_was(difference: Difference) -> Entry | None:
         str(have.uid) if "owner" in changed else None,
         str(have.gid) if "group" in changed else None,
         target=have.target,
+        acl=have.acl,
     )
     return entry.holding(have.content or b"") if difference.loses_content else entry
 
@@ -164,6 +165,9 @@ def _staged(group: Sequence[Difference], creations: Iterable[str]) -> Iterator[s
         yield words("copy_attributes", (one.want.path for one in old))
         yield f"chmod 600 {_in_stage(old)} 2>/dev/null || :"
     yield from creations
+    for one in files:
+        if acl := one.want.acl:
+            yield f"printf %s {quote(acl)} | setfacl --set-file=- {_in_stage([one])}"
     for program, value_of, some in (("chown -h", _owners, group), ("chmod", _octal, files)):
         sharing = defaultdict(list)
         for one in some:

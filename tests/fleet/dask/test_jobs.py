@@ -20,6 +20,7 @@ from hostloom import (
     Builder,
     ByHost,
     DaskRunner,
+    DiskCache,
     DryRun,
     Fleet,
     Host,
@@ -28,6 +29,7 @@ from hostloom import (
     RunOptions,
     Ssh,
     ThreadedRunner,
+    cache,
     changes,
     config,
     current_task,
@@ -230,3 +232,14 @@ def test_a_lost_shards_hosts_are_unknown_and_the_others_go_on():
         result = Job(Builder().with_functions(fatal, missing), fleet).execute(["missing"])
     assert result["missing"] == ["h0", "h2"]
     assert {each.status for each in result.failures.values()} == {"unknown"}
+
+
+def test_shards_share_a_cache_folder(client, tmp_path):
+    @cache()
+    def stamp(name: str) -> tuple:
+        return name, time.time_ns()
+
+    builder = Builder().with_functions(stamp).with_cache(DiskCache(tmp_path / "store"))
+    job = Job(builder, Fleet(inventory_of(4), DaskRunner(client)))
+    first, second = (dict(job.execute(["stamp"])["stamp"]) for _ in range(2))
+    assert first == second and [name for name, _ in first.values()] == ["h0", "h1", "h2", "h3"]

@@ -9,7 +9,9 @@ import time
 import pytest
 
 from hostloom import MemoryCache, cache
+from hostloom.graph.caching import packages
 from hostloom.graph.caching.fingerprint import Fingerprinter
+from hostloom.graph.caching.settings import settings
 
 from .rig import Calls, cached, statuses
 
@@ -211,3 +213,40 @@ def test_a_hit_of_a_node_that_returned_its_argument_is_that_object(build):
     assert calls.take() == ["grown"]
     both = driver.execute(["table", "vetted"])
     assert both["table"] is both["vetted"]
+
+
+def test_a_function_of_the_users_in_place_of_a_librarys_counts(write, monkeypatch):
+    module = write("patched", "import textwrap\ndef tidy() -> str: return textwrap.shorten('a', 9)")
+    driver = cached(module).build()
+    assert driver.execute(["tidy"]) == {"tidy": "a"}
+    monkeypatch.setattr("textwrap.shorten", lambda text, width: "b")
+    assert driver.execute(["tidy"]) == {"tidy": "b"}
+
+
+def test_a_new_version_of_a_packages_dependency_counts(tmp_path, monkeypatch):
+    def release(version):
+        for name, more in (("kit", "1\nRequires-Dist: base>=1"), ("base", version)):
+            (folder := tmp_path / f"{name}-1.dist-info").mkdir(exist_ok=True)
+            (folder / "METADATA").write_text(f"Name: {name}\nVersion: {more}")
+        monkeypatch.syspath_prepend(tmp_path)
+        packages._installed.cache_clear()
+        packages._distribution.cache_clear()
+        return packages._installed("kit")
+
+    assert release("1") == release("1") != release("2")
+
+
+def test_options_of_scikit_learn_and_polars_count():
+    sklearn, polars = pytest.importorskip("sklearn"), pytest.importorskip("polars")
+    usual = settings()
+    for changed in (sklearn.config_context(transform_output="pandas"), polars.Config()):
+        with changed as config:
+            if config:
+                config.set_tbl_rows(1)
+            assert settings() != usual
+    assert settings() == usual
+
+
+def test_a_clock_under_another_name_is_still_the_clock(write):
+    module = write("aliased", "import datetime\nNOW = datetime.datetime.now\ndef f(): return NOW()")
+    assert effect(module.f) == "the clock (.now)"

@@ -47,6 +47,7 @@ def reruns(write, body):
         "return _text(path) + _text(where='a.csv')",
         "return pd.read_csv(path).open",
         "return read_csv(filepath_or_buffer=str(file), sep=',').rename(columns=str.upper)",
+        "frame = pl.read_csv(file)\n    return frame.rename(dict(open='o'))",
         "return pl.scan_csv(NAME).collect()",
         "return np.loadtxt(path, skiprows=1)",
         "import pandas\n    return pandas.read_csv(path)  # pd",

@@ -89,6 +89,7 @@ def test_an_unseeded_model_is_fitted_on_every_run(write, inputs):
         ("pa.table({'a': [1, None], 'b': ['x', 'y']})", True),
         ("scipy.interpolate.CubicSpline([0, 1, 2], [0, 1, 4])", True),
         ("np.random.default_rng(seed).normal(size=2)", True),
+        ("norm.cdf(expit(seed))", True),
         ("random.Random(3).random()", True),
         ("pd.Series(range(9)).sample(3, random_state=seed)", True),
         ("np.random.default_rng().normal(size=2)", False),
@@ -105,6 +106,8 @@ def test_what_is_kept_with_its_readers(write, expression, is_kept):
     source = f"""
         import random, numpy as np, pandas as pd, pyarrow as pa
         import scipy.interpolate, scipy.sparse, scipy.stats
+        from scipy.special import expit
+        from scipy.stats import norm
         def made(seed: int) -> object: return {expression}
         def read(made: object, n: int) -> str: return type(made).__name__
     """

@@ -148,3 +148,10 @@ def test_what_ran_before_a_failure_is_kept(write):
     with pytest.raises(ZeroDivisionError):
         driver.execute(["b"], inputs=inputs)
     assert driver.explain_cache(["a"], inputs=inputs)["a"].status == "hit"
+
+
+def test_a_result_is_never_linked_to_an_argument_that_only_was_the_same_object(write):
+    driver = cached(write("picking", "def second(a: list, b: list) -> list: return b")).build()
+    driver.execute(["second"], inputs={"a": (both := [1]), "b": both})
+    inputs = {"a": [1], "b": [1]}
+    assert driver.execute(["second"], inputs=inputs)["second"] is inputs["b"]

@@ -1,5 +1,8 @@
 import datetime as dt
 import decimal
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -83,3 +86,29 @@ def test_polars_values_count_with_their_schema_and_not_their_chunks():
     )
     assert digest(pl.concat([frame[:1], frame[1:]], rechunk=False)) == digest(frame)
     assert "LazyFrame" in refusal(frame.lazy())
+
+
+def test_a_frame_with_texts_has_one_digest_in_every_process():
+    for library in ("pandas", "polars", "pyarrow"):
+        pytest.importorskip(library)
+    made = "pl.DataFrame({'a': ['x', 'y' * 40, None]}), pa.table({'a': ['x', None]})"
+    script = f"import polars as pl, pyarrow as pa, {__name__} as t\nprint(t.digest(({made})))"
+    printed = subprocess.check_output([sys.executable, "-c", script], cwd=Path(__file__).parents[3])
+    import polars as pl
+    import pyarrow as pa
+
+    assert printed.decode().strip() == str(digest(eval(made, {"pl": pl, "pa": pa})))
+
+
+def test_arrow_values_and_sparse_matrices_count_with_their_content():
+    pa, sparse = pytest.importorskip("pyarrow"), pytest.importorskip("scipy.sparse")
+    table, cells = pa.table({"a": [1, 2, 3]}), np.eye(2)
+    assert_distinct_and_stable(
+        [
+            *(table, table[1:], table[:2], table.rename_columns(["b"]), table["a"], table[:0]),
+            *(pa.array([1, None]), pa.array([1, 0]), pa.array([1, 0], "int32")),
+            *(pa.array([text]).dictionary_encode() for text in "ab"),
+            *(sparse.csr_array(cells), sparse.csr_array(cells * 2), sparse.csr_array(cells[::-1])),
+            *(sparse.csc_array(cells), sparse.coo_array(cells), sparse.coo_array(cells[::-1])),
+        ]
+    )

@@ -24,6 +24,7 @@ _SPELLINGS = {
     "LOAD_FAST_CHECK": "LOAD_FAST",
     "LOAD_SMALL_INT": "LOAD_CONST",
 }
+_BUILD_SET = dis.opmap["BUILD_SET"]
 _OPERANDS = {"LOAD_CONST", "LOAD_FAST"}
 _Imports = dict[str, list[Use]]  # what each local name that an import binds stands for
 
@@ -43,13 +44,16 @@ class Scan:
         self.digest = self._read(code, set(code.co_freevars), {}, params)  # of no name or line
         if self.shows_set_order:
             self.digest += hashlib.sha256(ascii(self._orders).encode()).digest()
+        self.is_bare = not (self.uses or self.attributes or self.texts or self.shows_set_order)
         self.paths = [t for t in self.texts if len(t) < 1024 and _LOOKS_LIKE_A_FILE.fullmatch(t)]
 
     def _read(
         self, code: CodeType, cells: set[str], imported: _Imports, known: dict[str, Use]
     ) -> bytes:
         """`cells` are the outermost function's free names, and `imported` the enclosing imports."""
-        instructions, ops = map(list, zip(*_ops(code), strict=True))
+        makes_sets = _BUILD_SET in code.co_code[::2] or frozenset in map(type, code.co_consts)
+        listed = list(_ops(code)) if code.co_names or code.co_freevars or makes_sets else []
+        instructions, ops = [at for at, _ in listed], [op for _, op in listed]
         imported = {name: list(uses) for name, uses in imported.items()}
 
         def origin(op: Op) -> list[Use]:

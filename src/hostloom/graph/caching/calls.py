@@ -5,7 +5,6 @@ A call of a known reader, or of a seeded generator, makes a *demand* of one argu
 is checked when the node is looked up. Any other makes the node run.
 """
 
-from collections import Counter
 from collections.abc import Callable, Sequence
 from types import FunctionType
 from typing import NamedTuple
@@ -56,12 +55,17 @@ class Survey(NamedTuple):
         ]
 
 
+_EMPTY = Survey("", set(), [], set())
+
+
 def survey(
     scanned: Scan,
     resolve: Callable[[Use], object],
     survey_of: Callable[[FunctionType], Survey | None],
 ) -> Survey:
     """`resolve` gives what an outside name holds: an `Installed`, a value, or None if unknown."""
+    if scanned.is_bare:
+        return _EMPTY
 
     def value_of(use: Use) -> object:
         return resolve(use) if use.scope in _OUTER else None
@@ -77,6 +81,12 @@ def survey(
         if use.scope in ("param", "const"):
             return UNKNOWN if use.attributes else use
         return UNKNOWN if (value := value_of(use)) is None else Use("const", value)
+
+    def is_a_frames(use: Use) -> bool:
+        while use.scope == "call":
+            use = use.name.callee
+        maker = value_of(use)
+        return type(maker) is Installed and maker.name.startswith(("pandas.", "polars."))
 
     found = [effects.effect_of_literal(text) for text in scanned.texts]
     flags = {effects.FLAGS[name] for name in scanned.attributes if name in effects.FLAGS}
@@ -94,7 +104,9 @@ def survey(
             inner = survey_of(callee)
             wanted = inner and inner.of_call(callee, call.args, call.keywords)
         elif method and callee is None:
-            wanted, effect = _of_method(method, call, flags)
+            wanted, effect = _of_method(method, call)
+            if _may_rename(method, call) and not is_a_frames(call.callee):
+                flags.add("renames")
         wanted = wanted and [(kind, traced(use)) for kind, use in wanted]
         if wanted is None or any(use is UNKNOWN for _, use in wanted):
             found.append(effect)
@@ -106,8 +118,8 @@ def survey(
     for name in filter(effects.ATTRIBUTES.__contains__, scanned.attributes):
         if scanned.attributes[name] > sum(use.attributes[-1:] == (name,) for use in callees):
             found.append(effects.effect_of_method(name))
-    outer = Counter(use for use in callees if use.scope in _OUTER)
-    vetted = {use for use, count in outer.items() if count == scanned.uses[use]}
+    outer = [use for use in callees if use.scope in _OUTER]
+    vetted = {use for use in outer if outer.count(use) == scanned.uses[use]}
     return Survey(next(filter(None, found), ""), flags, demands, vetted)
 
 
@@ -128,7 +140,7 @@ def _of_installed(name: str, call: CallSite) -> tuple[Demands | None, str]:
     return None, ""
 
 
-def _of_method(name: str, call: CallSite, flags: set[str]) -> tuple[Demands | None, str]:
+def _of_method(name: str, call: CallSite) -> tuple[Demands | None, str]:
     callee, args, keywords = call
     effect = effects.effect_of_method(name)
     if name in ("read_text", "read_bytes", "open"):
@@ -142,10 +154,13 @@ def _of_method(name: str, call: CallSite, flags: set[str]) -> tuple[Demands | No
         return None, f"code chosen at run time (.{name})"  # the text can name any variable
     if name == "to_string" and (args or "buf" in keywords):
         return None, "files (.to_string)"
-    takes_a_target = len(args) == 1 or not keywords.keys().isdisjoint(("target", "*"))
-    if name in ("replace", "rename", "copy", "move") and takes_a_target:
-        flags.add("renames")  # if it is a Path's, and not a text's or a frame's
     return None, effect
+
+
+def _may_rename(name: str, call: CallSite) -> bool:
+    """Whether it could be a Path's method. Texts and frames have some of the same names."""
+    takes_a_target = len(call.args) == 1 or not call.keywords.keys().isdisjoint(("target", "*"))
+    return name in ("replace", "rename", "copy", "move") and takes_a_target
 
 
 def _only_reads(call: CallSite, modes: Sequence[Use]) -> bool:

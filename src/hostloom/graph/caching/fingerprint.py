@@ -12,6 +12,7 @@ from pathlib import PurePath
 from types import BuiltinMethodType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
+from hostloom.graph.caching.bytecode import scan
 from hostloom.graph.caching.calls import Vetted
 from hostloom.graph.caching.effects import (
     effect_of_installed,
@@ -37,6 +38,7 @@ _TAGS[Unordered] = b"U"
 _NUMBERS = {bool, int, float}
 _LOCKS = ("_thread.lock", "_thread.RLock")
 _MOST_STEPS_SHOWN = 8
+_NOTHING_FOUND = Traits()
 
 
 class Fingerprint(NamedTuple):
@@ -63,6 +65,10 @@ class Fingerprinter:
         A `sampled` digest covers only some of the cells of large arrays and frames.
         """
         if in_code and type(value) is FunctionType and not self.reach.installed(value):
+            scanned = scan(value.__code__)
+            has_more = value.__defaults__ or value.__kwdefaults__ or vars(value)
+            if scanned.is_bare and not has_more:  # it is only its code, as many small nodes are
+                return Fingerprint(scanned.digest, _NOTHING_FOUND)
             digest, walk = self._unit(value)
         else:
             walk = _Walk(self, in_code, by_pickle, sampled)
@@ -95,6 +101,7 @@ class Fingerprinter:
                 digest, inner = self._unit(unit)
                 hasher.update(b"%b%a" % (digest, [walk.position(each) for each in inner.units]))
                 walk.traits.absorb(inner.traits)
+            hasher.update(b"%d" % len(walk.traits.objects))  # fewer, where two names hold one
             self._closures[key] = Fingerprint(hasher.digest(), walk.traits)
         return self._closures[key]
 

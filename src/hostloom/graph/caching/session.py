@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, cast
 
 from hostloom.graph.build.recipe import Recipe
 from hostloom.graph.caching import entries, storing
+from hostloom.graph.caching.bytecode import scan
 from hostloom.graph.caching.calls import UNMET
 from hostloom.graph.caching.changes import UNLOADED, ChangeTracker, RunValue
 from hostloom.graph.caching.entries import CacheEntry, Summary
@@ -58,7 +59,7 @@ class CacheSession:
         code = self._fingerprint(node.code, in_code=True)
         summaries = [self.changes.summary(arg) for arg in args]
         ambient = self._settings = self._settings or self._fingerprint(settings())
-        reason = f'it is marked "{node.behavior}"' * (node.behavior in ("recompute", "disable"))
+        reason = "" if node.behavior in ("", "default") else f'it is marked "{node.behavior}"'
         if code.traits.refusal:
             reason = reason or f"its code reaches {code.traits.refusal}"
         if ambient.traits.refusal:
@@ -101,9 +102,11 @@ class CacheSession:
             return look, ""
         if self.changes.settle(args):
             return self.find(node, args)
+        if entry.summary is None:
+            return look, entry.reason
         try:
-            if not entry.summary or entry.condition != self._condition(look, entry.summary):
-                return look, entry.reason * (not entry.summary)
+            if entry.condition != self._condition(look, entry.summary):
+                return look, ""
         except UncacheableError:
             return look, ""
         hit = RunValue()
@@ -151,14 +154,10 @@ class CacheSession:
                 raise UncacheableError(objection)
             entry = self._entry(node, args, before, result, seconds, last_time == UNSTEADY)
         except UncacheableError as error:
-            entry = CacheEntry(before.key, str(error))
+            return entries.save(self.store, CacheEntry(before.key, str(error)))
         refusal = CacheEntry(before.key, "an argument was changed in place, by it or another node")
         self.changes.when_settled(
-            args if entry.summary else (),
-            epoch,
-            lambda is_true: entries.save(
-                self.store, entry if is_true or not entry.summary else refusal
-            ),
+            args, epoch, lambda held: entries.save(self.store, entry if held else refusal)
         )
 
     def _changed_by_call(
@@ -180,9 +179,9 @@ class CacheSession:
             return "a file that it is given changed as it ran"
         if before.settings != after.settings:
             return "a library's settings changed as it ran"
-        return "a value that its code reaches changed as it ran" * (
-            is_recoded and not node.behavior
-        )
+        if is_recoded and not node.behavior:
+            return "a value that its code reaches changed as it ran"
+        return ""
 
     def _entry(
         self,
@@ -234,10 +233,12 @@ class CacheSession:
     ) -> tuple[list[str], str]:
         """What the node's known readers are given, and the effect of a demand that isn't met."""
         wanted = [("path", node.loads)] if node.loads else []
-        if type(node.call) is FunctionType:
+        if type(node.call) is FunctionType and scan(node.call.__code__).calls:
             found = self._fingerprinter.reach.survey(node.call)
             if found and found.demands:
                 wanted += found.of_call(node.call, [Use("param", n) for n in range(len(args))], {})
+        if not wanted and not code.demands:
+            return [], ""
         paths: list[str] = []
         unmet = ""
         for kind, use in [*((k, Use("const", value)) for k, value in code.demands), *wanted]:

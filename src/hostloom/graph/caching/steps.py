@@ -142,7 +142,7 @@ class RunCache:
         if isinstance(found, str):
             status = "uncacheable" if look.reason or found else "miss"
             watched = observed(node.step, hooks, status)
-            held = yield from self._call(node, args, look, found, watched, [run] * bool(hooks))
+            held = yield from self._call(node, args, look, found, watched, [run] if hooks else [])
             held.readers = 0 if self._outer else self._readers.get(name, 0)
         else:
             held = found

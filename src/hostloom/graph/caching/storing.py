@@ -40,13 +40,13 @@ def pickled(result: RunValue, call: NodeCall, fingerprint: Callable[..., Fingerp
     """
     assert result.seen is not None
     traits = result.seen.traits
-    links, shares = _links(traits, call.lenders)
+    links, shares = _links(result.value, traits, call.lenders)
     may_skip = call.is_repeatable and not call.is_marked and id(result.value) not in links
 
     def is_quick(size: int) -> bool:
         return may_skip and size > LARGE and call.seconds < size / _WRITTEN_PER_SECOND
 
-    if shares and not call.reaches_outside and id(result.value) not in links:
+    if shares and not call.reaches_outside:
         return Pickled("its result shares memory with an argument, a module's value or itself")
     if may_skip and call.seconds < _DEAR_SECONDS and any(place for place, _ in links.values()):
         return Pickled("its result shares an object with an argument")
@@ -95,16 +95,19 @@ def _dumps(value: object, links: dict[int, tuple[int, int]]) -> bytes:
 
 
 def _links(
-    traits: Traits, lenders: Sequence[tuple[Traits, bool]]
+    value: object, traits: Traits, lenders: Sequence[tuple[Traits, bool]]
 ) -> tuple[dict[int, tuple[int, int]], bool]:
     """Where each shared object is found again, and whether anything else is shared."""
     links: dict[int, tuple[int, int]] = {}
     shares = False
     for place, (lender, can_lend) in enumerate(lenders):
         if not lender.objects.keys().isdisjoint(traits.objects.keys()):
-            shares |= not can_lend
-            lent = enumerate(lender.objects if can_lend else ())
-            links = {key: (place, at) for at, key in lent if key in traits.objects} | links
+            lent = {k: (place, at) for at, k in enumerate(lender.objects) if k in traits.objects}
+            # Of two that hold it now, only one may hold it another time.
+            shares |= not can_lend or not links.keys().isdisjoint(lent)
+            links |= lent if can_lend else {}
+    if id(value) in links:
+        return links, shares
     own = [span for span in traits.spans if id(span.owner) not in links]
     shares = shares or any(shares_memory(own, lender.spans) for lender, _ in lenders)
     pairs = overlapping(span for span in own if span.kind == "array")

@@ -13,6 +13,7 @@ from hostloom.graph.caching.traits import Span, Traits
 
 Parts = Iterable[object]
 ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes, type(...)})
+_HAS_NUMPY = find_spec("numpy") is not None
 _SAMPLE = 512  # cells
 _SPARSE_PARTS = ("shape", "data", "indices", "indptr", "coords", "offsets", "rows")
 
@@ -39,16 +40,19 @@ class Tables:
         """`kind` is that of its span, or "" for a copy and for an index, which can't be changed."""
         by_column = array.flags.f_contiguous and not array.flags.c_contiguous
         self._traits.size += array.nbytes
-        if kind and array.size:
-            start = array.__array_interface__["data"][0]
-            reach = [(n - 1) * stride for n, stride in zip(array.shape, array.strides, strict=True)]
-            low, high = sum(r for r in reach if r < 0), sum(r for r in reach if r > 0)
-            self._traits.spans.append(Span(start + low, start + high + array.itemsize, kind, array))
+        self._note_span(array, kind)
         rows = array.T if by_column else array
         flat = rows.flat[:: self._step(array.size)] if self._sampled else rows.ravel()
         if array.dtype.hasobject:
             return array.dtype, array.shape, by_column, _cells(flat.tolist())
         return array.dtype, array.shape, by_column, _hash(flat.view("u1") if flat.nbytes else b"")
+
+    def _note_span(self, array: Any, kind: str) -> None:
+        if kind and array.size:
+            start = array.__array_interface__["data"][0]
+            reach = [(n - 1) * stride for n, stride in zip(array.shape, array.strides, strict=True)]
+            low, high = sum(r for r in reach if r < 0), sum(r for r in reach if r > 0)
+            self._traits.spans.append(Span(start + low, start + high + array.itemsize, kind, array))
 
     def _numpy(self, value: Any, numpy: Any) -> Parts | None:
         if type(value) is numpy.ndarray:
@@ -58,11 +62,20 @@ class Tables:
             return value.data, *self._array(mask, "column"), value.fill_value, value.hardmask
         if isinstance(value, numpy.generic):
             return self._array(numpy.asarray(value), "")
+        if isinstance(value, numpy.ufunc):  # numpy's own have names, as functions do
+            is_special = getattr(sys.modules.get("scipy.special"), value.__name__, None) is value
+            return (
+                (value.__name__.encode(), sys.modules["scipy"].__version__) if is_special else None
+            )
         if isinstance(value, numpy.dtype):
             return (value.str if value.kind in "biufO" else ascii(value)).encode(), value.metadata
         return None
 
     def _scipy(self, value: Any, scipy: Any) -> Parts | None:
+        if isinstance(name := getattr(value, "name", None), str) and value is getattr(
+            sys.modules.get("scipy.stats"), name, None
+        ):
+            return (name.encode(),)  # a distribution, such as `norm`
         if not type(value).__module__.startswith("scipy.sparse.") or "data" not in vars(value):
             return None
         return [getattr(value, name, None) for name in _SPARSE_PARTS]
@@ -177,14 +190,17 @@ class Tables:
             return *named, nulls, lengths, polars.Series(lists.filter(lengths > 0).list.explode())
         if dtype in (polars.String, polars.Categorical, polars.Enum, polars.Binary):
             present = (present if dtype == polars.Binary else present.cast(polars.String)).hash()
-        present = present.to_physical()
-        if find_spec("numpy") and present.dtype not in (polars.Int128, polars.UInt128):
-            return *named, nulls, self._array(present.to_numpy(), "frozen")
-        return (
-            *named,
-            nulls,
-            _hash(present.rechunk().to_frame("").write_ipc_stream(None).getbuffer()),
-        )
+        is_view, present = present is column, present.to_physical()
+        self._traits.size += present.estimated_size()
+        hasher = xxhash.xxh3_128()
+        if not _HAS_NUMPY or present.dtype in (polars.Int128, polars.UInt128):
+            hasher.update(present.rechunk().to_frame("").write_ipc_stream(None).getbuffer())
+            return *named, nulls, hasher.digest()
+        for chunk in present.get_chunks():
+            hasher.update(array := chunk.to_numpy())
+            if is_view:  # perhaps of a numpy array, which can be written to
+                self._note_span(array, "frozen")
+        return *named, nulls, hasher.digest()
 
 
 def _hash(buffer: Any) -> bytes:

@@ -22,8 +22,12 @@ def main() -> None:
     Exit status: 0 ok, 1 a failure or a failed verdict, 2 refused before anything ran,
     130 interrupted.
     """
-    if sys.stdin is None:  # closed: a socket would get its descriptor, and libuv aborts on that
-        sys.stdin = open(os.devnull)  # noqa: SIM115
+    # A socket would get a closed stream's descriptor, and libuv aborts on that.
+    for name, mode in (("stdin", "r"), ("stdout", "w"), ("stderr", "w")):
+        if getattr(sys, name) is None:
+            nothing = open(os.devnull, mode)  # noqa: SIM115
+            setattr(sys, name, nothing)
+            setattr(sys, f"__{name}__", nothing)
 
 
 for _module in (

@@ -148,10 +148,14 @@ def write_message(text: str) -> None:
 @contextmanager
 def copy_of(stream: TextIO) -> Iterator[TextIO]:
     """`stream` on a new descriptor, which the capture and Python's last flush leave alone."""
-    if stream not in (sys.__stdout__, sys.__stderr__):
+    try:
+        descriptor = os.dup(stream.fileno())
+    except OSError:  # it is no file, but a buffer of a program that calls the command
+        descriptor = None
+    if descriptor is None:
         yield stream
         return
-    copy = open(os.dup(stream.fileno()), "w", encoding=stream.encoding, errors="backslashreplace")  # noqa: SIM115
+    copy = open(descriptor, "w", encoding=stream.encoding, errors="backslashreplace")  # noqa: SIM115
     try:
         yield copy
     finally:

@@ -7,6 +7,8 @@ import resource
 import subprocess
 import time
 
+import pytest
+
 from tests.fleet.dask.clusters import local_client
 
 RUN = ("run", "job.py", "-i", "hosts.yaml")
@@ -106,6 +108,13 @@ def test_a_change_that_prints_after_the_terminal_has_closed_succeeds(hostloom):
         os.close(ours)
         os.close(theirs)
     assert json.loads((hostloom.folder / "r.json").read_text())["ok"]
+
+
+@pytest.mark.parametrize("closing", [">&-", "2>&-"])
+def test_it_runs_with_a_stream_closed_from_the_start(hostloom, closing):
+    job(hostloom, "def tell(name: str) -> None:\n    print(name)")
+    command = ["sh", "-c", f'"$@" {closing}', "sh", hostloom.program, *RUN]
+    assert subprocess.run(command, cwd=hostloom.folder, capture_output=True).returncode == 0
 
 
 def test_readers_that_pause_hold_up_no_host_and_lose_nothing(hostloom):

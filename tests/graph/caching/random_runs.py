@@ -10,7 +10,8 @@ from pathlib import Path
 from types import ModuleType
 
 from hostloom import Builder, DiskCache
-from hostloom.graph.caching import changes, storing, tables
+from hostloom.graph.caching import changes, storing
+from hostloom.graph.caching.content import tables
 
 from .rig import Calls
 

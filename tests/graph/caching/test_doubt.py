@@ -9,9 +9,9 @@ import time
 import pytest
 
 from hostloom import MemoryCache, cache
-from hostloom.graph.caching import packages
+from hostloom.graph.caching.code import packages
+from hostloom.graph.caching.content.settings import settings
 from hostloom.graph.caching.fingerprint import Fingerprinter
-from hostloom.graph.caching.settings import settings
 
 from .rig import Calls, cached, statuses
 
@@ -165,7 +165,7 @@ def test_options_of_pandas_and_numpy_count_and_a_node_that_sets_one_runs(write):
 def test_importing_a_library_changes_no_key():
     pytest.importorskip("pandas")
     script = (
-        "from hostloom.graph.caching.settings import settings\n"
+        "from hostloom.graph.caching.content.settings import settings\n"
         "before = settings()\nimport decimal, numpy, pandas\nassert settings() == before"
     )
     subprocess.run([sys.executable, "-c", script], check=True)

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from hostloom import cache
-from hostloom.graph.caching import files
+from hostloom.graph.caching.content import files
 
 from .rig import Calls, Reruns, cached, statuses
 

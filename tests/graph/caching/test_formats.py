@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from hostloom import DiskCache
-from hostloom.graph.caching import entries
+from hostloom.graph.caching.stores import entries
 
 from .rig import Calls, cached
 

@@ -8,7 +8,7 @@ import pytest
 
 from hostloom import register_fingerprint
 from hostloom.graph.caching import policy
-from hostloom.graph.caching.effects import effect_of_installed
+from hostloom.graph.caching.code.effects import effect_of_installed
 
 from .rig import Calls, Reruns, cached, statuses
 
@@ -133,7 +133,7 @@ def test_every_function_of_scipy_that_takes_a_generator_is_known_to():
 def test_importing_numpys_generator_is_no_draw_from_it():
     pytest.importorskip("numpy")
     script = (
-        "from hostloom.graph.caching.settings import generator_states as states\n"
+        "from hostloom.graph.caching.content.settings import generator_states as states\n"
         "before = states()\nimport numpy.random\nassert states() == before\n"
         "numpy.random.rand()\nassert states() != before"
     )

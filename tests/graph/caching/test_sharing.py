@@ -2,7 +2,7 @@
 
 import pytest
 
-from hostloom.graph.caching import tables
+from hostloom.graph.caching.content import tables
 
 from .rig import Reruns, cached
 

@@ -10,9 +10,9 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from typing import Any
 
-from hostloom.graph.caching.entries import CacheEntry, Summary
+from hostloom.graph.caching.content.traits import Traits
 from hostloom.graph.caching.fingerprint import Fingerprint
-from hostloom.graph.caching.traits import Traits
+from hostloom.graph.caching.stores.entries import CacheEntry, Summary
 
 UNLOADED: Any = object()
 LARGE = 1_000_000  # bytes

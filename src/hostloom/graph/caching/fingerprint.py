@@ -12,19 +12,19 @@ from pathlib import PurePath
 from types import BuiltinMethodType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
-from hostloom.graph.caching.bytecode import scan
-from hostloom.graph.caching.calls import Vetted
-from hostloom.graph.caching.effects import (
+from hostloom.graph.caching.code.bytecode import scan
+from hostloom.graph.caching.code.calls import Vetted
+from hostloom.graph.caching.code.effects import (
     effect_of_installed,
     effect_of_literal,
     effect_of_method,
     effect_of_name,
 )
-from hostloom.graph.caching.files import FEW_TEXTS, UncacheableError, paths_among
-from hostloom.graph.caching.reach import Reach
-from hostloom.graph.caching.tables import ATOMS, Tables
-from hostloom.graph.caching.traits import HASH_SEED, Installed, Traits, Unordered
-from hostloom.graph.caching.values import (
+from hostloom.graph.caching.code.reach import Reach
+from hostloom.graph.caching.content.files import FEW_TEXTS, UncacheableError, paths_among
+from hostloom.graph.caching.content.tables import ATOMS, Tables
+from hostloom.graph.caching.content.traits import HASH_SEED, Installed, Traits, Unordered
+from hostloom.graph.caching.content.values import (
     attributes_of,
     is_mutable,
     own_key,

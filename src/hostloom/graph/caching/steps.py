@@ -17,13 +17,13 @@ from time import perf_counter
 from typing import Any, NamedTuple
 
 from hostloom.graph.build.recipe import Recipe
-from hostloom.graph.caching import entries
 from hostloom.graph.caching.changes import UNLOADED, RunValue
-from hostloom.graph.caching.entries import CacheEntry
+from hostloom.graph.caching.content.settings import generator_states
+from hostloom.graph.caching.content.traits import Traits
 from hostloom.graph.caching.session import UNSTEADY, CacheSession, Lookup, sessions
-from hostloom.graph.caching.settings import generator_states
+from hostloom.graph.caching.stores import entries
+from hostloom.graph.caching.stores.entries import CacheEntry
 from hostloom.graph.caching.subject import CachedNode, subject_of
-from hostloom.graph.caching.traits import Traits
 from hostloom.graph.hooks import Hook, Run
 from hostloom.graph.run.procedures import Procedure, Wait, aperform, perform, resume
 from hostloom.graph.run.request import Request

@@ -7,9 +7,9 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from hostloom.graph.caching.changes import LARGE, RunValue
-from hostloom.graph.caching.files import UncacheableError
+from hostloom.graph.caching.content.files import UncacheableError
+from hostloom.graph.caching.content.traits import Traits, overlapping, shares_memory
 from hostloom.graph.caching.fingerprint import Fingerprint
-from hostloom.graph.caching.traits import Traits, overlapping, shares_memory
 
 _WRITTEN_PER_SECOND = 300_000_000  # bytes that are pickled and reach a file
 _DEAR_SECONDS = 0.02

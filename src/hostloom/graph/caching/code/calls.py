@@ -9,10 +9,10 @@ from collections.abc import Callable, Sequence
 from types import FunctionType
 from typing import NamedTuple
 
-from hostloom.graph.caching import effects
-from hostloom.graph.caching.bytecode import Scan
-from hostloom.graph.caching.stack import UNKNOWN, CallSite, Use
-from hostloom.graph.caching.traits import Installed
+from hostloom.graph.caching.code import effects
+from hostloom.graph.caching.code.bytecode import Scan
+from hostloom.graph.caching.code.stack import UNKNOWN, CallSite, Use
+from hostloom.graph.caching.content.traits import Installed
 
 Demands = list[tuple[str, Use]]
 

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from hostloom.graph.caching import packages
+from hostloom.graph.caching.code import packages
 from hostloom.graph.caching.fingerprint import Fingerprinter
 
 HEAD = "import abc, contextlib, dataclasses, enum, functools, logging, re, threading, typing\n"

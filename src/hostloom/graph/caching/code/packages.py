@@ -10,7 +10,7 @@ from contextlib import suppress
 from functools import cache
 from typing import Any
 
-from hostloom.graph.caching.files import files_digest
+from hostloom.graph.caching.content.files import files_digest
 from hostloom.usercode import is_installed, is_users_file
 
 _COMPILED = tuple(importlib.machinery.EXTENSION_SUFFIXES)

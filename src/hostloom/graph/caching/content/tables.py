@@ -9,7 +9,7 @@ from typing import Any
 
 import xxhash
 
-from hostloom.graph.caching.traits import Span, Traits
+from hostloom.graph.caching.content.traits import Span, Traits
 
 Parts = Iterable[object]
 ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes, type(...)})

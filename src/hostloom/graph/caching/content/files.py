@@ -9,8 +9,8 @@ from hashlib import file_digest
 
 import xxhash
 
-from hostloom.graph.caching import entries
-from hostloom.graph.caching.disk import SUFFIX
+from hostloom.graph.caching.stores import entries
+from hostloom.graph.caching.stores.disk import SUFFIX
 from hostloom.graph.store import Store
 
 MOST_FILES_IN_A_FOLDER = 10_000

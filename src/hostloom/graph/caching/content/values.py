@@ -14,9 +14,9 @@ from itertools import chain, compress, repeat
 from operator import is_
 from typing import Any
 
+from hostloom.graph.caching.content.tables import ATOMS, Parts
+from hostloom.graph.caching.content.traits import Traits, Unordered
 from hostloom.graph.caching.policy import registered_for
-from hostloom.graph.caching.tables import ATOMS, Parts
-from hostloom.graph.caching.traits import Traits, Unordered
 
 _HEAP_TYPE, _IMMUTABLE_TYPE, _NO_INSTANCES = 1 << 9, 1 << 8, 1 << 7
 _MANY, _DEEPEST_TREE = 64, 8

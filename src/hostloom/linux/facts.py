@@ -9,7 +9,8 @@ from dataclasses import dataclass
 from ipaddress import ip_address
 from typing import Self
 
-from hostloom import Fact, Ssh, StateError
+from hostloom.connections import Ssh
+from hostloom.job import Fact, StateError
 from hostloom.linux.scripts import texts
 from hostloom.linux.tables import FactTable
 

@@ -7,10 +7,11 @@ import re
 from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, replace
 
-from hostloom import NotAppliedError, Ssh, StateError
+from hostloom.connections import Ssh
+from hostloom.job import NotAppliedError, StateError
 from hostloom.linux import arguments
 from hostloom.linux.files.edits import EditState, FileEdit, edited, read_for_editing
-from hostloom.linux.files.entries import Difference, Entry
+from hostloom.linux.files.entries import Difference, PathEntry
 from hostloom.linux.users import Account, checked_name, read_account
 
 # Options, in which only quotes can hold a space; then the key's type, and the key.
@@ -56,9 +57,9 @@ class AuthorizedKeys(EditState):
     def read(self, ssh: Ssh) -> FileEdit:
         if (account := read_account(ssh, self.user)) is None:
             return _NoSuchUser() if self.keys else FileEdit()
-        folder = Entry(arguments.host_path(f"{account.home}/.ssh"), "folder")
+        folder = PathEntry(arguments.host_path(f"{account.home}/.ssh"), "folder")
         *missing, own, file = read_for_editing(
-            ssh, [folder, Entry(f"{folder.path}/authorized_keys", "file")]
+            ssh, [folder, PathEntry(f"{folder.path}/authorized_keys", "file")]
         )
         if missing and self.keys:
             raise StateError(f"the home of {self.user}, {account.home}, does not exist")

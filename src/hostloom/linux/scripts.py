@@ -7,7 +7,8 @@ import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
 
-from hostloom import CommandResult, Ssh, StateError
+from hostloom.connections import CommandResult, Ssh
+from hostloom.job import StateError
 
 T = TypeVar("T")
 

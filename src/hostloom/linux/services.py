@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Self
 
-from hostloom import NotAppliedError, Ssh, State, StateError
+from hostloom.connections import Ssh
+from hostloom.job import NotAppliedError, State, StateError
 from hostloom.linux import arguments
 from hostloom.linux.scripts import last_words, require, texts, words
 from hostloom.linux.tables import FactTable

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import TypeVar
 
-from hostloom import Fact
+from hostloom.job import Fact
 
 T = TypeVar("T")
 

@@ -7,7 +7,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Self
 
-from hostloom import Ssh, State, StateError
+from hostloom.connections import Ssh
+from hostloom.job import State, StateError
 from hostloom.linux import arguments
 from hostloom.linux.scripts import require, run_script, texts, words
 from hostloom.linux.tables import FactTable

@@ -18,8 +18,8 @@ from hostloom.lab.disk import Disk
 from hostloom.lab.host import LabHost
 from hostloom.lab.shell import files, packages, programs, services
 from hostloom.lab.shell.invocation import Exit, Invocation, decoded, encoded, programs_of
-from hostloom.lab.shell.syntax import Command, Word, parse
-from hostloom.lab.shell.variables import Scope
+from hostloom.lab.shell.syntax import ShellCommand, Word, parse
+from hostloom.lab.shell.variables import ShellScope
 
 Sink = Callable[[bytes], object]
 Status = int | None  # None if the host is to send none
@@ -50,7 +50,7 @@ class Shell:
     stdin: InputStream
     stdout: Sink
     stderr: Sink
-    scope: Scope = field(default_factory=lambda: Scope({}))
+    scope: ShellScope = field(default_factory=lambda: ShellScope({}))
     is_tested: bool = False  # its status is a condition, so `set -e` doesn't apply
 
     async def run(self, line: str, arguments: list[str] | None = None) -> Status:
@@ -59,7 +59,7 @@ class Shell:
             return await self._answer(answer, line)
         home = f"/home/{self.host.name}"
         folder = self.scope.variables.get("PWD", home)
-        scope = Scope({"HOME": home, "USER": self.user, "PWD": folder}, arguments or [])
+        scope = ShellScope({"HOME": home, "USER": self.user, "PWD": folder}, arguments or [])
         shell = replace(self, scope=scope, is_tested=False)
         return await shell._to_its_end(lambda: shell._evaluate(line))
 
@@ -72,7 +72,7 @@ class Shell:
             with suppress(_Leave):
                 await self._evaluate(self.scope.on_exit)
 
-    async def _in_subshell(self, commands: list[Command]) -> Status:
+    async def _in_subshell(self, commands: list[ShellCommand]) -> Status:
         shell = replace(self, scope=self.scope.copy())
         return await shell._to_its_end(lambda: shell._list(commands))
 
@@ -84,10 +84,10 @@ class Shell:
             raise _Leave(self._fail(message, 2)) from None
         return await self._list(commands)
 
-    async def _list(self, commands: list[Command]) -> Status:
+    async def _list(self, commands: list[ShellCommand]) -> Status:
         status: Status = 0
         skipping, negated, piped = False, False, bytearray()
-        for command, following in zip(commands, [*commands[1:], Command()], strict=False):
+        for command, following in zip(commands, [*commands[1:], ShellCommand()], strict=False):
             if command.after != "|":
                 skipping = command.after == ("||" if status == 0 else "&&")
                 negated = command.is_negated
@@ -110,7 +110,7 @@ class Shell:
                 raise _Leave(status)
         return status
 
-    async def _redirected(self, command: Command) -> Status:
+    async def _redirected(self, command: ShellCommand) -> Status:
         shell, disk = self, self._disk()
         try:
             for operator, word in command.redirections:
@@ -133,7 +133,7 @@ class Shell:
             return self._fail(f"sh: {error.filename}: {error.strerror}", 2)
         return await shell._command(command)
 
-    async def _command(self, command: Command) -> Status:
+    async def _command(self, command: ShellCommand) -> Status:
         bodies, status = command.bodies, 0
         if command.kind == "call":
             return await self._simple(command.words)
@@ -161,7 +161,7 @@ class Shell:
         return await self._call(await self._expand(words)) if words else status
 
     async def _expand(self, words: list[Word], *, splits: bool = True) -> list[str]:
-        async def capture(commands: list[Command]) -> str:
+        async def capture(commands: list[ShellCommand]) -> str:
             printed = bytearray()
             self.scope.status = await replace(self, stdout=printed.extend)._in_subshell(commands)
             return decoded(printed).rstrip("\n")

@@ -31,7 +31,7 @@ class Arithmetic(NamedTuple):
 class Piece(NamedTuple):
     """Part of a word. A list of commands stands for their output."""
 
-    value: str | Variable | Arithmetic | list[Command]
+    value: str | Variable | Arithmetic | list[ShellCommand]
     is_quoted: bool
 
 
@@ -39,7 +39,7 @@ Word = list[Piece]
 
 
 @dataclass
-class Command:
+class ShellCommand:
     """A program's call, or the construct that `kind` names, whose parts are in `bodies`."""
 
     kind: str = "call"  # or "{", "(", "if", "for" or "function"
@@ -47,11 +47,11 @@ class Command:
     is_negated: bool = False
     name: str = ""  # of a function, or of a loop's variable
     words: list[Word] = field(default_factory=list)
-    bodies: list[list[Command]] = field(default_factory=list)
+    bodies: list[list[ShellCommand]] = field(default_factory=list)
     redirections: list[tuple[str, Word]] = field(default_factory=list)
 
 
-def parse(text: str) -> list[Command]:
+def parse(text: str) -> list[ShellCommand]:
     """Raises ValueError on a mistake, and on globs, `&`, here-documents, `while` and `case`."""
     return _Parser(text).commands("")[0]
 
@@ -60,9 +60,9 @@ class _Parser:
     def __init__(self, text: str) -> None:
         self._text, self._at = text, 0
 
-    def commands(self, *closers: str) -> tuple[list[Command], str]:
+    def commands(self, *closers: str) -> tuple[list[ShellCommand], str]:
         """Those up to one of `closers`, and which one that was. The end of the text is ""."""
-        commands: list[Command] = []
+        commands: list[ShellCommand] = []
         after = ";"
         while True:
             while self._next("\n"):
@@ -76,15 +76,17 @@ class _Parser:
             commands.append(self._command())
             commands[-1].after, after = after, self._next("&&", "||", "|", ";") or ";"
 
-    def _command(self) -> Command:
-        command = Command()
+    def _command(self) -> ShellCommand:
+        command = ShellCommand()
         keyword = found[0] if (found := self._match(_KEYWORD)) else ""
         if keyword == "!":
             self._match(_BLANKS)
             command = self._command()
             command.is_negated = True
         elif keyword in ("{", "("):
-            command = Command(keyword, bodies=[self.commands("}" if keyword == "{" else ")")[0]])
+            command = ShellCommand(
+                keyword, bodies=[self.commands("}" if keyword == "{" else ")")[0]]
+            )
         elif keyword == "if":
             command.kind, closer = "if", "elif"
             while closer != "fi":  # each condition and its branch, then what follows `else`
@@ -93,7 +95,7 @@ class _Parser:
                 body, closer = self.commands("elif", "else", "fi")
                 command.bodies.append(body)
         elif keyword == "for" and (head := self._match(re.compile(r" +(\w+) +in\b"))):
-            command = self._with_words(Command("for", name=head[1]))
+            command = self._with_words(ShellCommand("for", name=head[1]))
             self._next(";")
             self.commands("do")
             command.bodies.append(self.commands("done")[0])
@@ -101,13 +103,13 @@ class _Parser:
             raise ValueError(f"a lab host does not understand {keyword!r} here")
         elif function := self._match(_FUNCTION):
             self._match(_BLANKS)
-            return Command("function", name=function[1], bodies=[[self._command()]])
+            return ShellCommand("function", name=function[1], bodies=[[self._command()]])
         self._with_words(command)
         if command.kind == "call" and not (command.words or command.redirections):
             raise self._unexpected()
         return command
 
-    def _with_words(self, command: Command) -> Command:
+    def _with_words(self, command: ShellCommand) -> ShellCommand:
         while True:
             self._match(_BLANKS)
             operator = self._match(_REDIRECTION)
@@ -148,7 +150,7 @@ class _Parser:
             else:
                 return word
 
-    def _expansion(self) -> str | Variable | Arithmetic | list[Command]:
+    def _expansion(self) -> str | Variable | Arithmetic | list[ShellCommand]:
         if found := self._match(_ARITHMETIC):
             return Arithmetic(found[1])
         if found := self._match(_VARIABLE):

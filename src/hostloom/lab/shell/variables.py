@@ -7,23 +7,23 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 
-from hostloom.lab.shell.syntax import Arithmetic, Command, Variable, Word
+from hostloom.lab.shell.syntax import Arithmetic, ShellCommand, Variable, Word
 
-Capture = Callable[[list[Command]], Awaitable[str]]
+Capture = Callable[[list[ShellCommand]], Awaitable[str]]
 
 
 @dataclass
-class Scope:
+class ShellScope:
     """What a subshell gets a copy of."""
 
     variables: dict[str, str]
     arguments: list[str] = field(default_factory=list)
-    functions: dict[str, list[Command]] = field(default_factory=dict)
+    functions: dict[str, list[ShellCommand]] = field(default_factory=dict)
     status: int | None = 0  # of the last command
     stops_on_error: bool = False
     on_exit: str = ""
 
-    def copy(self) -> Scope:
+    def copy(self) -> ShellScope:
         return replace(self, variables={**self.variables}, functions={**self.functions}, on_exit="")
 
     async def expand(self, word: Word, capture: Capture, *, splits: bool = True) -> list[str]:

@@ -7,8 +7,8 @@ from difflib import unified_diff
 from itertools import islice
 from pathlib import Path
 
-from hostloom import StateError
-from hostloom.linux.files.entries import UNDO_LIMIT, Difference, Entry, shown
+from hostloom.job import StateError
+from hostloom.linux.files.entries import UNDO_LIMIT, Difference, PathEntry, shown
 
 _MOST_PATHS = 100
 _MOST_LINES = 2000  # of one state's diff
@@ -85,7 +85,7 @@ def _too_unlike(old: list[str], new: list[str]) -> bool:
     return min(len(set(old) - set(new)), len(set(new) - set(old))) > _MOST_COMPARED
 
 
-def _lines(entry: Entry) -> list[str] | None:
+def _lines(entry: PathEntry) -> list[str] | None:
     """None for what is large, binary, minified or not at hand."""
     if not entry.size:
         return []

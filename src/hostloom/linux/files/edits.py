@@ -8,11 +8,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import NamedTuple
 
-from hostloom import Ssh, State, StateError
+from hostloom.connections import Ssh
+from hostloom.job import State, StateError
 from hostloom.linux import arguments
 from hostloom.linux.arguments import PathLike
 from hostloom.linux.files.diffs import describe
-from hostloom.linux.files.entries import UNDO_LIMIT, Difference, Entry, shown
+from hostloom.linux.files.entries import UNDO_LIMIT, Difference, PathEntry, shown
 from hostloom.linux.files.reading import pair_up, with_contents
 from hostloom.linux.files.writing import put_back, write
 from hostloom.linux.scripts import decoded, encoded
@@ -65,7 +66,7 @@ class WrittenLines:
         if not self.edit.lines:
             return []
         was = self.edit.differences[-1].have
-        have = read_for_editing(ssh, [Entry(was.path, "file")])[-1].have
+        have = read_for_editing(ssh, [PathEntry(was.path, "file")])[-1].have
         present = set(map(_digest, _split(have.content or b"")))
         # A file that is still as it was before has nothing to lose by an undo.
         gone = [at for at, _, new, _ in self.edit.lines if new and new not in present]
@@ -117,7 +118,7 @@ class Line(EditState):
         return f"Line of {shown(str(self.path))}"
 
     def read(self, ssh: Ssh) -> FileEdit:
-        return edited(read_for_editing(ssh, [Entry(str(self.path), "file")]), self._edit)
+        return edited(read_for_editing(ssh, [PathEntry(str(self.path), "file")]), self._edit)
 
     def _edit(self, lines: list[str]) -> tuple[dict[int, str | None], list[str]]:
         same = [at for at, line in enumerate(lines) if line == self.line]
@@ -131,7 +132,7 @@ class Line(EditState):
         return changes, [] if same or changes else [self.line]
 
 
-def read_for_editing(ssh: Ssh, wanted: Sequence[Entry]) -> list[Difference]:
+def read_for_editing(ssh: Ssh, wanted: Sequence[PathEntry]) -> list[Difference]:
     """Pair up the entries. The last is a file, and comes with its content."""
     *others, last = wanted
     *pairs, (have, want) = pair_up(ssh, [[*others, last.holding(b"")]])[0]
@@ -169,9 +170,9 @@ def edited(pairs: Sequence[Difference], editor: Editor) -> FileEdit:
     return FileEdit([one for one in (*others, Difference(have, want)) if one.has_work], made)
 
 
-def _reverse(ssh: Ssh, was: Entry, written: Entry, changes: Sequence[LineChange]) -> bool:
+def _reverse(ssh: Ssh, was: PathEntry, written: PathEntry, changes: Sequence[LineChange]) -> bool:
     """Take the changes out of the file as it is now. True if it was made for them alone."""
-    have, want = read_for_editing(ssh, [Entry(was.path, "file")])[-1]
+    have, want = read_for_editing(ssh, [PathEntry(was.path, "file")])[-1]
     if have.kind != "file" or have.digest == was.digest:
         return was.kind == "absent" == have.kind
     lines = _split(have.content or b"")

@@ -13,7 +13,7 @@ Kind = Literal["absent", "file", "folder", "link", "special file"]
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class PathEntry:
     """A path as a host has it, or as it is wanted. In a wanted one, None means any."""
 
     path: str
@@ -39,7 +39,7 @@ class Entry:
     def folder(self) -> str:
         return posixpath.dirname(self.path)
 
-    def holding(self, content: bytes) -> Entry:
+    def holding(self, content: bytes) -> PathEntry:
         digest = hashlib.sha256(content).hexdigest()
         return replace(self, content=content, digest=digest, size=len(content))
 
@@ -47,8 +47,8 @@ class Entry:
 class Difference(NamedTuple):
     """One path as it is and as it should be."""
 
-    have: Entry
-    want: Entry
+    have: PathEntry
+    want: PathEntry
 
     @property
     def replaces(self) -> bool:

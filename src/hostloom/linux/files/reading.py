@@ -8,8 +8,9 @@ import stat
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
 
-from hostloom import Ssh, StateError
-from hostloom.linux.files.entries import UNDO_LIMIT, Difference, Entry, Kind, shown
+from hostloom.connections import Ssh
+from hostloom.job import StateError
+from hostloom.linux.files.entries import UNDO_LIMIT, Difference, Kind, PathEntry, shown
 from hostloom.linux.scripts import chunks, decoded, outputs, words
 
 _KINDS: dict[int, Kind] = {stat.S_IFREG: "file", stat.S_IFDIR: "folder", stat.S_IFLNK: "link"}
@@ -22,7 +23,7 @@ _FEW_FILES, _SMALL_BLOCKS = 100, 32
 _MOST_LINKS = 8
 
 
-def compare(ssh: Ssh, wanted: Sequence[Sequence[Entry]]) -> list[list[Difference]]:
+def compare(ssh: Ssh, wanted: Sequence[Sequence[PathEntry]]) -> list[list[Difference]]:
     """What differs for each list of wanted entries, with the content that would be lost."""
     found = [[one for one in some if one.has_work] for some in pair_up(ssh, wanted)]
     losing = [one for some in found for one in some if one.loses_content]
@@ -39,7 +40,7 @@ def compare(ssh: Ssh, wanted: Sequence[Sequence[Entry]]) -> list[list[Difference
 
 
 def pair_up(
-    ssh: Ssh, wanted: Sequence[Sequence[Entry]], *, follow: bool = True
+    ssh: Ssh, wanted: Sequence[Sequence[PathEntry]], *, follow: bool = True
 ) -> list[list[Difference]]:
     """Each wanted entry with what the host has there, after any missing folders that it needs.
 
@@ -60,7 +61,7 @@ def pair_up(
     return [list(_pairs(some, places, found)) for some in wanted]
 
 
-def with_contents(ssh: Ssh, files: Sequence[Entry]) -> dict[str, Entry]:
+def with_contents(ssh: Ssh, files: Sequence[PathEntry]) -> dict[str, PathEntry]:
     """As many of the files as fit in the limit, the smallest first, each with its content."""
     room, fitting = UNDO_LIMIT, {}
     for file in sorted(files, key=lambda file: file.size or 0):
@@ -79,7 +80,7 @@ def with_contents(ssh: Ssh, files: Sequence[Entry]) -> dict[str, Entry]:
     return {path: file for path, file in fitting.items() if (file.size or 0) <= UNDO_LIMIT}
 
 
-def _cut_apart(files: Iterable[Entry], joined: bytes) -> Iterator[Entry]:
+def _cut_apart(files: Iterable[PathEntry], joined: bytes) -> Iterator[PathEntry]:
     """Each file with its share of what `cat` printed for them all, if that has its digest."""
     at = 0
     for file in files:
@@ -89,7 +90,7 @@ def _cut_apart(files: Iterable[Entry], joined: bytes) -> Iterator[Entry]:
 
 
 def _pairs(
-    wants: Sequence[Entry], places: dict[str, str], found: dict[str, Entry]
+    wants: Sequence[PathEntry], places: dict[str, str], found: dict[str, PathEntry]
 ) -> Iterator[Difference]:
     named = {want.path for want in wants}
     for want in wants:
@@ -99,7 +100,7 @@ def _pairs(
             for folder in reversed(list(_ancestors(want.path))):
                 if folder not in named and found[folder].kind == "absent":
                     named.add(folder)
-                    yield Difference(found[folder], Entry(folder, "folder"))
+                    yield Difference(found[folder], PathEntry(folder, "folder"))
         yield Difference(found[want.path], want)
 
 
@@ -108,13 +109,13 @@ def _ancestors(path: str) -> Iterator[str]:
         yield path
 
 
-def _destination(link: Entry) -> str:
+def _destination(link: PathEntry) -> str:
     # Any ".." is left to the host, as the folder before it may be a link.
     parts = posixpath.join(link.folder, link.target or "").split("/")
     return "/" + "/".join(part for part in parts if part not in ("", "."))
 
 
-def _refuse_foreign(link: Entry, destination: Entry, user: int) -> None:
+def _refuse_foreign(link: PathEntry, destination: PathEntry, user: int) -> None:
     """Whoever owns a link could otherwise have root overwrite any file, or hand it to them."""
     if link.uid not in (0, user, destination.uid):
         raise StateError(
@@ -123,7 +124,7 @@ def _refuse_foreign(link: Entry, destination: Entry, user: int) -> None:
         )
 
 
-def _read(ssh: Ssh, wants: Sequence[Entry]) -> tuple[dict[str, Entry], int]:
+def _read(ssh: Ssh, wants: Sequence[PathEntry]) -> tuple[dict[str, PathEntry], int]:
     """What is at each wanted path and at each folder above one, and the uid that read them."""
     # A file's content matters unless only its mode or owner is wanted.
     summed = {want.path for want in wants if want.digest or want.kind in ("absent", "link")}
@@ -140,7 +141,7 @@ def _read(ssh: Ssh, wants: Sequence[Entry]) -> tuple[dict[str, Entry], int]:
             _find(small, f"-type f -size -{_SMALL_BLOCKS + 1} -exec cat {{}} +"),
         ]
     user, *printed = outputs(ssh, commands, "read", wants[0].path)
-    found: dict[str, Entry] = {}
+    found: dict[str, PathEntry] = {}
     for at, group in enumerate(groups):
         found |= _parse(group, summed, *printed[at * 4 : at * 4 + 4])
     return found, int(user)
@@ -150,7 +151,7 @@ def _find(paths: Sequence[str], action: str) -> str:
     return f"{words('find', paths)} -maxdepth 0 {action} 2>/dev/null" if paths else ":"
 
 
-def _parse(paths: Sequence[str], summed: Collection[str], *printed: bytes) -> dict[str, Entry]:
+def _parse(paths: Sequence[str], summed: Collection[str], *printed: bytes) -> dict[str, PathEntry]:
     stats, links, sums = map(decoded, printed[:3])
     found = {entry.path: entry for entry in map(_entry, _STAT_LINE.findall(stats))}
     complaints = _STAT_LINE.sub("", stats)
@@ -169,13 +170,13 @@ def _parse(paths: Sequence[str], summed: Collection[str], *printed: bytes) -> di
             found[path] = replace(entry, digest=digest)
     small = [one for one in found.values() if one.digest and (one.size or 0) <= _SMALL_BLOCKS * 512]
     found |= {file.path: file for file in _cut_apart(small if printed[3] else (), printed[3])}
-    return {path: found.get(path) or Entry(path, "absent") for path in paths}
+    return {path: found.get(path) or PathEntry(path, "absent") for path in paths}
 
 
-def _entry(fields: Sequence[str]) -> Entry:
+def _entry(fields: Sequence[str]) -> PathEntry:
     raw, uid, gid, size, hard_links, owner, group, path = fields
     kind = _KINDS.get(stat.S_IFMT(int(raw, 16)), "special file")
-    return Entry(
+    return PathEntry(
         path,
         kind,
         stat.S_IMODE(int(raw, 16)),

@@ -8,14 +8,14 @@ import stat
 from collections.abc import Iterator
 from dataclasses import replace
 
-from hostloom.linux.files.entries import Entry
+from hostloom.linux.files.entries import PathEntry
 
 MOST_ENTRIES = 50_000
 
 _digests: dict[str, tuple[tuple[int, ...], str]] = {}  # by path, with what stat gave at the time
 
 
-def from_file(want: Entry, source: str) -> Entry:
+def from_file(want: PathEntry, source: str) -> PathEntry:
     if not os.path.isfile(source):
         hint = "; for a folder, use Directory" if os.path.isdir(source) else ""
         raise FileNotFoundError(f"the source {source} is not a file{hint}")
@@ -29,7 +29,7 @@ def from_file(want: Entry, source: str) -> Entry:
     return replace(want, digest=known[1], size=status.st_size, source=source)
 
 
-def from_tree(top: Entry, source: str) -> list[Entry]:
+def from_tree(top: PathEntry, source: str) -> list[PathEntry]:
     """Everything below `source`, with `top`'s owner and group, each folder before its entries."""
     if not os.path.isdir(source):
         raise NotADirectoryError(f"the source {source} is not a folder")
@@ -41,15 +41,15 @@ def from_tree(top: Entry, source: str) -> list[Entry]:
     return entries
 
 
-def _below(top: Entry, source: str) -> Iterator[Entry]:
+def _below(top: PathEntry, source: str) -> Iterator[PathEntry]:
     with os.scandir(source) as listing:
         found = sorted(listing, key=lambda one: (one.is_dir(follow_symlinks=False), one.name))
     for one in found:
         local = one.stat(follow_symlinks=False).st_mode
         # A checkout's write bits say more about its owner's umask than about the files.
-        entry = Entry(f"{top.path}/{one.name}", "file", local & 0o755, top.owner, top.group)
+        entry = PathEntry(f"{top.path}/{one.name}", "file", local & 0o755, top.owner, top.group)
         if stat.S_ISLNK(local):
-            yield Entry(entry.path, "link", target=os.readlink(one))
+            yield PathEntry(entry.path, "link", target=os.readlink(one))
         elif stat.S_ISDIR(local):
             yield (folder := replace(entry, kind="folder"))
             yield from _below(folder, one.path)

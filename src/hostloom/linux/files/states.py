@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field, replace
 from typing import Protocol
 
-from hostloom import Ssh, State
+from hostloom.connections import Ssh
+from hostloom.job import State
 from hostloom.linux import arguments
 from hostloom.linux.arguments import PathLike
 from hostloom.linux.files.diffs import describe, past_the_limit
-from hostloom.linux.files.entries import Difference, Entry, Kind, shown
+from hostloom.linux.files.entries import Difference, Kind, PathEntry, shown
 from hostloom.linux.files.reading import compare, pair_up
 from hostloom.linux.files.sources import from_file, from_tree
 from hostloom.linux.files.writing import put_back, write
@@ -28,7 +29,7 @@ class _PathState(State[Differences]):
     """A state that comes down to a list of entries. Its reading is of those that differ."""
 
     path: PathLike
-    _wanted: tuple[Entry, ...] = field(init=False, repr=False)
+    _wanted: tuple[PathEntry, ...] = field(init=False, repr=False)
 
     def __str__(self) -> str:
         return f"{type(self).__name__} {shown(str(self.path))}"
@@ -48,7 +49,7 @@ class _PathState(State[Differences]):
     def irreversible(self, current: Differences) -> str:
         return past_the_limit(current)
 
-    def for_journal(self, current: Differences) -> tuple[WrittenPaths, list[Entry]]:
+    def for_journal(self, current: Differences) -> tuple[WrittenPaths, list[PathEntry]]:
         wanted = [replace(want, content=None, source=None, validate=None) for _, want in current]
         return WrittenPaths(str(self.path), wanted), [have for have, _ in current]
 
@@ -58,15 +59,15 @@ class WrittenPaths:
     """All that an undo needs of a state: the entries that it wrote, without their content."""
 
     path: str
-    wanted: list[Entry]
+    wanted: list[PathEntry]
 
-    def read(self, ssh: Ssh) -> list[Entry]:
+    def read(self, ssh: Ssh) -> list[PathEntry]:
         return [one.have for one in pair_up(ssh, [self.wanted], follow=False)[0] if one.has_work]
 
-    def diff(self, current: list[Entry]) -> str:
+    def diff(self, current: list[PathEntry]) -> str:
         return "\n".join(shown(have.path) for have in current)
 
-    def undo(self, ssh: Ssh, current: list[Entry]) -> None:
+    def undo(self, ssh: Ssh, current: list[PathEntry]) -> None:
         put_back(ssh, list(map(Difference, current, self.wanted)))
 
 
@@ -147,15 +148,15 @@ class Link(_PathState):
         path, to = arguments.host_path(self.path), arguments.text("to", self.to)
         if to == path:
             raise ValueError("a link can't lead to itself")
-        arguments.settle(self, path=path, to=to, _wanted=(Entry(path, "link", target=to),))
+        arguments.settle(self, path=path, to=to, _wanted=(PathEntry(path, "link", target=to),))
 
 
-def _entry(state: _PathState, kind: Kind, mode: object, owner: object, group: object) -> Entry:
+def _entry(state: _PathState, kind: Kind, mode: object, owner: object, group: object) -> PathEntry:
     owners = arguments.account("owner", owner), arguments.account("group", group)
-    return Entry(arguments.host_path(state.path), kind, arguments.mode(mode), *owners)
+    return PathEntry(arguments.host_path(state.path), kind, arguments.mode(mode), *owners)
 
 
-def _holding(want: Entry, content: object) -> Entry:
+def _holding(want: PathEntry, content: object) -> PathEntry:
     if reveal := getattr(content, "get_secret_value", None):
         want, content = replace(want, is_secret=True), reveal()
     if not isinstance(content, str | bytes):

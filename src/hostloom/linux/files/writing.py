@@ -17,8 +17,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from shlex import quote
 from typing import BinaryIO
 
-from hostloom import CommandResult, Ssh, StateError
-from hostloom.linux.files.entries import Difference, Entry, shown
+from hostloom.connections import CommandResult, Ssh
+from hostloom.job import StateError
+from hostloom.linux.files.entries import Difference, PathEntry, shown
 from hostloom.linux.files.reading import pair_up
 from hostloom.linux.scripts import PLAIN_LOCALE, chunks, last_words, run_script, words
 
@@ -79,7 +80,7 @@ def put_back(ssh: Ssh, differences: Sequence[Difference]) -> None:
     write(ssh, [one for one in pairs if one.has_work and not _would_be_blank(one)])
 
 
-def _as_it_was(difference: Difference) -> Entry | None:
+def _as_it_was(difference: Difference) -> PathEntry | None:
     have = difference.have
     if difference.loses_content and have.content is None:
         return None
@@ -87,7 +88,7 @@ def _as_it_was(difference: Difference) -> Entry | None:
         changed = {"mode", "owner", "group"} if have.kind != "absent" else set()
     else:
         changed = set(difference.attributes)
-    entry = Entry(
+    entry = PathEntry(
         have.path,
         have.kind,
         have.mode if "mode" in changed and have.kind != "link" else None,
@@ -135,7 +136,7 @@ def _require(result: CommandResult, differences: Sequence[Difference]) -> None:
     raise StateError(f"writing {what} failed: {said}")
 
 
-def _is_large(want: Entry) -> bool:
+def _is_large(want: PathEntry) -> bool:
     return (want.size or 0) > _INLINE_LIMIT
 
 
@@ -194,11 +195,11 @@ def _in_stage(some: Iterable[Difference]) -> str:
     return " ".join(_staged_name(one.want) for one in some)
 
 
-def _staged_name(want: Entry) -> str:
+def _staged_name(want: PathEntry) -> str:
     return f'"$stage"/{quote(posixpath.basename(want.path))}'
 
 
-def _creation(want: Entry) -> str:
+def _creation(want: PathEntry) -> str:
     if want.kind == "link":
         return f"ln -s -- {quote(want.target or '')} {_staged_name(want)}"
     with _opened(want) as file:
@@ -223,7 +224,7 @@ def _stream(ssh: Ssh, difference: Difference) -> None:
         _require(ssh.run(["sh", "-c", script], input=file, check=False), [difference])
 
 
-def _opened(want: Entry) -> BinaryIO:
+def _opened(want: PathEntry) -> BinaryIO:
     return open(want.source, "rb") if want.source else io.BytesIO(want.content or b"")
 
 
@@ -251,7 +252,7 @@ def _attributes(differences: Sequence[Difference]) -> Iterator[str]:
     yield from _by_value("chmod", final)
 
 
-def _removals(entries: Sequence[Entry]) -> Iterator[str]:
+def _removals(entries: Sequence[PathEntry]) -> Iterator[str]:
     for some in chunks([entry.path for entry in entries if entry.kind != "folder"]):
         yield words("rm", "-f", some)
     # Only an undo removes a folder, and not one in which something else has been put since.

@@ -7,7 +7,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import ClassVar, NamedTuple
 
-from hostloom import CommandResult, Ssh, StateError
+from hostloom.connections import CommandResult, Ssh
+from hostloom.job import StateError
 from hostloom.linux.packages.versions import DebVersion, RpmVersion, Version
 from hostloom.linux.scripts import PLAIN_LOCALE, last_words, require, texts, words
 
@@ -21,7 +22,7 @@ _UNATTENDED = (
 )
 
 
-class Request(NamedTuple):
+class PackageRequest(NamedTuple):
     """One transaction: `verb` is "install" or "remove", and a version may be None."""
 
     verb: str
@@ -32,12 +33,12 @@ class CannotPlanError(StateError):
     """The manager sees no way to do what was asked."""
 
 
-class Manager(ABC):
+class PackageManager(ABC):
     name: ClassVar[str]
     version: ClassVar[type[Version]]
 
     @abstractmethod
-    def plan(self, ssh: Ssh, request: Request) -> dict[str, str | None]:
+    def plan(self, ssh: Ssh, request: PackageRequest) -> dict[str, str | None]:
         """Each package that the request would touch, with its new version or None."""
 
     @abstractmethod
@@ -45,19 +46,19 @@ class Manager(ABC):
         """The versions of these packages that the repositories offer."""
 
     @abstractmethod
-    def _command(self, request: Request, flag: str) -> list[str]: ...
+    def _command(self, request: PackageRequest, flag: str) -> list[str]: ...
 
     def refresh(self, ssh: Ssh) -> None:  # noqa: B027
         """Bring the lists of packages up to date, if the manager doesn't by itself."""
 
-    def carry_out(self, ssh: Ssh, request: Request) -> None:
+    def carry_out(self, ssh: Ssh, request: PackageRequest) -> None:
         require(_run(ssh, self._command(request, "-y")), f"{self.name} {request.verb}")
 
 
-class Apt(Manager):
+class Apt(PackageManager):
     name, version = "apt-get", DebVersion
 
-    def plan(self, ssh: Ssh, request: Request) -> dict[str, str | None]:
+    def plan(self, ssh: Ssh, request: PackageRequest) -> dict[str, str | None]:
         if not (result := _run(ssh, self._command(request, "-s"))):
             said = re.findall(r"^(?:E: .*| \S+ : .*)", result.stdout, re.M)
             raise CannotPlanError("; ".join(map(str.strip, said)) or last_words(result))
@@ -76,7 +77,7 @@ class Apt(Manager):
         # One repository that is down needn't matter. If it does, the plan or the install says so.
         _run(ssh, ["apt-get", "-q", "update"])
 
-    def _command(self, request: Request, flag: str) -> list[str]:
+    def _command(self, request: PackageRequest, flag: str) -> list[str]:
         options = (
             "APT::Cmd::Pattern-Only=true",  # or a name with a dot may be read as a pattern
             "DPkg::Lock::Timeout=300",
@@ -89,10 +90,10 @@ class Apt(Manager):
         return ["apt-get", "-q", flag, *flags, request.verb, *names]
 
 
-class Dnf(Manager):
+class Dnf(PackageManager):
     name, version = "dnf", RpmVersion
 
-    def plan(self, ssh: Ssh, request: Request) -> dict[str, str | None]:
+    def plan(self, ssh: Ssh, request: PackageRequest) -> dict[str, str | None]:
         result = _run(ssh, self._command(request, "--assumeno"))
         table, found, _ = result.stdout.partition("\nTransaction Summary")
         if not found and not result.ok:
@@ -117,15 +118,15 @@ class Dnf(Manager):
         rows = re.findall(r"^(\S+) (?:0:)?(\S+-\S+)$", listing, re.M)
         return [(name, RpmVersion(version)) for name, version in rows]
 
-    def _command(self, request: Request, flag: str) -> list[str]:
+    def _command(self, request: PackageRequest, flag: str) -> list[str]:
         names = [f"{name}-{v}" if v else name for name, v in request.versions.items()]
         return ["dnf", flag, "--setopt=clean_requirements_on_remove=False", request.verb, *names]
 
 
-MANAGERS: dict[str, Manager] = {manager.name: manager for manager in (Apt(), Dnf())}
+MANAGERS: dict[str, PackageManager] = {manager.name: manager for manager in (Apt(), Dnf())}
 
 
-def read_installed(ssh: Ssh) -> tuple[Manager, dict[str, str]]:
+def read_installed(ssh: Ssh) -> tuple[PackageManager, dict[str, str]]:
     """The host's manager, and each installed package's version: the newest, if it has several."""
     dpkg = words("dpkg-query", "-W", "-f", _DPKG_FORMAT)
     rpm = words("rpm", "-qa", "--qf", _RPM_FORMAT)

@@ -6,13 +6,14 @@ from collections.abc import Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import NamedTuple, Self
 
-from hostloom import NotAppliedError, Ssh, State, StateError
+from hostloom.connections import Ssh
+from hostloom.job import NotAppliedError, State, StateError
 from hostloom.linux import arguments
 from hostloom.linux.packages.managers import (
     MANAGERS,
     CannotPlanError,
-    Manager,
-    Request,
+    PackageManager,
+    PackageRequest,
     read_installed,
 )
 from hostloom.linux.packages.versions import Version
@@ -102,7 +103,7 @@ class Package(State[Transaction]):
             fitting = (v for name, v in offered if name in wrong and v.is_one_of(self.version))
             asked[wrong[0]] = str(max(fitting, default=self.version))
         try:
-            planned = manager.plan(ssh, Request(self._verb, asked))
+            planned = manager.plan(ssh, PackageRequest(self._verb, asked))
         except CannotPlanError as error:  # an earlier state may still add its repository
             return Transaction(manager.name, asked, obstacle=str(error))
         replaced = [name for name in planned if name in installed]
@@ -133,7 +134,7 @@ class Package(State[Transaction]):
     def apply(self, ssh: Ssh, current: Transaction) -> None:
         if current.obstacle:
             raise NotAppliedError(f"{current.manager} can't {self._verb} it: {current.obstacle}")
-        MANAGERS[current.manager].carry_out(ssh, Request(self._verb, current.asked))
+        MANAGERS[current.manager].carry_out(ssh, PackageRequest(self._verb, current.asked))
 
     def undo(self, ssh: Ssh, current: Transaction) -> None:
         manager, installed = read_installed(ssh)
@@ -143,14 +144,14 @@ class Package(State[Transaction]):
             if one.old and one.can_go_back and installed.get(one.name) != one.old
         }
         if old:
-            manager.carry_out(ssh, Request("install", old))
+            manager.carry_out(ssh, PackageRequest("install", old))
         if added := [one.name for one in current.changes if one.old is None]:
             self._remove(ssh, manager, added)
 
-    def _remove(self, ssh: Ssh, manager: Manager, added: list[str]) -> None:
+    def _remove(self, ssh: Ssh, manager: PackageManager, added: list[str]) -> None:
         """Remove what was added, but for dependencies that something else has come to need."""
         for names in (added, [name for name in added if name in self._names]):
-            request = Request("remove", dict.fromkeys(names))
+            request = PackageRequest("remove", dict.fromkeys(names))
             if not (names and (planned := manager.plan(ssh, request))):
                 return
             if not (others := sorted(planned.keys() - added)):

@@ -116,14 +116,21 @@ class _DeviceSession(_LabSession):
         def say(text: str) -> None:
             self.stdout.write(text.replace("\n", "\r\n").encode(errors="surrogateescape"))
 
-        said: str | None = "\n"
-        with suppress(asyncssh.Error, ConnectionError, asyncio.IncompleteReadError):
-            while said is not None:
-                say(f"{said}{self._prompt}")
-                typed = await self.stdin.readuntil((b"\n", b"\r"))
-                line = typed.decode(errors="surrogateescape").strip()
-                say(f"{line}\n")
-                said = line and await self._perform(line, partial(self._prompt.reply, line))
+        with suppress(asyncssh.Error, ConnectionError):
+            say(f"\n{self._prompt}")
+            typed = b""
+            while keys := await self.stdin.read(4096):
+                for part in keys.splitlines(keepends=True):
+                    self.stdout.write(part.rstrip(b"\r\n"))  # each key is echoed as it comes
+                    typed += part
+                    if not part.endswith((b"\r", b"\n")):
+                        continue
+                    line, typed = typed.decode(errors="surrogateescape").strip(), b""
+                    say("\n")
+                    said = line and await self._perform(line, partial(self._prompt.reply, line))
+                    if said is None:
+                        return self.exit(0)
+                    say(f"{said}{self._prompt}")
         self.exit(0)
 
 

@@ -106,8 +106,12 @@ def _enter(section: Config, line: str) -> str:
         start = f"{line[3:]} "
     else:
         start = found[0] if (found := _ONE_VALUE.match(line)) else f"{line} "
-    for old in [old for old in section if f"{old} ".startswith(start) and old != line]:
-        del section[old]
-    if not line.startswith("no "):
-        section.setdefault(line, {})
+    gone = {
+        old: at for at, old in enumerate(section) if f"{old} ".startswith(start) and old != line
+    }
+    stay = [each for each in section.items() if each[0] not in gone]
+    if not line.startswith("no ") and line not in section:
+        stay.insert(min(gone.values(), default=len(stay)), (line, {}))
+    section.clear()
+    section.update(stay)
     return ""

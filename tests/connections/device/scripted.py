@@ -217,7 +217,7 @@ class Junos(Scripted):
                 login.mode = "edit"
                 return "warning: uncommitted changes will be discarded on exit\n"
             case None, ["show", "configuration", "|", "display", "set"]:
-                return "".join(f"{each}\n" for each in self.running)
+                return "".join(f"{each}\n" for each in ["set version 21.4R1", *self.running])
             case None, ["show", "system", "commit"]:
                 how = " commit confirmed, rollback in 5mins" if self.waiting is not None else ""
                 return f"0   2027-01-04 10:00:00 UTC by admin via cli{how}\n"

@@ -74,9 +74,11 @@ def test_no_command_gets_anothers_output(log_in, seed):
     assert (device.running, device.logins) == (["set a", "set b"], 1)
 
 
-@pytest.mark.parametrize("first", ["link to r1#", "link to r1#\n", "r1#\n", "r1(config)#", "r10#"])
+@pytest.mark.parametrize(
+    "first", ["link to r1#", "link to r1#\n", "r1#\n", "r1(config)#", "r10#", "r1#show y\nr1#"]
+)
 def test_a_pause_after_the_prompts_text_cuts_nothing_off(log_in, first):
-    cli = log_in(Ios({"show x": pausing(first, " more\n", seconds=0.1), "show y": "y\n"}))
+    cli = log_in(Ios({"show x": pausing(first, " more\n", seconds=0.02), "show y": "y\n"}))
     assert (cli.run("show x"), cli.run("show y")) == (f"{first} more", "y")
 
 
@@ -157,6 +159,20 @@ def test_a_question_without_an_answer_is_quoted_and_never_confirmed(log_in):
         cli.run("delete", answers={"filename": "b"})
     assert device.heard[-1] == "b"
     assert cli.run("show x") == "x"
+
+
+def test_what_follows_an_expected_text_is_not_the_next_commands(log_in):
+    cli = log_in(Ios({"copy": pausing("Started\n", "Done\n"), "show x": "x\n"}))
+    assert cli.run("copy", expect="Started").strip() == "Started"
+    assert cli.run("show x") == "x"
+
+
+def test_only_run_answers_a_question_that_expect_stopped_at(log_in):
+    device = Ios({"delete": two_questions})
+    cli = log_in(device)
+    cli.run("delete", expect=r"\]\? ")
+    cli.configure("a")
+    assert (device.running, device.logins) == (["a"], 2)
 
 
 def test_a_login_that_lands_in_a_shell_starts_the_cli(log_in):

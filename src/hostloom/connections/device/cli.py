@@ -236,7 +236,7 @@ class Cli(SshPlugin):
         until = None if expect is None else compiled(expect, "expect")
         if not command.strip() and until is None and not session.console.asked:
             raise ValueError("the command is empty")
-        async with session.at_prompt(timeout):
+        async with session.at_prompt(timeout, may_answer=True):
             return await session.run(command, replies, until, check)
 
     def _rows(

@@ -117,7 +117,6 @@ class Configurer:
             await console.read(reply, test, {}, _BANNER_INVITATION, give_up=_BANNER_WAIT)
             if reply.prompt:
                 return reply
-            console.asked = False
             return await console.read(console.type(*text), test, {})
         except UnansweredError as question:
             what = f"line {entry.number} of the configuration asks what `answers=` doesn't answer"
@@ -131,7 +130,9 @@ class Configurer:
         if _NOT_CONFIGURATION.match(line):
             return judging.command_refusal(self._dialect, reply.after_answers)
         if _COMMIT.match(line):
-            return judging.step_refusal(self._dialect, reply.after_answers, ())
+            is_check = "check" in line.split()
+            judge = judging.command_refusal if is_check else judging.commit_refusal
+            return judge(self._dialect, reply.after_answers)
         return judging.line_refusal(self._dialect, reply.after_answers, tolerate)
 
     def _refusal(
@@ -174,7 +175,7 @@ class Configurer:
             length = 60 * minutes if "{minutes}" in dialect.timed_commit else seconds
             timer = _Timer(name, time.monotonic() + length)
         said = await self._step("the commit", session.driver.commit(answers, command))
-        if refusal := self._commit_refusal(said):
+        if refusal := judging.commit_refusal(dialect, said):
             if dialect.why_not_committed:
                 why = (await session.console.send(dialect.why_not_committed)).output
                 said += f"\n{why}"
@@ -182,16 +183,8 @@ class Configurer:
             raise session.failure("the device refused the commit", command, said, refusal)
         self._timer, session.held = timer, bool(timer and dialect.while_waiting)
         if dialect.after_commit:
-            said += await self._commands(
-                "the confirmation", [dialect.after_commit], dialect.committed
-            )
+            said += await self._commands("the confirmation", [dialect.after_commit])
         return said
-
-    def _commit_refusal(self, said: str) -> str | None:
-        dialect = self._dialect
-        if dialect.silent and not dialect.committed:
-            return judging.line_refusal(dialect, said)
-        return judging.step_refusal(dialect, said, dialect.committed)
 
     async def save(self, answers: Answers) -> str:
         session = self._session
@@ -205,7 +198,7 @@ class Configurer:
             ) from None
         if said is None:  # what is committed there is saved
             return ""
-        why = judging.step_refusal(self._dialect, said, self._dialect.saved)
+        why = judging.save_refusal(self._dialect, said)
         if why := why or session.own_refusal(said):
             raise session.failure("the device refused saving", self._dialect.save, said, why)
         return said
@@ -254,18 +247,14 @@ class Configurer:
             why = f"{what} would make it last; confirm or revert it first"
             raise self._session.failure("a commit waits for its confirmation", "", "", why)
 
-    async def _commands(
-        self, what: str, commands: Sequence[str], success: tuple[str, ...] = ()
-    ) -> str:
-        console, said = self._session.console, ""
+    async def _commands(self, what: str, commands: Sequence[str]) -> str:
+        console, dialect, said = self._session.console, self._dialect, ""
         for command in commands:
             said = (await console.send(command, usual_answers(console))).after_answers
-            is_commit = command == self._dialect.commit
-            refusal = (
-                self._commit_refusal(said)
-                if is_commit
-                else judging.step_refusal(self._dialect, said, success)
-            )
+            if command in (dialect.commit, dialect.after_commit):
+                refusal = judging.commit_refusal(dialect, said)
+            else:  # entering and leaving a mode is not done in silence
+                refusal = judging.line_refusal(dialect.extended(silent=False), said)
             if refusal:
                 raise self._session.failure(f"the device refused {what}", command, said, refusal)
         return said

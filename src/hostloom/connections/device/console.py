@@ -54,7 +54,8 @@ class Console:
         self.echoes = settings.get("global_cmd_verify") is not False
         self.prompt = ""
         self.began = False  # the device has given a terminal
-        self.asked = False  # the last reply has not reached a prompt, so the next line answers it
+        self.asked = False  # the last reply has not reached a prompt
+        self._stopped_at = ""  # the line that it has reached instead
 
     async def open(self, term: str = "vt100", width: int = 511, height: int = 1000) -> None:
         connection = await self.transport.connection()
@@ -96,11 +97,18 @@ class Console:
         if self._log and self._log.record_writes:
             self._log.write(text)
 
+    def catch_up(self) -> bool:
+        """Pass over what has come since the last reply. True if there is still no prompt."""
+        if (unasked := self.terminal.take()) and self.asked:
+            self._stopped_at = (self._stopped_at + rendered(unasked[-1024:])).rpartition("\n")[2]
+            self.asked = not self.is_current(self._stopped_at.strip())
+        return self.asked
+
     def type(self, *lines: str) -> Reply:
         """Type `lines`, and give the reply that is to be read."""
-        unasked = rendered(self.terminal.take()[-1024:]).rpartition("\n")[2].strip()
-        self.asked = self.asked and not self.is_current(unasked)
-        reply = Reply(self.dialect, lines, self.prompt, optional=self.asked or not self.echoes)
+        # A question may be for a password, or take one key, so its answer may have no echo.
+        answers = self.catch_up() and self._stopped_at.rstrip().endswith(tuple("?:])"))
+        reply = Reply(self.dialect, lines, self.prompt, optional=answers or not self.echoes)
         self.write("".join(line.rstrip() + self.enter for line in lines))
         return reply
 
@@ -121,6 +129,8 @@ class Console:
         async with time_limit(self.timeout):
             await self._read(reply, prompt_test, answers, expect, give_up)
         self.asked = not reply.prompt
+        if self.asked:
+            self._stopped_at = reply.since(len(reply.data)).rpartition("\n")[2]
         self.prompt = reply.prompt or self.prompt
         return reply
 
@@ -155,6 +165,8 @@ class Console:
                     reply.answered()
                     self.write(answer + self.enter)
             elif waiting and (wait := prompt_test(line)) is not None:
+                if data and not wait and reply.quotes(line):
+                    wait = MOMENT
                 if not wait or not data:
                     return reply.ended(line)
             elif is_question and not expect:

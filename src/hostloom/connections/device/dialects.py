@@ -144,7 +144,7 @@ _IOS = _LIKE_CISCO.extended(
 )
 _NXOS = _LIKE_CISCO.extended(
     save="copy running-config startup-config",
-    saved=[r"copy complete", r"\[#+\] 100%"],
+    saved=[r"copy complete"],
     notices=[
         r"edge port type \(portfast\) has been configured",
         r"please (?:save|copy) .*config|.*(?:will take effect|to take effect)",

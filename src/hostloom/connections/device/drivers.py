@@ -9,6 +9,8 @@ from hostloom.connections.device.reply import Reply
 from hostloom.connections.errors import AuthenticationError
 
 WRONG_SECRET = "the device refused the enable secret; check `secret` in the connection's extras"
+NO_ENTRY = "it may be locked, or the user may need an enable `secret`"
+_NEEDS_SECRET = "it asks for a password; give it as `secret` in the connection's extras"
 _PASSWORD = re.compile("assword")
 _SILENT_LOGIN = 2.0  # seconds after which a device that shows no prompt is sent a line break
 
@@ -81,12 +83,13 @@ class DialectDriver:
         if not self._dialect.enable or not console.prompt.endswith(">"):
             return
         try:
-            await console.send(self._dialect.enable, {_PASSWORD: secret or ""})
+            said = (await console.send(self._dialect.enable, {_PASSWORD: secret or ""})).output
         except UnansweredError:
             if not secret:
-                raise UnansweredError("Password: (give `secret` in the extras)") from None
+                raise RefusedError(_NEEDS_SECRET) from None
+            raise AuthenticationError(WRONG_SECRET) from None
         self._outside = console.prompt
-        if secret and console.prompt.endswith(">"):
+        if secret and said.strip() and console.prompt.endswith(">"):  # a custom one may stay so
             raise AuthenticationError(WRONG_SECRET)
 
     def has_left(self) -> bool:
@@ -101,8 +104,7 @@ class DialectDriver:
         self._outside, self._in_session = self._console.prompt, bool(command)
         said = (await self._console.send(command or self._dialect.configure)).output
         if self.has_left():
-            locked = "it may be locked, or the user may need an enable `secret`"
-            raise RefusedError(command_refusal(self._dialect, said) or said.strip() or locked)
+            raise RefusedError(command_refusal(self._dialect, said) or said.strip() or NO_ENTRY)
         return said
 
     async def commit(self, answers: Answers, command: str = "") -> str:

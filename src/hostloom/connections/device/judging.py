@@ -12,14 +12,13 @@ _WRAPPED = 60  # a notice's line of this length, without a full stop, goes on in
 
 
 @functools.cache
-def _compiled(patterns: tuple[str, ...]) -> list[re.Pattern[str]]:
-    return [re.compile(pattern, re.I) for pattern in patterns]
+def _compiled(patterns: tuple[str, ...]) -> re.Pattern[str]:
+    return re.compile("|".join(f"(?:{pattern})" for pattern in patterns) or "(?!)", re.I)
 
 
 def fits(patterns: tuple[str, ...], line: str) -> bool:
     """Whether one of a dialect's patterns matches at the start of `line`."""
-    line = line.strip()
-    return any(pattern.match(line) for pattern in _compiled(patterns))
+    return _compiled(patterns).match(line.strip()) is not None
 
 
 def command_refusal(dialect: Dialect, output: str) -> str | None:
@@ -48,11 +47,22 @@ def line_refusal(
     return None
 
 
-def step_refusal(dialect: Dialect, reply: str, success: tuple[str, ...]) -> str | None:
-    """What shows that a save or a commit failed, which may be the lack of its words of success."""
+def commit_refusal(dialect: Dialect, reply: str) -> str | None:
+    if dialect.silent and not dialect.committed:
+        return line_refusal(dialect, reply)
+    # A commit's warnings may say anything, so its words of success decide, where it has some.
+    return _refusal(dialect, reply, dialect.committed, wary=not dialect.committed)
+
+
+def save_refusal(dialect: Dialect, reply: str) -> str | None:
+    return _refusal(dialect, reply, dialect.saved, wary=True)
+
+
+def _refusal(dialect: Dialect, reply: str, success: tuple[str, ...], wary: bool) -> str | None:
+    """What shows that a step failed, which may be the lack of its words of success."""
     lines = _spoken(dialect, reply)
     for number, line in enumerate(lines):
-        refused = fits(dialect.refusals, line) or _FAILURE.search(line)
+        refused = fits(dialect.refusals, line) or (wary and _FAILURE.search(line))
         if refused and not fits(dialect.notices, line):
             return "\n".join(lines[number : number + 3])
     if success and not any(fits(success, line) for line in lines):

@@ -7,8 +7,9 @@ line that it types returns only when the reply is whole. To it, every device ans
 import asyncio
 import functools
 import inspect
+import os
 import re
-from collections.abc import Callable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import suppress
 from dataclasses import replace
@@ -18,7 +19,7 @@ from netmiko import BaseConnection, exceptions
 from netmiko.ssh_dispatcher import CLASS_MAPPER
 
 from hostloom.connections.device.console import MOMENT, Answers, Console, UnansweredError
-from hostloom.connections.device.drivers import WRONG_SECRET, RefusedError
+from hostloom.connections.device.drivers import NO_ENTRY, WRONG_SECRET, RefusedError
 from hostloom.connections.device.judging import fits
 from hostloom.connections.device.netmiko_private import with_own_client
 from hostloom.connections.device.reply import Reply
@@ -38,7 +39,17 @@ _CONFUSED = (
 )
 _SILENCE = 5.0  # seconds after which a driver gets a reply that ends in no prompt
 _MOST_POLLS = 60  # of a driver that is not going to answer a question; about a second's worth
-_threads = ThreadPoolExecutor(128, "hostloom-netmiko")
+_MOST_THREADS = 128
+
+
+@functools.cache
+def _threads(process: int) -> ThreadPoolExecutor:
+    """By process: a fork inherits no thread."""
+    return ThreadPoolExecutor(_MOST_THREADS, "hostloom-netmiko")
+
+
+def _in_thread(work: Callable[[], T]) -> Awaitable[T]:
+    return asyncio.get_running_loop().run_in_executor(_threads(os.getpid()), work)
 
 
 class _Client:
@@ -172,7 +183,7 @@ class NetmikoDriver:
 
         self._client.answers = answers or {}
         try:
-            return await asyncio.get_running_loop().run_in_executor(_threads, work)
+            return await _in_thread(work)
         except exceptions.ReadTimeout:
             raise CommandTimeoutError("the device did not come back to its prompt") from None
         except _CONFUSED:
@@ -210,7 +221,7 @@ class NetmikoDriver:
     async def log_out(self) -> None:
         """Some drivers put back a setting that they changed, and all let go of their logger."""
         if self._driver is not None:
-            await asyncio.get_running_loop().run_in_executor(_threads, self._driver.disconnect)
+            await _in_thread(self._driver.disconnect)
 
     async def enable(self) -> None:
         await self._step(self._driver.enable)
@@ -230,9 +241,7 @@ class NetmikoDriver:
         try:
             return await self._step(begin)
         except CommandTimeoutError:
-            raise RefusedError(
-                "it may be locked, or the user may need an enable `secret`"
-            ) from None
+            raise RefusedError(NO_ENTRY) from None
 
     async def commit(self, answers: Answers, command: str = "") -> str:
         return await self._step(self._driver.commit, answers)

@@ -76,7 +76,7 @@ def _checked(key: str, value: Any) -> Any:
         raise ValueError(f"{where} must be {kind}")
     if key in _PATTERNS:
         for pattern in [value] if isinstance(value, str) else value:
-            compiled(pattern, where)
+            compiled(f"(?:{pattern})", where)  # as it is joined to the others
     return value
 
 

@@ -127,6 +127,12 @@ class Reply:
             end = start - 1
         return "", False
 
+    def quotes(self, prompt: str) -> bool:
+        """Whether the output so far has a line that begins with `prompt`, as a transcript has."""
+        quote = re.compile(rb"\n%s ?(\w[^\n]*)" % re.escape(prompt.encode(errors="replace")))
+        found = quote.finditer(self.data, max(self._start - 1, 0), self._last_line)
+        return any(_squeezed(each[1].decode("latin-1")) != self._command for each in found)
+
     def answered(self) -> None:
         """The last line was a question, and has its answer."""
         self._unanswered = len(self.data)

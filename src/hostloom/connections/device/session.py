@@ -106,16 +106,18 @@ class DeviceSession:
 
     async def _let_driver_go(self) -> None:
         self._logged_in = False
-        with suppress(TimeoutError, ConnectionLostError):
+        with suppress(TimeoutError, ConnectionLostError, RuntimeError):  # no thread starts at exit
             async with asyncio.timeout(2 * GRACE):
                 await self.driver.log_out()
 
     @asynccontextmanager
-    async def at_prompt(self, timeout: float) -> AsyncIterator[None]:
+    async def at_prompt(self, timeout: float, may_answer: bool = False) -> AsyncIterator[None]:
         """Unless the work ends at a prompt, hang up, so that nothing reads the rest of a reply."""
         check_timeout(timeout)
         async with self._lock:
-            if not self._logged_in or not self.console.terminal.is_open:
+            usable = self._logged_in and self.console.terminal.is_open
+            # Only `run` may answer a question that `expect` stopped at.
+            if not usable or (self.console.catch_up() and not may_answer):
                 await self.log_in()
             self.console.timeout = self.transport.options.netmiko.get(
                 "read_timeout_override", timeout
@@ -128,6 +130,8 @@ class DeviceSession:
                 await self._drop()  # also the one sure way not to say yes to a question
                 if isinstance(error, AuthenticationError):
                     self._refused = copy.copy(error)
+                if isinstance(error, RefusedError):
+                    raise self.failure("the device refused", "", "", str(error)) from None
                 if isinstance(error, UnansweredError):
                     what = "the device asks a question that `answers=` doesn't answer"
                     raise self.failure(what, "", str(error), str(error)) from None
@@ -164,8 +168,8 @@ class DeviceSession:
         output = await self.run(self.dialect.show_config, {}, None, True)
         text = "\n".join(without_log_lines(self.dialect, output.split("\n"))).strip("\n")
         ending = self.dialect.config_ending
-        if ending and text.rstrip().rpartition("\n")[2] != ending:
-            raise ConnectionLostError(f"the configuration was cut off before its `{ending}`")
+        if not text.strip() or (ending and text.rstrip().rpartition("\n")[2] != ending):
+            raise ConnectionLostError("the configuration is empty, or was cut off before its end")
         return text + "\n"
 
     def own_refusal(self, output: str) -> str | None:

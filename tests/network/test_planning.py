@@ -69,8 +69,8 @@ RUNNING |= {"cisco_nxos": NXOS, "arista_eos": EOS}
 def plan(platform, text, replace=()):
     running = trees.parse(platform, RUNNING[platform])
     wanted = trees.parse(platform, text, shown=False)
-    goal = planning.target(platform, running, wanted, replace, ())
-    return "|".join(line.strip() for line in planning.commands(platform, running, goal))
+    part, goal = planning.target(platform, running, wanted, replace, ())
+    return "|".join(line.strip() for line in planning.commands(platform, part, goal))
 
 
 def diff(platform, text, **options):
@@ -116,6 +116,8 @@ def test_a_configuration_needs_nothing_to_become_itself(platform):
         ("ip access-list extended EDGE\n permit icmp any any\n deny ip any any", ["ip access-list"],
          "no ip access-list extended EDGE|ip access-list extended EDGE|permit icmp any any"
          "|deny ip any any|exit"),
+        ("", ["access-list 10 permit 10.0.0.1"],
+         "no access-list 10|access-list 10 permit 10.0.0.2"),
         ("banner motd #\n! Keep  out\n#", (), ""),
         ("banner motd #mail noc@example.net#", (), "banner motd ~mail noc@example.net~"),
         ("", ["banner motd"], "no banner motd"),
@@ -142,6 +144,8 @@ def test_the_lines_for_ios(text, replace, typed):
         ("juniper_junos", "delete protocols bgp group up neighbor 10.0.0.2\ndelete snmp", (),
          "delete protocols bgp group up neighbor 10.0.0.2"),
         ("juniper_junos", "", ["set protocols bgp group up"], "delete protocols bgp"),
+        ("juniper_junos", "", [r"protocols bgp group up neighbor 10\.0\.0\.3"],
+         "delete protocols bgp group up neighbor 10.0.0.3"),
         ("juniper_junos", "deactivate protocols bgp", (), "deactivate protocols bgp"),
         ("juniper_junos",
          "set policy-options policy-statement OUT term b then accept\n"

@@ -102,14 +102,12 @@ class DeviceConfig(State[RunningConfig]):
         return tuple(path for path in unsure if trees.find(everything, (*path[:-1], path[-1][3:])))
 
     def diff(self, current: RunningConfig) -> str:
-        running = current.tree
-        difference = trees.difference(current.platform, running, self._target(current, running))
-        return mask_config(difference)
+        return mask_config(trees.difference(current.platform, *self._target(current)))
 
-    def _target(self, current: RunningConfig, running: HConfig) -> HConfig:
+    def _target(self, current: RunningConfig) -> tuple[HConfig, HConfig]:
         text = trees.parse(current.platform, self.text, shown=False)
         on = set(map(tuple, current.on_by_default))
-        return planning.target(current.platform, running, text, self.replace, on)
+        return planning.target(current.platform, current.tree, text, self.replace, on)
 
     async def apply(self, cli: Cli, current: RunningConfig) -> None:
         async def enter(lines: list[str]) -> None:
@@ -153,7 +151,9 @@ class DeviceConfig(State[RunningConfig]):
 
         problem = ""
         try:
-            after = await self._converge(cli, now, lambda *_: goal, enter, _MOST_ROUNDS)
+            after = await self._converge(
+                cli, now, lambda now: (now.tree, goal), enter, _MOST_ROUNDS
+            )
         except CommandError as error:
             after, problem = await self.read(cli), f" ({error})"
         if left := trees.difference(platform, recorded, after.tree):
@@ -172,15 +172,14 @@ class DeviceConfig(State[RunningConfig]):
         self,
         cli: Cli,
         now: RunningConfig,
-        goal: Callable[[RunningConfig, HConfig], HConfig],
+        target: Callable[[RunningConfig], tuple[HConfig, HConfig]],
         enter: Callable[[list[str]], Awaitable[None]],
         rounds: int,
     ) -> RunningConfig:
         """Type what differs and read it back, for as long as that brings up new lines."""
         typed: list[list[str]] = []
         for _ in range(rounds):
-            running = now.tree
-            lines = planning.commands(now.platform, running, goal(now, running))
+            lines = planning.commands(now.platform, *target(now))
             if not lines or lines in typed:
                 break
             typed.append(lines)
@@ -192,6 +191,7 @@ class DeviceConfig(State[RunningConfig]):
 def _section_pattern(pattern: str | re.Pattern[str]) -> str:
     try:
         text = re.compile(pattern).pattern
+        re.compile(f"(?:{text})")  # as it is used
     except (re.error, TypeError) as error:
         raise ValueError(f"replace takes regular expressions: {error}") from None
     if re.fullmatch(text, ""):

@@ -22,8 +22,8 @@ _DELIMITERS = "@~%|&^"
 
 def target(
     platform: str, running: HConfig, text: HConfig, replace: Sequence[str], on: Collection[Path]
-) -> HConfig:
-    """`running`, less what `replace` matches, with `text` merged in.
+) -> tuple[HConfig, HConfig]:
+    """The part of `running` that is at stake, and that less what `replace` matches, plus `text`.
 
     `on` holds those negations of the text that turn off something that is on by default.
     """
@@ -38,7 +38,7 @@ def target(
         beginnings = accumulate(path[-1].split(), "{} {}".format, initial="no")
         if any(negation in section.children for negation in beginnings):
             return False
-        forms = (path[-1], trees.written(platform, path)[0].strip())
+        forms = (path[-1], trees.written(platform, path)[0].strip()) if patterns else ()
         replaced = any(pattern.match(form) for pattern in patterns for form in forms)
         return not replaced and not overridden(path)
 
@@ -47,7 +47,17 @@ def target(
             return True
         return bool(re.match(grammar.shown_negation, path[-1]))
 
-    base = trees.copy(running, stays)
+    # Lines of one kind stay together: a removal may take a whole list or level with it.
+    going = {child.text for child in running.children if not stays((child.text,))}
+    kinds = {_kind(line) for line in (*going, *(child.text for child in text.children))}
+
+    def at_stake(path: Path) -> bool:
+        if len(path) > 1 or path[0] in text.children or path[0] in going:
+            return True
+        return _kind(path[0]) in kinds and not running.children[path[0]].children
+
+    part = trees.copy(running, at_stake)
+    base = trees.copy(part, stays)
 
     def is_new(path: Path) -> bool:
         line = trees.find(text, path)
@@ -55,7 +65,11 @@ def target(
 
     merged = base.future(trees.copy(text, is_new))
     _append_to_lists(grammar, merged, base)
-    return trees.copy(merged, would_show)
+    return part, trees.copy(merged, would_show)
+
+
+def _kind(line: str) -> str:
+    return line.removeprefix("no ").partition(" ")[0]
 
 
 def _overridden(other: HConfig, *patterns: str) -> Callable[[Path], bool]:

@@ -100,11 +100,13 @@ def find(section: Section, path: Path) -> Section | None:
 
 def copy(tree: HConfig, keep: Callable[[Path], bool]) -> HConfig:
     """The lines that `keep` is true of, as it is of the sections that they are in."""
-    new = HConfig(tree.driver)
-    kept: dict[Path, Section] = {(): new}
-    for path in paths(tree):
-        if (parent := kept.get(path[:-1])) is not None and keep(path):
-            kept[path] = parent.add_child(path[-1])
+
+    def fill(new: Section, old: Section, above: Path) -> None:
+        for child in old.children:
+            if keep(path := (*above, child.text)):
+                fill(new.add_child(child.text), child, path)
+
+    fill(new := HConfig(tree.driver), tree, ())
     return new
 
 

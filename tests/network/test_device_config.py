@@ -1,0 +1,149 @@
+"""`DeviceConfig` in jobs, on the lab's routers and on scripted ones."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+
+from hostloom import (
+    Applied,
+    Apply,
+    AsyncioRunner,
+    Cli,
+    DryRun,
+    Host,
+    Inventory,
+    JobRefusedError,
+    Lab,
+    Undo,
+    verdict,
+)
+from hostloom.inventory import ConnectionOptions
+from tests.connections.device.scripted import Eos, Ios, Junos, Xr
+from tests.network.jobs import example, push, run
+
+BACKUP = """
+from pathlib import Path
+from hostloom import Cli
+
+def config(cli: Cli) -> str:
+    return cli.running_config()
+
+def written(config: str, name: str) -> int:
+    return Path(name + ".cfg").write_text(config)
+"""
+
+
+@pytest.fixture
+def lab():
+    with Lab(0, devices=2) as running:
+        yield running
+
+
+@pytest.fixture
+def router(lab):
+    return lab.devices["router01"]
+
+
+def only(device):
+    host = Host("r1", connection_options={"cli": ConnectionOptions(**device.login())})
+    return Inventory(hosts={"r1": host})
+
+
+@verdict
+def never(pushed: Applied) -> bool:
+    return False
+
+
+@pytest.mark.parametrize("runner", [None, AsyncioRunner()])
+def test_the_policy_example_is_pushed_once_and_saved(lab, router, runner):
+    job = example("export_policy")
+    for state in ("changed", "unchanged"):
+        result = run(job, lab.inventory(), Apply(), runner)
+        assert (result.ok, set(result.changes["policy"].values())) == (True, {state})
+    assert "neighbor 10.0.0.2 route-map EXPORT out" in router.saved
+    assert router.commands.count("write mem") == 1
+
+
+def test_the_links_example_finds_a_mismatch_at_both_ends(lab, router):
+    assert run(example("links"), lab.inventory()).ok
+    router.config["interface GigabitEthernet0/1"]["mtu 9000"] = {}
+    assert [finding.reason for finding in run(example("links"), lab.inventory()).findings] == [
+        "GigabitEthernet0/1 has MTU 9000, and router02 1500",
+        "GigabitEthernet0/1 has MTU 1500, and router01 9000",
+    ]
+
+
+def test_nothing_is_saved_before_the_checks_pass_or_without_save(lab, router):
+    before = router.running
+    result = push(lab.inventory(), "interface Loopback0\n description new\nhostname edge", never)
+    assert (result.changes["pushed"]["router01"], router.running) == ("rolled_back", before)
+    assert push(lab.inventory(), "ntp server 192.0.2.1", save=False).ok
+    assert "write mem" not in router.commands
+
+
+def test_an_undo_that_leaves_something_makes_the_host_unknown(lab, router):
+    router.answer("no ntp server 192.0.2.1", "")
+    result = push(lab.inventory(), "ntp server 192.0.2.1", never)
+    assert result.failures["router01"].status == "unknown"
+    assert "+ntp server 192.0.2.1" in result.failures["router01"].message
+
+
+def test_a_later_undo_keeps_what_others_have_configured_since(lab, router, tmp_path):
+    assert push(lab.inventory(), "ntp server 192.0.2.1", changes=Apply(journal=tmp_path / "j")).ok
+    router.config["logging host 192.0.2.9"] = {}
+    push(lab.inventory(), "", changes=Undo(tmp_path / "j"))
+    assert "logging host 192.0.2.9" in router.config
+    assert "ntp server 192.0.2.1" not in router.config
+
+
+def test_a_secret_is_masked_in_a_diff_and_put_back_whole(lab, router, tmp_path):
+    before, text = router.running, "snmp-server community new-readers RO"
+    plan = push(lab.inventory(), text, replace="snmp-server community", changes=DryRun())
+    assert "readers" not in plan.withheld["pushed"]["router01"]["diff"]
+    changes = Apply(journal=tmp_path / "j")
+    assert push(lab.inventory(), text, replace="snmp-server community", changes=changes).ok
+    assert push(lab.inventory(), "", changes=Undo(tmp_path / "j")).ok
+    assert sorted(router.running.splitlines()) == sorted(before.splitlines())
+
+
+def test_a_secret_is_masked_in_a_report_and_whole_in_a_backup(lab, tmp_path):
+    lab.write_inventory(tmp_path)
+    (tmp_path / "backup.py").write_text(BACKUP)
+    command = ["-m", "hostloom", "run", "backup.py", "config", "written", "-i.", "--format=json"]
+    done = subprocess.run([sys.executable, *command], cwd=tmp_path, capture_output=True, check=True)
+    assert "community ******** RO" in json.loads(done.stdout)["outputs"]["config"]["router01"]
+    assert "community lab-readers RO" in (tmp_path / "router01.cfg").read_text()
+
+
+def test_a_negation_turns_off_what_is_on_by_default(scripted_server):
+    class Defaults(Ios):
+        def enter(self, lines):
+            self.running += lines
+
+    device = Defaults({"show running-config all": "ip cef\nend\n"})
+    assert push(only(device), "no ip cef\nno ip sla responder").ok
+    assert device.running == ["no ip cef"]
+
+
+@pytest.mark.parametrize("kind", [Junos, Xr, Eos])
+def test_the_timer_runs_through_the_checks_and_is_confirmed_after_them(scripted_server, kind):
+    device = kind()
+
+    @verdict
+    def still_armed(cli: Cli, pushed: Applied) -> bool:
+        return "set a" in cli.running_config() and device.waiting is not None
+
+    assert push(only(device), "set a", still_armed, revert_after=120).ok
+    assert (device.running, device.waiting) == (["set a"], None)
+
+    result = push(only(device), "set b", never, revert_after=120)
+    assert result.changes["pushed"]["r1"] == "rolled_back"
+    assert (device.running, device.waiting) == (["set a"], None)
+
+
+def test_a_platform_without_a_timer_is_refused_untouched(lab, router):
+    with pytest.raises(JobRefusedError, match="cisco_ios has no confirmed commit"):
+        push(lab.inventory(), "ntp server 192.0.2.1", revert_after=60)
+    assert "configure terminal" not in router.commands

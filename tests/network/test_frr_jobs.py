@@ -1,0 +1,108 @@
+"""Rollouts on a ring of four real FRR routers, watched from their consoles."""
+
+import json
+
+import pytest
+
+from hostloom import Apply, Cli, DryRun, JobRefusedError, Undo, verdict
+from tests.network.jobs import example, push, run
+from tests.openssh import eventually
+
+pytestmark = pytest.mark.real
+
+STOPS_ANNOUNCING = """\
+route-map NOTHING deny 10
+router bgp 6500{n}
+ address-family ipv4 unicast
+  no network 172.17.{n}.0/24
+"""
+
+
+def states(result, node="pushed"):
+    return list(result.changes[node].values())
+
+
+def test_a_policy_is_pushed_then_unchanged_then_undone(ring, tmp_path):
+    job, journal = example("export_policy"), tmp_path / "journal"
+    before = [router.running for router in ring]
+    plan = run(job, ring.inventory(), DryRun())
+    assert "+route-map EXPORT permit 10\n" in plan.withheld["policy"]["r1"]["diff"]
+    assert [router.running for router in ring] == before
+
+    first = run(job, ring.inventory(), Apply(journal=journal))
+    assert (first.ok, states(first, "policy")) == (True, ["changed"] * 4)
+    assert all("route-map EXPORT out" in router.saved for router in ring)
+    assert states(run(job, ring.inventory(), Apply()), "policy") == ["unchanged"] * 4
+
+    assert run(job, ring.inventory(), Undo(journal)).ok
+    assert [router.running for router in ring] == before
+    assert not any("EXPORT" in router.saved for router in ring)
+
+
+def test_a_refused_line_in_the_middle_leaves_nothing_behind(ring):
+    text = """\
+        ip prefix-list A seq 5 permit 10.1.0.0/16
+        bgp as-path access-list B seq 5 permit (((
+        route-map C permit 10
+    """
+    result = push(ring.inventory(), text)
+    assert states(result) == ["rolled_back", "skipped", "skipped", "skipped"]
+    assert "can't compile regexp" in result.failures["r1"].message
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "ip prefix-list A permit 10.1.0.0/16",
+        "router bgp 6500{n}\n address-family ipv4 unicast\n  network 10.1.0.0 mask 255.255.0.0",
+        "interface lo\n ip ospf priority 1\n description new",
+    ],
+)
+def test_a_line_that_never_shows_as_typed_is_quoted_and_undone(ring, line):
+    result = push(ring.inventory(), line)
+    assert states(result)[0] == "rolled_back"
+    assert "as the device shows them" in result.failures["r1"].message
+
+
+def test_a_canary_whose_damage_shows_on_its_neighbours_is_undone_before_the_next_wave(ring):
+    def _learnt(cli):
+        routes = json.loads(cli.run("show bgp ipv4 unicast json"))["routes"]
+        return {prefix for prefix, paths in routes.items() if paths[0]["peerId"] != "(unspec)"}
+
+    def learnt(cli: Cli) -> set[str]:
+        return _learnt(cli)
+
+    @verdict(after_each_wave=True, within=4, holds_for=1, every=0.25)
+    def still_learns(cli: Cli, learnt: set[str]) -> bool | str:
+        return learnt <= _learnt(cli) or "lost a prefix"
+
+    result = push(ring.inventory(), STOPS_ANNOUNCING, learnt, still_learns)
+    assert {finding.host for finding in result.findings} >= {"r2", "r4"}
+    assert "r1" not in {finding.host for finding in result.findings}
+    assert states(result) == ["rolled_back", "skipped", "skipped", "skipped"]
+    assert "network 172.17.1.0/24" in ring[0].saved
+    eventually(lambda: "172.17.1.0/24" in ring[1].prefixes())
+
+
+def test_a_change_that_blocks_new_logins_is_undone_on_the_old_session(ring):
+    result = push(ring.inventory(), "ip route 192.0.2.49/32 blackhole")
+    assert states(result) == ["rolled_back", "skipped", "skipped", "skipped"]
+    assert "login" in str([result.failures, result.findings])
+    assert "192.0.2.49" not in ring[0].saved
+
+
+def test_revert_after_is_refused_before_any_router_is_changed(ring):
+    with pytest.raises(JobRefusedError, match="frr has no confirmed commit"):
+        push(ring.inventory(), "ip route 10.3.0.0/16 blackhole", revert_after=60)
+
+
+def test_the_ends_of_a_link_are_compared(ring):
+    assert run(example("links"), ring.inventory()).ok
+    ring[0].inside("ip", "link", "set", "to-r2", "mtu", "1400")
+    eventually(lambda: "mtu 1400" in ring[0].console("show interface to-r2"))
+    findings = run(example("links"), ring.inventory()).findings
+    ring[0].inside("ip", "link", "set", "to-r2", "mtu", "1500")
+    assert [(finding.host, finding.reason) for finding in findings] == [
+        ("r1", "to-r2 has MTU 1400, and r2 1500"),
+        ("r2", "to-r1 has MTU 1500, and r1 1400"),
+    ]

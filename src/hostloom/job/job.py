@@ -37,6 +37,8 @@ from hostloom.secrets import Masker, given_secrets, secrets_in
 from hostloom.suggest import did_you_mean
 
 PER_HOST = 10  # the sessions that OpenSSH allows on a connection by default
+# About as many commands as one process can keep busy. More would only cost time and memory.
+_NODES_IN_FLIGHT = 512
 
 S = TypeVar("S")
 Outputs = Sequence[str | Callable[..., Any]] | None
@@ -58,6 +60,7 @@ class Job:
     host, and raises `JobRefusedError`, a ValueError, before it touches any.
 
     Up to `per_host` of a host's read-only nodes run at once, if their only connection is `Ssh`.
+    By default that is ten, or fewer with over fifty hosts in flight.
     """
 
     def __init__(
@@ -65,7 +68,7 @@ class Job:
         graph: ModuleType | Builder[Any],
         fleet: Fleet | None = None,
         *,
-        per_host: int = PER_HOST,
+        per_host: int | None = None,
     ) -> None:
         if isinstance(graph, ModuleType):
             graph = Builder().with_modules(graph)
@@ -73,9 +76,9 @@ class Job:
             raise TypeError(f"a job is made of a module or a Builder, not {type(graph).__name__}")
         if fleet is not None and not isinstance(fleet, Fleet):
             raise TypeError(f"a job runs on a Fleet, not {type(fleet).__name__}")
-        if isinstance(per_host, bool) or not isinstance(per_host, int):
+        if isinstance(per_host, bool) or not isinstance(per_host, int | None):
             raise TypeError(f"per_host must be a whole number, not {type(per_host).__name__}")
-        if per_host < 1:
+        if per_host is not None and per_host < 1:
             raise ValueError("per_host must be 1 or more")
         self.fleet = fleet
         self.per_host = per_host
@@ -221,13 +224,22 @@ class Job:
         if plan is not None and isinstance(changes, Undo):
             plan.outputs, problems = [], Problems()  # no node runs, so none needs its inputs
         if plan is not None:
-            plan.overlap = 1 if driving.runs_on_caller(runner) else self.per_host
+            plan.overlap = _overlap(self.per_host, runner, len(hosts))
             check_runner(plan, runner, _on_loop(runner), problems)
             check_connections(plan, fleet.inventory.whole.hosts, _on_loop(runner), problems)
             check_changes(plan, fleet, changes, problems)
         if plan is None or problems:
             raise problems.refusal()
         return plan
+
+
+def _overlap(per_host: int | None, runner: object, hosts: int) -> int:
+    """How many of a host's nodes may run at once."""
+    if driving.runs_on_caller(runner):
+        return 1
+    in_each_process = getattr(runner, "runner", runner)
+    in_flight = max(1, min(hosts, getattr(in_each_process, "num_workers", 1)))
+    return per_host or max(1, min(PER_HOST, _NODES_IN_FLIGHT // in_flight))
 
 
 def _masker_for(plan: JobPlan) -> Masker:

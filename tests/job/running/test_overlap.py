@@ -29,7 +29,7 @@ from hostloom import (
     verdict,
 )
 from hostloom.job.running import threads
-from tests.job.rig import WAIT, counting_plugin, statuses
+from tests.job.rig import WAIT, counting_plugin, fleet_of, statuses
 
 HOST = "host0001"
 
@@ -331,7 +331,23 @@ def test_a_random_job_ends_as_it_does_in_turn(lab, seed):
     assert outcome(4) == outcome(1)
 
 
-@pytest.mark.parametrize("per_host", [0, -1, True, "8", None])
+@pytest.mark.parametrize("per_host", [0, -1, True, "8"])
 def test_per_host_is_a_count(per_host):
     with pytest.raises((TypeError, ValueError), match="per_host"):
         Job(Builder(), per_host=per_host)
+
+
+@pytest.mark.parametrize(
+    ("hosts", "workers", "per_host", "overlap"),
+    [
+        (5, 1000, None, 10),
+        (1000, 50, None, 10),
+        (1000, 200, None, 2),
+        (1000, 1000, None, 1),
+        (1000, 1000, 4, 4),
+    ],
+)
+def test_the_default_leaves_room_for_the_hosts_in_flight(hosts, workers, per_host, overlap):
+    fleet = fleet_of(hosts, ThreadedRunner(workers))
+    job = Job(Builder().with_functions(node("a", str)), fleet, per_host=per_host)
+    assert job.check().overlap == overlap

@@ -33,7 +33,7 @@ class Background:
             return False
         report: Callable[[Outcome], None] = partial(self._report, key)
         if is_async:
-            task = self.running[key] = asyncio.create_task(self._awaited(key, call))
+            task = self.running[key] = asyncio.create_task(self._awaited(key, call, uses_thread))
             task.add_done_callback(lambda _: report(_outcome_of(task)))
             if uses_thread:
                 task.add_done_callback(lambda _: threads.extra.release())
@@ -80,8 +80,9 @@ class Background:
     def _report(self, key: int, outcome: Outcome) -> None:
         self._ended.put_nowait((key, outcome))
 
-    async def _awaited(self, key: int, call: Callable[[], Any]) -> Outcome:
-        CURRENT.set(self._stoppable_task(key))
+    async def _awaited(self, key: int, call: Callable[[], Any], uses_thread: bool) -> Outcome:
+        if uses_thread:  # which cancelling this task doesn't stop
+            CURRENT.set(self._stoppable_task(key))
         try:
             return await call(), None
         except (

@@ -123,7 +123,8 @@ class HostBlock:
         try:
             for loop in self._loops:
                 if loop.steps[0].is_async:
-                    yield partial(loop.arun, values, begin)
+                    call = partial(loop.arun, values, begin)
+                    yield Wait(call, call)
                 elif self._block.awaits:
                     yield partial(loop.run, values, begin)
                 else:

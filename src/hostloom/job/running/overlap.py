@@ -57,6 +57,7 @@ class OverlapRun:
             lambda step: step.node.name in overlap.overlapping,
         )
         self._background = Background(run, run.loop is not None)
+        self._connections: dict[str, object] = {}
         self._began: dict[int, float] = {}
 
     def run(self) -> Procedure[None]:
@@ -98,15 +99,12 @@ class OverlapRun:
         run.announce(step.node.name)
         try:
             for key, param in self._overlap.opens[step.node.name].items():
-                connection = yield from run.connection(param)
-                args = [
-                    connection if read == key else arg
-                    for read, arg in zip(step.reads, args, strict=True)
-                ]
+                if key not in self._connections:
+                    self._connections[key] = yield from run.connection(param)
         except (Exception, SystemExit) as error:
             self._record(place, (None, error))
             return None
-        call = partial(step.call, *args)
+        call = partial(step.call, *map(self._connections.get, step.reads, args))
         may_move = order.overlapping[place] and (len(order.running) > 1 or order.can_start)
         moved = may_move and self._background.start(place, call, step.is_async, not step.is_async)
         return None if moved else call

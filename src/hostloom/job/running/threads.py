@@ -10,8 +10,8 @@ from contextlib import suppress
 
 from hostloom.graph.run.procedures import Outcome, Wait, attempt
 
-# Beyond one for each host in flight. With more hosts than that, they keep the links busy anyway.
-MOST_EXTRA_THREADS = 256
+# Beyond one for each host in flight. A node that finds none left runs on its host's own.
+MOST_EXTRA_THREADS = 512
 
 _Work = tuple[contextvars.Context, Callable[[], object], Callable[[Outcome], None]]
 

@@ -52,6 +52,15 @@ def loaded(rows: pl.LazyFrame) -> pl.LazyFrame: return rows"""
     assert pl.read_parquet(tmp_path / "a.parquet").rows() == [("a", 1)]
 
 
+@pytest.mark.parametrize("kind", ["pandas.DataFrame", "polars.DataFrame", "polars.LazyFrame"])
+def test_a_csv_with_semicolons_is_not_read_as_one_column(tmp_path, kind):
+    library = pytest.importorskip(kind.partition(".")[0])
+    (path := tmp_path / "a.csv").write_text("port;rate\neth0;1\n")
+    text = f"@load_from.csv(path=path)\ndef f(rows: {kind}) -> int: return 0"
+    driver = builder(text, path=path, **{library.__name__: library}).build()
+    assert "has one column, with ';' in its name: give sep" in refusal(driver.execute, ["f"])[0]
+
+
 def test_a_missing_file_may_be_absent(tmp_path):
     text = """
 @absent_on(FileNotFoundError)

@@ -73,7 +73,17 @@ def _class_name(kind: type) -> str:
 
 
 def _read_frame(library: str, function: str, /, path: Any, **options: Any) -> Any:
-    return getattr(import_module(library), function)(path, **options)
+    table = getattr(import_module(library), function)(path, **options)
+    if function.endswith("_csv") and not options.keys() & {"sep", "delimiter", "separator"}:
+        names = table.collect_schema() if library == "polars" else getattr(table, "columns", ())
+        for mark in ";\t|" if len(names) == 1 else ():
+            if mark in str(next(iter(names))):
+                key = "separator" if library == "polars" else "sep"
+                raise ValueError(
+                    f"{path} has one column, with {mark!r} in its name: give {key}={mark!r}, "
+                    f"or {key}=',' if that is meant"
+                )
+    return table
 
 
 def _write_frame(method: str, /, value: Any, path: Any, **options: Any) -> None:

@@ -58,14 +58,14 @@ class Database:
         """Every entry, oldest first. Raises `JournalError` at the first sign of damage."""
         with self._explaining():
             if self._db.execute("PRAGMA integrity_check(1)").fetchone()[0] != "ok":
-                raise self._damage("it fails SQLite's own check")
+                raise self._damage(": it fails SQLite's own check")
             for *row, checksum in self._db.execute("SELECT * FROM entries ORDER BY id"):
                 if checksum != _checksum(row, self._tail[1]):
-                    raise JournalError(f"the journal {self.path} is damaged at entry {row[0]}")
+                    raise self._damage(f" at entry {row[0]}")
                 self._tail = (row[0], checksum)
                 yield Entry(row[2], row[3], row[4], json.loads(row[5]))
             if self._db.execute("SELECT seq FROM sqlite_sequence").fetchone() != (self._tail[0],):
-                raise self._damage("its last entries are missing")
+                raise self._damage(": its last entries are missing")
 
     def hosts_with(self, *events: str) -> set[str | None]:
         query = f"SELECT DISTINCT host FROM entries WHERE event IN ({','.join('?' * len(events))})"
@@ -119,9 +119,9 @@ class Database:
                 f"{FORMAT}: upgrade hostloom"
             )
 
-    def _damage(self, cause: str) -> JournalError:
+    def _damage(self, where: str) -> JournalError:
         return JournalError(
-            f"the journal {self.path} is damaged: {cause}. If it was copied or moved after a "
+            f"the journal {self.path} is damaged{where}. If it was copied or moved after a "
             f"crash, bring SQLite's side file with it, as {self.path}{_SIDE_FILE}"
         )
 
@@ -134,7 +134,7 @@ class Database:
             if code == sqlite3.SQLITE_BUSY:
                 raise in_use(self.path) from None
             if code == sqlite3.SQLITE_CORRUPT:
-                raise self._damage("part of it is missing") from None
+                raise self._damage(": part of it is missing") from None
             raise JournalError(f"{self.path} is unreadable, or no journal: {error}") from None
 
 

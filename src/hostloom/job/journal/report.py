@@ -41,7 +41,7 @@ def read_journal(path: str | os.PathLike[str]) -> JournalReport:
             report.changes.setdefault(change, {})[name] = record.state
             if record.error is not None:
                 report.errors[change, name] = record.error
-        if name is not None:
+        if name is not None and not (host.is_format_1 and host.is_midway):  # it took no checks
             report.phases[name] = host.phase
             if host.in_force:
                 report.in_force[name] = host.in_force

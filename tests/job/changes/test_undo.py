@@ -1,0 +1,158 @@
+"""`Undo`: reversing a journal's changes later, from the record alone."""
+
+from dataclasses import dataclass
+
+import pytest
+
+from hostloom import (
+    Apply,
+    AsyncioRunner,
+    Host,
+    JobRefusedError,
+    Undo,
+    changes,
+    ensure,
+    read_journal,
+)
+from tests.job.rig import fleet_of, job_of, statuses
+
+SETTINGS = {}
+
+
+@dataclass(frozen=True)
+class Setting:
+    key: str
+    value: object
+
+    def read(self, host: Host) -> object:
+        return SETTINGS.get((host.name, self.key))
+
+    def diff(self, current):
+        return "" if current == self.value else f"{self.key}: {current} -> {self.value}"
+
+    def apply(self, host, current):
+        SETTINGS[host.name, self.key] = self.value
+
+    def undo(self, host, current):
+        SETTINGS[host.name, self.key] = current
+
+
+@ensure
+def tuned(name: str, mtu: int) -> list[Setting]:
+    return [Setting("mtu", mtu)]
+
+
+def nothing(name: str) -> None: ...
+
+
+@pytest.fixture
+def journal(tmp_path):
+    SETTINGS.clear()
+    return tmp_path / "journal"
+
+
+def logged(log, fails=()):
+    def old(name: str) -> dict:
+        return {"vlans": (1, 2), "at": len(log)}
+
+    def remove(name: str, vlan: int, old: dict) -> None:
+        log.append(("remove", name, vlan, old["vlans"]))
+
+    @changes(undo=remove)
+    def added(name: str, vlan: int) -> None:
+        if name in fails:
+            raise ConnectionError
+
+    def close_ticket(ticket: str = "T1") -> None:
+        log.append(("close", ticket))
+
+    @changes(once=True, undo=close_ticket)
+    def opened() -> None: ...
+
+    return opened, old, added
+
+
+def test_an_undo_gets_its_arguments_from_the_record_and_is_recorded(journal, runner):
+    log = []
+    job = job_of(fleet_of(2, runner(1)), *logged(log))
+    job.execute(inputs={"vlan": 7}, changes=Apply(journal=journal))
+    before = journal.read_bytes()
+    preview = job.execute(changes=Undo(journal, dry_run=True))
+    assert preview.withheld["added"]["h0"] == {
+        "name": "h0",
+        "vlan": 7,
+        "old": {"vlans": (1, 2), "at": 0},
+    }
+    assert (preview.would_change, log, journal.read_bytes()) == (("opened", "h0", "h1"), [], before)
+    for _ in range(2):
+        assert job.execute(changes=Undo(journal)).ok
+        assert log == [("remove", "h0", 7, (1, 2)), ("remove", "h1", 7, (1, 2)), ("close", "T1")]
+    assert read_journal(journal).changes["added"] == {"h0": "rolled_back", "h1": "rolled_back"}
+
+
+def test_a_shared_change_is_undone_only_when_no_hosts_change_stands(journal):
+    log = []
+    job_of(fleet_of(2), *logged(log)).execute(inputs={"vlan": 7}, changes=Apply(journal=journal))
+    result = job_of(fleet_of(1), *logged(log)).execute(changes=Undo(journal))
+    assert ([step for step, *_ in log], list(result.left_alone)) == (["remove"], ["opened"])
+
+
+def test_a_host_that_is_unknown_is_undone_only_when_named(journal):
+    log = []
+    job = job_of(fleet_of(1), *logged(log, fails={"h0"})[1:])
+    job.execute(inputs={"vlan": 7}, changes=Apply(journal=journal))
+    assert "name it in redo" in job.execute(changes=Undo(journal)).left_alone["h0"]
+    assert (log, job.execute(changes=Undo(journal, redo=["h0"])).ok, len(log)) == (log, True, 1)
+
+
+def test_states_are_undone_though_the_job_no_longer_has_them_unless_they_have_drifted(
+    journal, runner
+):
+    SETTINGS["h0", "mtu"] = 1500
+    job_of(fleet_of(2), tuned).execute(inputs={"mtu": 9000}, changes=Apply(journal=journal))
+    SETTINGS["h1", "mtu"] = 4000
+    result = job_of(fleet_of(2, runner()), nothing).execute(changes=Undo(journal))
+    assert SETTINGS == {("h0", "mtu"): 1500, ("h1", "mtu"): 4000}
+    assert "is no longer as the job left it" in result.left_alone["h1"]
+    assert (statuses(result), result.ok) == ({"h1": "not_started"}, False)
+
+
+def test_a_state_that_a_later_change_overrode_is_no_drift(journal):
+    @ensure
+    def lowered(name: str) -> Setting:
+        return Setting("mtu", 1280)
+
+    job = job_of(fleet_of(1), tuned, lowered)
+    job.execute(inputs={"mtu": 9000}, changes=Apply(journal=journal))
+    assert (job.execute(changes=Undo(journal)).ok, SETTINGS) == (True, {("h0", "mtu"): None})
+
+
+def test_a_host_with_a_change_that_has_no_undo_is_left_whole(journal):
+    @changes
+    def wiped(name: str) -> None: ...
+
+    job = job_of(fleet_of(1), wiped, tuned)
+    job.execute(inputs={"mtu": 9000}, changes=Apply(journal=journal))
+    assert job.execute(changes=Undo(journal)).left_alone == {"h0": "'wiped' has no undo"}
+    assert SETTINGS == {("h0", "mtu"): 9000}
+
+
+def test_an_undo_that_fails_spends_the_budget(journal):
+    async def revert(name: str) -> None:
+        raise OSError("no")
+
+    @changes(undo=revert)
+    async def push(name: str) -> None: ...
+
+    job = job_of(fleet_of(2, AsyncioRunner()), push)
+    job.execute(changes=Apply(journal=journal))
+    assert statuses(job.execute(changes=Undo(journal))) == {"h0": "unknown", "h1": "not_started"}
+
+
+def test_an_inventory_with_the_same_names_at_other_addresses_is_refused(journal):
+    job = job_of(fleet_of(1, hostname="staging"), tuned)
+    job.execute(inputs={"mtu": 9000}, changes=Apply(journal=journal))
+    job = job_of(fleet_of(1, hostname="production"), tuned)
+    with pytest.raises(JobRefusedError, match="address of h0"):
+        job.execute(changes=Undo(journal))
+    assert job.execute(changes=Undo(journal, accept_edits=True)).ok

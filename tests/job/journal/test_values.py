@@ -23,6 +23,9 @@ class Colour(Enum):
     RED = "red"
 
 
+class Version(str): ...
+
+
 class Peer(NamedTuple):
     address: object
     up: bool
@@ -58,6 +61,7 @@ def through(value, before=("hunter2-long",), after=None):
         Model(vlans={1}, token="hunter2-long"),
         Reading(b"key hunter2-long\n" * 500),
         CommandResult("ls", "a", "", 0),
+        Version("1.2"),
         list(range(1000)),
     ],
     ids=lambda value: type(value).__name__,

@@ -6,8 +6,8 @@ them, so all three see the same thing.
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from dataclasses import dataclass, field
+from typing import Any, Literal, NamedTuple
 
 from hostloom.job.journal.commit import Entry
 from hostloom.job.result import ChangeState, Status
@@ -40,8 +40,7 @@ _STATE_AFTER: dict[str, ChangeState] = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class ChangeRecord:
+class ChangeRecord(NamedTuple):
     """One change on one host."""
 
     state: ChangeState = "skipped"
@@ -161,7 +160,7 @@ class HostHistory:
         self.values, self.previous = {}, None
         for name, record in self.changes.items():
             if record.undo or record.parts:
-                self.changes[name] = replace(record, undo=None, parts=None)
+                self.changes[name] = record._replace(undo=None, parts=None)
 
     def _add_to_change(self, event: str, change: str, data: dict[str, Any], run: int) -> None:
         record = self.change(change)
@@ -177,7 +176,7 @@ class HostHistory:
         if event == "began":
             # A second try keeps what the first recorded: the host no longer shows it.
             record = (
-                replace(record, error=None)
+                record._replace(error=None)
                 if record.stands or self.phase == "undoing"
                 else _UNBEGUN
             )
@@ -187,15 +186,14 @@ class HostHistory:
         fields = {key: value for key, value in data.items() if key != "values"}
         if fields.get("parts") is not None:
             fields["parts"] = {}  # its own, as "saved" adds to it
-        self.changes[change] = replace(
-            record, state=_STATE_AFTER[event], event=event, run=run, **fields
+        self.changes[change] = record._replace(state=_STATE_AFTER[event], event=event, run=run, **fields
         )
 
     def _end_doubt(self) -> None:
         """A person has checked that no change is still at work."""
         for name, record in self.changes.items():
             if record.is_in_doubt:
-                self.changes[name] = replace(record, state="failed")
+                self.changes[name] = record._replace(state="failed")
 
     def redo(self, keep_values: bool) -> None:
         """Forget the last stages if they were wholly undone, and reopen the one before."""

@@ -8,6 +8,7 @@ from __future__ import annotations
 import hashlib
 import os
 import sys
+import traceback
 from collections.abc import Container
 from functools import cache
 from pathlib import Path
@@ -15,12 +16,15 @@ from typing import Any
 
 from hostloom.connections.permit import current_permit
 from hostloom.job.journal.journal import Journal
-from hostloom.job.running.host_run import NodeRun
+from hostloom.job.running.host_run import NodeRun, current_node
 from hostloom.usercode import is_users_file
 
-_PATH_AT = {"open": 0, "os.remove": 0, "os.rename": 1}  # the path's place in each event
+_UPLOAD = "hostloom.upload"  # from `Ssh.put`, which opens its files on another thread
+_PATH_AT = {"open": 0, "os.remove": 0, "os.rename": 1, _UPLOAD: 0}  # the path's place in each
 _NO_DATA = (".py", ".pyc", ".journal", "-journal")  # code has digests of its own
 _SYSTEM = ("/dev/", "/proc/", "/run/", "/sys/")
+_OWN_READERS = ("hostloom.connections.", "hostloom.graph.", "hostloom.inventory.")
+_TRANSFERS = "hostloom.connections.ssh."
 
 _watchers: dict[object, LocalFiles] = {}  # by the `JobResources` of each running job
 
@@ -41,11 +45,16 @@ class LocalFiles:
     def close(self) -> None:
         _watchers.pop(self._job, None)
 
+    def note_upload(self, node: str, path: str) -> None:
+        if (path, False) not in self._seen:
+            for file in (path, *map(str, Path(path).rglob("*"))):
+                self.note(node, file, is_written=False)
+
     def note(self, node: str, path: str, is_written: bool) -> None:
         if (path, is_written) in self._seen or not (is_written or node in self._nodes):
             return
         self._seen.add((path, is_written))  # first, since taking its digest opens it again
-        if path.endswith(_NO_DATA) or path.startswith(_SYSTEM) or path == self._own:
+        if path.endswith(_NO_DATA) or path.startswith(_SYSTEM) or path == self._own or _is_for_hostloom():
             return
         file, journal = Path(path), self._journal
         name = str(file.relative_to(self._folder)) if file.is_relative_to(self._folder) else path
@@ -74,6 +83,17 @@ def digest_of(file: Path, salt: str) -> str:
         return ""
 
 
+def _is_for_hostloom() -> bool:
+    """Whether the file is opened to log in or for the cache, and so is none of the job's data."""
+    for frame, _ in traceback.walk_stack(None):
+        module = frame.f_globals.get("__name__") or ""
+        if module.startswith("hostloom.") and module != __name__:
+            return module.startswith(_OWN_READERS) and not module.startswith(_TRANSFERS)
+        if is_users_file(frame.f_code.co_filename):
+            break
+    return False
+
+
 @cache
 def _listen() -> None:
     sys.addaudithook(_on_event)
@@ -83,8 +103,12 @@ def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
     if event not in _PATH_AT or not _watchers:
         return
     running, path = current_permit.get(), arguments[_PATH_AT[event]]
-    if not isinstance(running, NodeRun) or running.name is None or isinstance(path, int):
+    if not isinstance(running, NodeRun) or isinstance(path, int):
         return
     if watcher := _watchers.get(running.run.shared):
-        is_written = event != "open" or bool(arguments[2] & (os.O_WRONLY | os.O_RDWR))
-        watcher.note(running.name, os.path.abspath(os.fsdecode(path)), is_written)
+        node, path = current_node() or "", os.path.abspath(os.fsdecode(path))
+        if event == _UPLOAD:
+            watcher.note_upload(node, path)
+        else:
+            is_written = event != "open" or bool(arguments[2] & (os.O_WRONLY | os.O_RDWR))
+            watcher.note(node, path, is_written)

@@ -115,6 +115,8 @@ class Codec:
         kind: Any = type(value)
         if isinstance(value, Enum):
             return "enum", value.value
+        if isinstance(value, str) and not getattr(value, "__dict__", None):
+            return "subclass", "".join(value)
         if hasattr(kind, "get_secret_value") and kind.__module__.startswith("pydantic."):
             secret = value.get_secret_value()
             self._mask.add(secret if type(secret) is str else secret.decode(errors="replace"))
@@ -190,6 +192,8 @@ def _made(how: str, kind: Any, contents: Any) -> object:
         return kind(contents)
     if how == "secret" and hasattr(kind, "get_secret_value"):
         return kind(contents)
+    if how == "subclass":
+        return str.__new__(kind, contents)
     if how == "namedtuple" and issubclass(kind, tuple):
         return kind(*contents)
     if how == "model":

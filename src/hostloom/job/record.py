@@ -36,6 +36,11 @@ class StageEnd(NamedTuple):
     stop: BaseException | None  # the error that the fleet recorded for it
     span: Span | None
 
+    @property
+    def has_every_value(self) -> bool:
+        """Whether every node has run. Only a stage that has a procedure keeps all their values."""
+        return self.outcome is not None and self.outcome.values.keys() >= set(self.plan.nodes)
+
 
 class JobRecord:
     """Keyed by host name, and by None for the shared nodes.

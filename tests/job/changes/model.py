@@ -269,7 +269,8 @@ def needs_{s}(name: str) -> bool: return _world.needs(name, "{s}")
 """
 _CHECK = """
 @verdict
-def check_{s}(name: str, before{n}: int, {s}: Any) -> bool: return _world.check(name, "{s}", before{n})
+def check_{s}(name: str, before{n}: int, {s}: Any) -> bool:
+    return _world.check(name, "{s}", before{n})
 """
 
 

@@ -187,7 +187,8 @@ TEMPLATED = SOURCE.replace(
     'f"{name} with', '(HERE / "site.j2").read_text() + TAIL + f"{name} with'
 ).replace(
     "GATEWAY = ",
-    'from pathlib import Path\nHERE = Path(__file__).parent\nTAIL = (HERE / "tail").read_text()\nGATEWAY = ',
+    "from pathlib import Path\nHERE = Path(__file__).parent\n"
+    'TAIL = (HERE / "tail").read_text()\nGATEWAY = ',
 )
 
 

@@ -118,7 +118,7 @@ class Applying(Rollout):
             self._observe(end)
             values = end.outcome.values if end.outcome else {}
             has_work = end.outcome and end.outcome.changes and end.outcome.changes.withheld
-            if has_work or (owed and not values.keys() >= set(plan.nodes)):
+            if has_work or (owed and not end.has_every_value):
                 owed[plan] = {name: values[name] for name in plan.before if name in values}
             self._settle(end)
 
@@ -237,7 +237,7 @@ class Applying(Rollout):
             self._record.explain_finding(name)
         if is_well and name is not None and host.phase == "checked" and self._checks.names:
             self._record.awaiting_checks.add(name)
-        elif is_well:
+        elif is_well and (host.phase == "checked" or end.has_every_value):
             self._pass(name, end.plan)
 
     def _pass(self, name: str | None, plan: StagePlan) -> None:

@@ -79,6 +79,7 @@ class EarlierHosts:
         }
 
         def procedure(run: HostRun) -> Procedure[None]:
+            run.values.update(self._begun[str(run.name)].values)
             yield from run.run_nodes(
                 [name for name in run.plan.nodes if name not in run.plan.after]
             )
@@ -92,8 +93,7 @@ class EarlierHosts:
     def unwell(self) -> Iterator[str]:
         """The hosts that hold their `one_per` value for what an earlier run found."""
         for name, host in self._hosts.items() if self._journal.history.run else ():
-            is_surveyed = name in self._runner.hosts and not host.has_begun
-            is_ill = host.is_ill and not is_surveyed and host.phase != "passed"
+            is_ill = host.is_ill and name not in self._runner.hosts  # or it is surveyed anew
             if name and (host.is_stuck or host.is_midway or is_ill or name in self._lost):
                 yield name
 

@@ -64,10 +64,9 @@ class Survey:
             self._settle(end)
             return
         preview: Preview = outcome.changes
-        is_complete = all(name in outcome.values for name in end.plan.nodes)
         if preview.has_work or (preview.withheld and self._is_last):
             self.with_work.add(end.name)
-        elif is_complete or self._is_last or preview.is_blocked:
+        elif end.has_every_value or self._is_last or preview.is_blocked:
             self._settle(end)
         else:
             self.undecided.add(end.name)

@@ -8,6 +8,7 @@ from functools import cache
 from typing import Any
 
 from hostloom.graph.run.procedures import Procedure
+from hostloom.job.errors import EarlierRunError
 from hostloom.job.frames import error_text
 from hostloom.job.journal.journal import Journal
 from hostloom.job.journal.values import NotRecordedError
@@ -66,6 +67,9 @@ class WaveChecks:
                 run.values.pop(verdict, None)
                 run.values.update(self._kept[verdict][run.name])
                 yield from run.run_nodes([verdict])
+                if verdict not in run.values:
+                    run.node = verdict
+                    raise EarlierRunError("it was edited to read what the survey didn't keep")
 
             if None in by_host:
                 [plan] = [plan for plan in runner.shared_plans(number) if verdict in plan.nodes]

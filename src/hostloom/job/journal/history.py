@@ -186,7 +186,8 @@ class HostHistory:
         fields = {key: value for key, value in data.items() if key != "values"}
         if fields.get("parts") is not None:
             fields["parts"] = {}  # its own, as "saved" adds to it
-        self.changes[change] = record._replace(state=_STATE_AFTER[event], event=event, run=run, **fields
+        self.changes[change] = record._replace(
+            state=_STATE_AFTER[event], event=event, run=run, **fields
         )
 
     def _end_doubt(self) -> None:

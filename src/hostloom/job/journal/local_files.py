@@ -54,7 +54,12 @@ class LocalFiles:
         if (path, is_written) in self._seen or not (is_written or node in self._nodes):
             return
         self._seen.add((path, is_written))  # first, since taking its digest opens it again
-        if path.endswith(_NO_DATA) or path.startswith(_SYSTEM) or path == self._own or _is_for_hostloom():
+        if (
+            path.endswith(_NO_DATA)
+            or path.startswith(_SYSTEM)
+            or path == self._own
+            or _is_for_hostloom()
+        ):
             return
         file, journal = Path(path), self._journal
         name = str(file.relative_to(self._folder)) if file.is_relative_to(self._folder) else path

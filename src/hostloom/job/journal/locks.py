@@ -37,10 +37,13 @@ class FileLock:
             except (BlockingIOError, PermissionError):
                 self.release()
                 raise in_use(path) from None
+            except OSError:  # a file system that has no such locks
+                self.release()
 
     def release(self) -> None:
         if sys.platform == "linux" and self._descriptor is not None:
-            self._control(fcntl.F_OFD_SETLK, fcntl.F_UNLCK)  # a forked child shares the descriptor
+            with suppress(OSError):  # closing won't do, as a forked child shares the descriptor
+                self._control(fcntl.F_OFD_SETLK, fcntl.F_UNLCK)
             os.close(self._descriptor)
             self._descriptor = None
 

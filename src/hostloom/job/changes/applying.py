@@ -14,7 +14,7 @@ from hostloom.job.changes.earlier_hosts import EarlierHosts
 from hostloom.job.changes.host_life import HostLife
 from hostloom.job.changes.opening import open_to_apply
 from hostloom.job.changes.options import Apply
-from hostloom.job.changes.resuming import RecordedValues, Resumption
+from hostloom.job.changes.recorded_values import RecordedValues, Resumption
 from hostloom.job.changes.rollout import Rollout
 from hostloom.job.changes.survey import Survey
 from hostloom.job.changes.wave_checks import WaveChecks

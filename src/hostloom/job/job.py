@@ -18,8 +18,8 @@ from hostloom.graph.draw.drawing import Drawing
 from hostloom.inventory import Host, Hosts, Inventory
 from hostloom.inventory.host import secret_values_of
 from hostloom.job.changes.checks import check_changes
-from hostloom.job.changes.opening import resumes_format_1
 from hostloom.job.changes.options import Apply, DryRun, Undo
+from hostloom.job.changes.resuming.opening import resumes_format_1
 from hostloom.job.errors import JobRefusedError
 from hostloom.job.planning.connections import check_connections
 from hostloom.job.planning.picture import draw

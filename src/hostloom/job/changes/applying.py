@@ -10,16 +10,16 @@ from typing import Any
 from hostloom.graph.run.procedures import Procedure
 from hostloom.job.changes.calls import ChangeCalls
 from hostloom.job.changes.dry_run import Preview, dry_run, take_preview
-from hostloom.job.changes.earlier_hosts import EarlierHosts
 from hostloom.job.changes.host_life import HostLife
-from hostloom.job.changes.opening import open_to_apply
 from hostloom.job.changes.options import Apply
-from hostloom.job.changes.recorded_values import RecordedValues, Resumption
+from hostloom.job.changes.resuming.earlier_hosts import EarlierHosts
+from hostloom.job.changes.resuming.opening import open_to_apply
+from hostloom.job.changes.resuming.recorded_values import RecordedValues, Resumption
 from hostloom.job.changes.rollout import Rollout
 from hostloom.job.changes.survey import Survey
 from hostloom.job.changes.wave_checks import WaveChecks
 from hostloom.job.errors import JobRefusedError
-from hostloom.job.journal.local_files import LocalFiles
+from hostloom.job.journal.edits.local_files import LocalFiles
 from hostloom.job.planning.stage_plan import StagePlan
 from hostloom.job.record import StageEnd
 from hostloom.job.result import Finding

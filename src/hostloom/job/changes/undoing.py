@@ -9,8 +9,8 @@ from hostloom.graph.run.procedures import Procedure
 from hostloom.job.changes.calls import ChangeCalls
 from hostloom.job.changes.dry_run import Preview, take_preview
 from hostloom.job.changes.host_life import HostLife
-from hostloom.job.changes.opening import open_to_undo
 from hostloom.job.changes.options import Undo
+from hostloom.job.changes.resuming.opening import open_to_undo
 from hostloom.job.changes.rollout import Rollout
 from hostloom.job.errors import EarlierRunError
 from hostloom.job.frames import error_text

@@ -18,7 +18,7 @@ from importlib.util import resolve_name
 
 from hostloom.graph.node import Node
 from hostloom.job.journal.digests import canonical
-from hostloom.job.journal.reach import Scope, reach
+from hostloom.job.journal.edits.reach import Scope, reach
 from hostloom.job.planning.roles import change_of
 from hostloom.usercode import is_users_file, is_users_module
 

@@ -15,9 +15,9 @@ from hostloom.inventory import Host
 from hostloom.job.journal.commit import Entry
 from hostloom.job.journal.database import FORMAT
 from hostloom.job.journal.digests import Digester
+from hostloom.job.journal.edits.local_files import digest_of
+from hostloom.job.journal.edits.source import Sources
 from hostloom.job.journal.history import History
-from hostloom.job.journal.local_files import digest_of
-from hostloom.job.journal.source import Sources
 from hostloom.job.planning.plan import JobPlan
 from hostloom.job.planning.problems import Problems
 from hostloom.job.planning.roles import change_of

@@ -7,8 +7,8 @@ from typing import Any
 
 from hostloom.graph.run.procedures import Procedure
 from hostloom.job.changes.budget import FailureBudget
-from hostloom.job.changes.opening import AFRESH
-from hostloom.job.changes.recorded_values import RecordedValues, Resumption
+from hostloom.job.changes.resuming.opening import AFRESH
+from hostloom.job.changes.resuming.recorded_values import RecordedValues, Resumption
 from hostloom.job.declarations import ByHost
 from hostloom.job.errors import EarlierRunError, RolloutRefusedError
 from hostloom.job.journal.history import HostHistory

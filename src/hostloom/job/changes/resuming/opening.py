@@ -11,14 +11,19 @@ from pathlib import Path
 from typing import Any
 
 from hostloom.job.changes.options import Apply, RolloutOptions, Undo
-from hostloom.job.changes.repeats import listed, refuse_overlap, refuse_repeats, ways_to_resume
+from hostloom.job.changes.resuming.repeats import (
+    listed,
+    refuse_overlap,
+    refuse_repeats,
+    ways_to_resume,
+)
 from hostloom.job.errors import JobRefusedError, JournalError, RolloutRefusedError, WayOn
 from hostloom.job.journal import database
 from hostloom.job.journal.commit import Entry
+from hostloom.job.journal.edits.identity import JobIdentity, moved_hosts, unrecorded_selection
 from hostloom.job.journal.folder import journals_beside, make_folder
 from hostloom.job.journal.format1 import history_of
 from hostloom.job.journal.history import History
-from hostloom.job.journal.identity import JobIdentity, moved_hosts, unrecorded_selection
 from hostloom.job.journal.journal import Journal
 from hostloom.job.journal.locks import folder_lock
 from hostloom.job.journal.report import read_history

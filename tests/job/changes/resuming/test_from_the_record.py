@@ -15,7 +15,7 @@ from hostloom import (
     read_journal,
     verdict,
 )
-from tests.job.journal.test_resume import SOURCE, Bench
+from tests.job.changes.resuming.test_resume import SOURCE, Bench
 from tests.job.rig import fleet_of, job_of, statuses
 
 STOP = TaskTimeoutError  # leaves a host between two steps, as a kill does

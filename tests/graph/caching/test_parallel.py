@@ -1,6 +1,7 @@
 """The cache with fan-out, threads and executors."""
 
 import multiprocessing
+import sys
 from concurrent.futures import ProcessPoolExecutor
 
 import pytest
@@ -80,3 +81,17 @@ def test_workers_share_a_folder_with_their_client(executor, tmp_path):
     assert [remote.execute(["sums"], inputs=inputs) for _ in range(2)] == [expected] * 2
     assert builder.with_node_wrappers(calls).build().execute(["sums"], inputs=inputs) == expected
     assert set(calls.take()) == {"number"}
+
+
+def test_threads_that_read_one_helper_at_once_all_get_a_key(write):
+    helpers = [f"def _h{n + 1}(x): return _h{n}(x)" for n in range(30)]
+    nodes = [f"def r{n}() -> int: return _h30({n})" for n in range(12)]
+    module = write("helped", "\n".join(["def _h0(x): return x", *helpers, *nodes]))
+    calls, outputs, usual = Calls(), [f"r{n}" for n in range(12)], sys.getswitchinterval()
+    driver = cached(module, calls=calls).with_threads(4).build()
+    sys.setswitchinterval(1e-5)
+    try:
+        assert driver.execute(outputs) == driver.execute(outputs)
+    finally:
+        sys.setswitchinterval(usual)
+    assert len(calls.take()) == 12

@@ -226,8 +226,7 @@ class _Walk:
                 traits.flags.add("seeded")
             return b"I%a" % (tuple(name),)
         if kind is FunctionType and not is_vetted:
-            found = fingerprinter.reach.survey(value)
-            traits.reach(found.open_demand(value.__name__) if found else "")
+            traits.reach(fingerprinter.reach.survey(value).open_demand(value.__name__))
         if isinstance(value, FunctionType | type | ModuleType):
             return b"U%d" % self.position(value)
         return self._instance(value, kind, fingerprinter.installed_class(kind))

@@ -236,7 +236,7 @@ class CacheSession:
         wanted = [("path", node.loads)] if node.loads else []
         if type(node.call) is FunctionType and scan(node.call.__code__).calls:
             found = self._fingerprinter.reach.survey(node.call)
-            if found and found.demands:
+            if found.demands:
                 wanted += found.of_call(node.call, [Use("param", n) for n in range(len(args))], {})
         if not wanted and not code.demands:
             return [], ""

@@ -219,3 +219,8 @@ def test_a_module_value_that_cannot_be_fingerprinted_is_named(write):
     """
     found = Fingerprinter().fingerprint(write("tickets", source).f, in_code=True)
     assert found.traits.refusal == "a value of type itertools.count ('TICKETS' in g)"
+
+
+def test_a_long_chain_of_helpers_is_followed(write):
+    helpers = [f"def h{n + 1}(): return h{n}()" for n in range(250)]
+    assert version(write("chained", "\n".join(["def h0(): pass", *helpers])).h250)

@@ -42,7 +42,7 @@ class Reach:
 
     def __init__(self, own: frozenset[str]) -> None:
         self._own = own  # packages that hold nodes: they are read even when installed
-        self._surveys: dict[FunctionType, Survey | None] = {}
+        self._surveys: dict[FunctionType, Survey] = {}
 
     def release(self, module: object, names: Mapping[str, Any] | None = None) -> str | None:
         if not isinstance(module, str) or module.partition(".")[0] in self._own:
@@ -91,10 +91,10 @@ class Reach:
             if names["__name__"] == "functools" and hasattr(function, "registry"):
                 yield "registry", function.registry  # a singledispatch closure holds its memo
             else:
+                cells.pop("repr_running", None)  # the threads that are inside a dataclass's repr
                 yield from ((name, _content(cell)) for name, cell in cells.items())
             return
         found = self.survey(function)
-        assert found is not None
         traits.paths.update(scanned.paths)
         traits.flags |= found.flags
         traits.demands += [(kind, use.name) for kind, use in found.demands if use.scope == "const"]
@@ -108,16 +108,15 @@ class Reach:
             if not name.startswith(_BOOKKEEPING):
                 yield name, value
 
-    def survey(self, function: FunctionType) -> Survey | None:
-        """What its calls show. None while it is being surveyed, as it is if it calls itself."""
+    def survey(self, function: FunctionType, callers: tuple[FunctionType, ...] = ()) -> Survey:
+        """What its calls show. A call back to one of its `callers` is not followed."""
         if function not in self._surveys:
-            self._surveys[function] = None
-            try:
-                resolve = partial(self._resolved, function)
-                self._surveys[function] = survey(scan(function.__code__), resolve, self.survey)
-            except Exception:
-                del self._surveys[function]
-                raise
+            path = (*callers, function)
+            self._surveys[function] = survey(
+                scan(function.__code__),
+                partial(self._resolved, function),
+                lambda callee: None if callee in path else self.survey(callee, path),
+            )
         return self._surveys[function]
 
     def _resolved(self, function: FunctionType, use: Use) -> object:

@@ -1,0 +1,1 @@
+"""What values, arrays, files and the process's settings consist of."""

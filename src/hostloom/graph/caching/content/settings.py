@@ -80,7 +80,8 @@ def _pandas(pandas: Any) -> Iterator[object]:
         value = pandas.options.d
         for part in name.split("."):
             value = value[part]
-        if value is not option.defval and value != option.defval:
+        # pandas itself turns numexpr off, when it first finds that missing.
+        if name != "compute.use_numexpr" and value is not option.defval and value != option.defval:
             yield name, value
     for kind in (pandas.DataFrame, pandas.Series, pandas.Index):
         for name in sorted(getattr(kind, "_accessors", ())):

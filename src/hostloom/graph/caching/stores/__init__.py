@@ -1,0 +1,1 @@
+"""The stores, and the form of the entries in them."""

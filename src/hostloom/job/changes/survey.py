@@ -50,6 +50,11 @@ class Survey:
         yield from dry_run(self._runner.record.findings, run, is_survey=True)
         preview: Preview = run.changes
         preview.has_work |= not is_whole and not preview.is_blocked
+        # States are read before they are applied, so a connection that has died spoils no change.
+        # One on the runner's own loop would not outlive the survey.
+        is_read_first = any(is_ensure(run.graph_node(n)) for n in list(preview.withheld)[:1])
+        if is_read_first and run.loop is None:
+            run.shared.connections.set_aside(run.task.host)
         for name in list(preview.withheld)[:1] if self._connects else ():
             if not is_ensure(node := run.graph_node(name)) and len(run.plan.behind[name]) == 1:
                 run.node = name

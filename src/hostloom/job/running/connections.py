@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import copy
 import threading
+import time
 from collections.abc import Iterable
 from concurrent.futures import Future, wait
 from contextlib import suppress
@@ -19,6 +20,8 @@ from hostloom.inventory import Host, connection_capabilities
 # These plugins' connections serve any number of threads and event loops, and reconnect themselves.
 SHAREABLE = frozenset({"ssh", "cli"})
 _MOST_IDLE = 64  # shared connections that stay open with no host using them
+_MOST_SET_ASIDE = 16
+_LONGEST_SET_ASIDE = 30  # seconds, after which a firewall may have forgotten the connection
 
 
 class ConnectionProvider:
@@ -29,12 +32,19 @@ class ConnectionProvider:
 
     def __init__(self) -> None:
         self._shared: dict[tuple[str, str], _SharedConnection] = {}  # the last one used is last
+        self._set_aside: dict[str, tuple[float, Host]] = {}  # since when, and a copy that holds it
         self._lock = threading.Lock()
 
     def open(
         self, host: Host, plugin: str, config: object, loop: asyncio.AbstractEventLoop | None
     ) -> Procedure[Any]:
         """The connection, opened now unless it is open: on `loop`, if the plugin can use one."""
+        if plugin == "ssh" and (aside := self._set_aside.pop(host.name, None)):
+            since, holder = aside
+            if plugin in host.connections or time.monotonic() - since > _LONGEST_SET_ASIDE:
+                threading.Thread(target=close, args=([holder],), daemon=True).start()
+            else:
+                host.connections[plugin] = holder.connections.pop(plugin)
         if (opened := host.connections.get(plugin)) is not None:
             return opened.connection
         if loop is None or "asyncio" not in connection_capabilities(plugin):
@@ -43,6 +53,14 @@ class ConnectionProvider:
         return (
             yield Wait(lambda: asyncio.run_coroutine_threadsafe(connect(), loop).result(), connect)
         )
+
+    def set_aside(self, host: Host) -> None:
+        """Keep the host's `Ssh` open for its next `open`, which saves a login, if there is room."""
+        with self._lock:
+            if "ssh" in host.connections and len(self._set_aside) < _MOST_SET_ASIDE:
+                holder = copy.copy(host)
+                holder.connections["ssh"] = host.connections.pop("ssh")
+                self._set_aside[host.name] = time.monotonic(), holder
 
     def share(self, host: Host, plugin: str, config: object, user: object) -> Procedure[Any]:
         """The one connection to `host` that all its users get, until each calls `release`."""
@@ -71,6 +89,8 @@ class ConnectionProvider:
     def close_shared(self) -> None:
         while self._shared:
             self._shared.popitem()[1].close()
+        while self._set_aside:
+            close([self._set_aside.popitem()[1][1]])
 
 
 def close(hosts: Iterable[Host]) -> None:

@@ -10,6 +10,15 @@ def error_text(error: BaseException) -> str:
     return f"{type(error).__name__}: {error}".removesuffix(": ")
 
 
+def as_raised(error: BaseException) -> BaseException:
+    """A node's `StopIteration`, if one of hostloom's own generators has replaced it with this."""
+    if type(error) is not RuntimeError or not isinstance(error.__cause__, StopIteration):
+        return error
+    frames = traceback.walk_tb(error.__traceback__)
+    is_users = any(is_users_file(frame.f_code.co_filename) for frame, _ in frames)
+    return error if is_users else error.__cause__
+
+
 def users_locals(error: BaseException) -> list[object]:
     """What the user's functions held when the error passed through them."""
     frames = (frame for frame, _ in traceback.walk_tb(error.__traceback__))

@@ -75,6 +75,14 @@ def test_a_shared_source_runs_once_and_a_gather_holds_the_whole_branch_back(runn
     assert (calls, result["port"]) == (["port"], [80, 443])
 
 
+def test_every_host_gets_all_the_items_of_an_override():
+    def own(item: int, number: int) -> int:
+        return item + number
+
+    result = job_of(fleet_of(2), item, own).execute(overrides={"item": iter([3, 4])})
+    assert result["own"] == {"h0": [3, 4], "h1": [4, 5]}
+
+
 def test_blocks_nest_and_mix_sync_with_async():
     async def outer(number: int) -> Parallelizable[int]:
         for value in (1, 2):

@@ -28,7 +28,7 @@ from hostloom import (
     current_task,
     verdict,
 )
-from hostloom.job.running import threads
+from hostloom.job.running import background, threads
 from tests.job.rig import WAIT, counting_plugin, fleet_of, statuses
 
 HOST = "host0001"
@@ -147,6 +147,23 @@ def test_the_failure_is_the_first_in_order_and_later_results_are_dropped(lab, co
     assert result.times[HOST].keys() == {"a", "b"}
 
 
+def test_a_failure_does_not_wait_for_a_later_node_that_is_stuck(lab, concurrent, monkeypatch):
+    monkeypatch.setattr(background, "_PATIENCE", 0.01)
+    began, over, waits = threading.Event(), threading.Event(), []
+
+    def fails(name):
+        began.wait(WAIT)
+        next(iter(()))
+
+    def stuck(name):
+        began.set()
+        waits.append(over.wait(WAIT))
+
+    failure = job_on(lab, concurrent(), node("a", fails), node("b", stuck)).execute().failures[HOST]
+    assert (failure.node, type(failure.error), waits) == ("a", StopIteration, [])
+    over.set()
+
+
 def test_a_later_async_node_is_cancelled_and_tidies_up(lab):
     began, log = asyncio.Event(), []
 
@@ -169,9 +186,12 @@ def test_a_later_async_node_is_cancelled_and_tidies_up(lab):
 
 def test_a_deadline_is_laid_at_the_first_unfinished_node(lab, concurrent):
     nodes = node("a", str), node("b", until_stopped), node("c", until_stopped)
-    result = job_on(lab, concurrent(), *nodes).execute(run_options=RunOptions(0.7))
+    job = job_on(lab, concurrent(), *nodes)
+    job.fleet.inventory.hosts[HOST].get_connection("ssh")  # so that the login is not timed
+    result = job.execute(run_options=RunOptions(0.4))
     assert statuses(result) == {HOST: "timed_out"}
     assert (result.failures[HOST].node, result["a"]) == ("b", {HOST: "a"})
+    assert result.times[HOST].keys() >= {"a", "b"}
 
 
 def test_a_cancel_reaches_every_running_node(lab, concurrent):

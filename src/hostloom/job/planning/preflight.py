@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from hostloom.graph.build.graph import Graph
@@ -45,6 +45,9 @@ def make_plan(
         problems.add(*str(error).splitlines())
         return None
     graphs = [variant.graph for variant in sorted_hosts]
+    for name, items in overrides.items():
+        if isinstance(items, Iterator) and any(name in graph.blocks for graph in graphs):
+            overrides[name] = list(items)  # or the first host would use them up
     names = _ends(graphs) if outputs is None else _resolve(sorted_hosts, outputs, problems)
     if not names and not problems:
         problems.add("there is nothing to run: no outputs, or no public function to make one")

@@ -6,7 +6,7 @@ import asyncio
 import copy
 from collections.abc import Callable
 from functools import partial
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 from typing import Any
 
 from hostloom.fleet import Task, TaskCancelledError, current_task
@@ -14,6 +14,8 @@ from hostloom.fleet.task import CURRENT
 from hostloom.graph.run.procedures import Outcome, Procedure, Wait
 from hostloom.job.running.host_run import HostRun
 from hostloom.job.running.threads import on_loop
+
+_PATIENCE = 0.5  # seconds that a stopped call on a thread gets to reach a checkpoint
 
 
 class Background:
@@ -53,13 +55,28 @@ class Background:
     @property
     def has_news(self) -> bool:
         """Whether `next_end` would not have to wait."""
-        return not self._ended.empty()
+        return bool(self.running) and not self._ended.empty()
 
     def next_end(self) -> Procedure[tuple[int, Outcome]]:
-        """Wait until a call ends."""
-        key, outcome = yield Wait(self._ended.get, self._ended.get)
-        del self.running[key]
-        return key, outcome
+        """Wait until a call ends. Stopped ones that are stuck are left to their threads.
+
+        That is not done on a host that has been written to, as an undo may follow.
+        """
+        while True:
+            may_leave = not self._run.has_written and self._stopped.issuperset(self.running)
+            patience = _PATIENCE if may_leave else None
+            try:
+                key, outcome = yield Wait(
+                    partial(self._ended.get, timeout=patience),
+                    partial(self._await_end, patience) if may_leave else self._ended.get,
+                )
+            except (Empty, TimeoutError):
+                for key in [key for key, task in self.running.items() if task is None]:
+                    self._report(key, (None, _stopped()))
+                continue
+            if key in self.running:  # or it was left, and has ended after all
+                del self.running[key]
+                return key, outcome
 
     def stop_after(self, last: int) -> None:
         """Stop each call with a higher number: an async one now, a sync one at a checkpoint."""
@@ -76,6 +93,10 @@ class Background:
             if isinstance(error, GeneratorExit):
                 return
             yield from self.next_end()
+
+    async def _await_end(self, patience: float | None) -> object:
+        async with asyncio.timeout(patience):
+            return await self._ended.get()
 
     def _report(self, key: int, outcome: Outcome) -> None:
         self._ended.put_nowait((key, outcome))
@@ -99,11 +120,15 @@ class Background:
         def checkpoint() -> None:
             whole.checkpoint()
             if key in self._stopped:
-                raise TaskCancelledError("the host no longer needs this node", started=True)
+                raise _stopped()
 
         task = copy.copy(whole)
         vars(task)["checkpoint"] = checkpoint
         return task
+
+
+def _stopped() -> TaskCancelledError:
+    return TaskCancelledError("the host no longer needs this node", started=True)
 
 
 def _outcome_of(task: asyncio.Task[Outcome]) -> Outcome:

@@ -20,7 +20,7 @@ from hostloom.graph.node import Node, Param
 from hostloom.graph.run.procedures import Procedure, Wait
 from hostloom.graph.run.steps import note_failure
 from hostloom.inventory import Host
-from hostloom.job.frames import user_traceback, users_locals
+from hostloom.job.frames import as_raised, user_traceback, users_locals
 from hostloom.job.planning.roles import HOST, other_host_in, resource_in, value_name
 from hostloom.job.running.connections import SHAREABLE, aclose, close
 from hostloom.job.running.outcome import StageOutcome
@@ -41,6 +41,7 @@ class HostRun(StageOutcome):
     call_change: Callable[[Node, Callable[[], object]], Procedure[object]]
     loop: asyncio.AbstractEventLoop | None = None  # the one that the host runs on
     has_left = False  # the stage is over for it, though one of its threads may not be
+    has_written = False  # a change or an undo has had its permit
     others: Mapping[str, Host] = MappingProxyType({})  # its copies of those that an `On` names
     _credentials: list[str] | None = None
     _reported: str | None = None
@@ -149,7 +150,7 @@ class HostRun(StageOutcome):
         running = NodeRun(self, self.node if change is None else change.name)
         if change is not None:
             running.barred = self._context.change_functions - {unwrap(change.origin)}
-        running.granted = True
+        running.granted = self.has_written = True
         active_permits.add(running)
         token = current_permit.set(running)
         try:
@@ -227,6 +228,7 @@ class HostRun(StageOutcome):
 
     def fail(self, error: BaseException) -> None:
         """Record `error` as the failure of the node that is running."""
+        error = as_raised(error)
         self.node = next((node for raised, node in self._blamed if raised is error), self.node)
         self.note_secrets(*users_locals(error))
         self.traceback = user_traceback(error)

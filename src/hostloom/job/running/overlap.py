@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Container, Mapping, Sequence
 from functools import partial
-from time import perf_counter
 from typing import NamedTuple
 
 from hostloom.graph.node import Param
@@ -58,7 +57,6 @@ class OverlapRun:
         )
         self._background = Background(run, run.loop is not None)
         self._connections: dict[str, object] = {}
-        self._began: dict[int, float] = {}
 
     def run(self) -> Procedure[None]:
         """Raises the first failure in the steps' order."""
@@ -80,7 +78,7 @@ class OverlapRun:
                     yield from self._run_here(place, call)
         except BaseException as error:
             self._point_at_first()
-            run.times.add({self._name(at): perf_counter() - self._began[at] for at in self._began})
+            run.times.stop()
             yield from background.abandon(error)
             raise
         finally:
@@ -95,8 +93,8 @@ class OverlapRun:
     def _start(self, place: int, args: list[object]) -> Procedure[partial[object] | None]:
         """Connect, and start the step in the background. Gives its call if it is to run here."""
         step, order, run = self._steps[place], self._order, self._run
-        self._began[place] = perf_counter()
         run.announce(step.node.name)
+        run.times.start(step.node.name)
         try:
             for key, param in self._overlap.opens[step.node.name].items():
                 if key not in self._connections:
@@ -111,7 +109,7 @@ class OverlapRun:
 
     def _run_here(self, place: int, call: partial[object]) -> Procedure[None]:
         outcome: Outcome = None, None
-        self._began[place] = perf_counter()
+        self._run.times.start(self._name(place))
         self._point_at_first()
         try:
             if place < self._order.failed_at:
@@ -123,7 +121,7 @@ class OverlapRun:
 
     def _record(self, place: int, outcome: Outcome) -> None:
         (value, error), order, name = outcome, self._order, self._name(place)
-        self._run.times.add({name: perf_counter() - self._began.pop(place)})
+        self._run.times.end(name)
         if self._until_finding and any(name == verdict for verdict, _ in self._run.findings):
             error = _FindingError()
         if error is None:

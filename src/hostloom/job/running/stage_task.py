@@ -64,7 +64,7 @@ class StageTask:
     def leave(self, outcome: StageOutcome | None) -> None:
         """Let go of a host that was recorded while its thread is stuck in a call."""
         if isinstance(outcome, HostRun) and outcome.loop is None and not outcome.has_left:
-            outcome.times.mark(None)
+            outcome.times.stop()
             permits = (one for one in active_permits.copy() if isinstance(one, NodeRun))
             active_permits.difference_update([one for one in permits if one.run is outcome])
             if hosts := outcome.connected_hosts():
@@ -149,6 +149,8 @@ class StageTask:
                 run.fail(error)
         finally:
             run.has_left = True
+            if self.procedure is not None:  # which may have begun a node itself
+                run.times.stop()
             if run.others:
                 self.shared.connections.release(run)
             active_permits.discard(common)

@@ -16,18 +16,34 @@ class NodeTimes(Mapping[str, float]):
     Nodes that run in turn cost 16 bytes each until they are looked up, as a job may have millions.
     """
 
-    __slots__ = ("_added", "_totals", "marks", "names")
+    __slots__ = ("_added", "_began", "_totals", "marks", "names")
 
     def __init__(self) -> None:
         self.names: list[str | None] = []  # what ran from each mark on; None for nothing
         self.marks = array("d")
         self._added: dict[str, float] | None = None
+        self._began: dict[str, float] | None = None  # of those that are running beside others
         self._totals: dict[str, float] | None = None
 
     def mark(self, node: str | None) -> None:
         """From now on `node` is running, and the one before it has ended."""
         self.names.append(node)
         self.marks.append(perf_counter())
+
+    def start(self, node: str) -> None:
+        """Start the clock of a node that runs beside others, or start it anew."""
+        self._began = self._began or {}
+        self._began[node] = perf_counter()
+
+    def end(self, node: str) -> None:
+        if (began := (self._began or {}).pop(node, None)) is not None:
+            self.add({node: perf_counter() - began})
+
+    def stop(self) -> None:
+        """Stop every clock."""
+        self.mark(None)
+        for node in list(self._began) if self._began else ():
+            self.end(node)
 
     def add(self, times: Mapping[str, float]) -> None:
         """Count nodes that ran beside others. Any thread may call it."""

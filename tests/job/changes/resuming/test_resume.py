@@ -17,7 +17,7 @@ from hostloom import Apply, Job, JobRefusedError, JournalError, TaskTimeoutError
 from hostloom.job.journal import database
 from tests.job.rig import fleet_of, statuses
 
-FIXTURE = Path(__file__).with_name("format-1.journal")
+FIXTURE = Path(__file__).parents[2] / "journal" / "format-1.journal"
 SOURCE = """
 from dataclasses import dataclass
 from ipaddress import IPv4Address

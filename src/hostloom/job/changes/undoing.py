@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 from hostloom.graph.run.procedures import Procedure
@@ -33,7 +33,7 @@ class Undoing(Rollout):
         self._redone = frozenset(undo.redo)
         self._plans: dict[str | None, StagePlan] = {}
         for variant in runner.plan.needs.nodes:
-            plan = _without_nodes(variant.select, runner.plan.overlap)
+            plan = StagePlan(variant.select, runner.plan.overlap)
             self._plans.setdefault(None, plan)
             self._plans.update((host.name, plan) for host in variant.hosts)
         made = {c: one for host in self._history.hosts.values() for c, one in host.changes.items()}
@@ -170,27 +170,6 @@ class Undoing(Rollout):
 
     def _has_proved(self, wave: list[str]) -> bool:
         return any(name not in self._record.failures for name in wave)
-
-
-def _without_nodes(select: Mapping[str, object], overlap: int) -> StagePlan:
-    """A plan that only chooses a variant's graph."""
-    return StagePlan(
-        select=select,
-        absent=frozenset(),
-        nodes=(),
-        done=0,
-        total=1,
-        reads=frozenset(),
-        gathers=frozenset(),
-        keep=(),
-        mutable=(),
-        others=frozenset(),
-        changes=(),
-        behind={},
-        before=(),
-        after={},
-        overlap=overlap,
-    )
 
 
 def _may_be_down(host: HostHistory, stage: int) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from hostloom.graph.node import Node
 from hostloom.job.declarations import On
@@ -17,24 +17,26 @@ from hostloom.job.planning.variants import Variant
 class StagePlan:
     """One stage for one shape of host.
 
-    Names only, so that it can travel to another process and be made into steps there.
+    Names only, so that it can travel to another process and be made into steps there. One
+    without nodes only chooses a variant's graph.
     """
 
     select: Mapping[str, object]
-    absent: frozenset[str]
-    nodes: tuple[str, ...]
-    done: int  # nodes of this host in earlier stages
-    total: int
     overlap: int  # how many of a host's nodes may run at once
-    reads: frozenset[str]
-    gathers: frozenset[str]
-    keep: tuple[str, ...]  # the values that outlive the stage
-    mutable: tuple[str, ...]
-    others: frozenset[On]  # the other hosts that its nodes connect to
-    changes: tuple[str, ...]
-    behind: Mapping[str, frozenset[str]]  # as `Needs.behind` has it
-    before: tuple[str, ...]  # the nodes that run before the stage's first change
-    after: Mapping[str, tuple[str, ...]]  # a change -> the nodes between it and the next
+    absent: frozenset[str] = frozenset()
+    nodes: tuple[str, ...] = ()
+    done: int = 0  # nodes of this host in earlier stages
+    total: int = 1
+    reads: frozenset[str] = frozenset()
+    gathers: frozenset[str] = frozenset()
+    keep: tuple[str, ...] = ()  # the values that outlive the stage
+    mutable: tuple[str, ...] = ()
+    others: frozenset[On] = frozenset()  # the other hosts that its nodes connect to
+    changes: tuple[str, ...] = ()
+    behind: Mapping[str, frozenset[str]] = field(default_factory=dict)  # as `Needs.behind` has it
+    before: tuple[str, ...] = ()  # the nodes that run before the stage's first change
+    # For each change, the nodes between it and the next.
+    after: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
 
 
 def host_plans(plan: JobPlan, shape: Shape) -> dict[int, StagePlan]:

@@ -111,7 +111,7 @@ def test_a_shared_argument_is_put_into_words_once_for_all_hosts(form):
 
     plan, hosts = Plan(), [f"h{number}" for number in range(500)]
     given = {host: {"plan": plan, "own": host} for host in hosts}
-    text = written(form, result_of(hosts, withheld={"push": given}))
+    text = written(form, result_of(hosts, withheld={"push": given}, is_dry=True))
     assert plan.shown == 1
     assert 0 < text.count("the whole plan") < 60
 

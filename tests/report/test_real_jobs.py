@@ -122,6 +122,7 @@ def test_a_states_plan_and_rollout_are_told_as_they_are():
     assert plan.startswith("Plan for 4 hosts: 2 would change, 1 already right, 1 held back\n")
     assert plan.count("+key ********") == 1
     assert "Changes: 2 changed, 1 unchanged, 1 left alone" in written("table", applied)
+    assert '"changed"' not in written("table", applied)
     record = json.loads(written("json", applied))
     assert "'ready'" in record["left_alone"]["host0004"]
     assert "+key ********" in record["diffs"]["motd"]["host0002"]

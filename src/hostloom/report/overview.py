@@ -113,11 +113,17 @@ class Overview:
 
     @cached_property
     def columns(self) -> dict[str, Mapping[str, Any]]:
-        """The per-host outputs, less the changes that gave nothing."""
+        """The per-host outputs, less changes that gave nothing, or only an `Applied`."""
+
+        def is_news(data: object) -> bool:
+            return data is not None and not (
+                isinstance(data, dict) and [*data] == ["changed", "diff"]
+            )
+
         return {
             name: values
             for name, values in self.record.columns.items()
-            if name not in self.record.order or any(one is not None for one in values.values())
+            if name not in self.record.order or any(map(is_news, values.values()))
         }
 
     @cached_property

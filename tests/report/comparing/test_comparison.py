@@ -76,6 +76,11 @@ def test_the_first_format_is_compared_with_the_second():
     }
 
 
+def test_the_fields_of_format_2_are_still_written():
+    kept = json.loads((REPORTS / "format-2.json").read_text())
+    assert FIRST_FIELDS < kept.keys() == json.loads(written("json", result_of())).keys()
+
+
 @pytest.mark.parametrize("formats", [(1, 1), (1, 2), (2, 1), (2, 2)])
 @pytest.mark.parametrize("result", [audit_of(30), rollout(), plan(), one_of_twenty(), result_of()])
 def test_a_run_does_not_differ_from_itself_at_another_time(saved, result, formats):

@@ -32,7 +32,12 @@ run_flags = bundle(
         metavar="N",
         help=f"Hosts in flight; with no hosts, threads.  [default: {WORKERS}; 1]",
     ),
-    one("--per-host", type=COUNT, metavar="N", help="Reads that overlap on a host.  [default: 8]"),
+    one(
+        "--per-host",
+        type=COUNT,
+        metavar="N",
+        help="Reads at once on a host.  [default: 10 or less]",
+    ),
     one("--timeout", type=SECONDS, metavar="SECONDS", help="A deadline for the whole job."),
     one("--host-timeout", type=SECONDS, metavar="SECONDS", help="A deadline for each host."),
     click.option("--ask-password", is_flag=True, help="Ask for the hosts' password."),

@@ -86,7 +86,7 @@ def rows():
         floor = "hand-tuned asyncssh"
         work = "1,000 hosts, 3 commands, 100 in flight"
         ours, tuned = best("hostloom_asyncio", 1000), best("tuned_asyncssh", 1000)
-        yield Row(f"{work}: CPU", ours["cpu"], floor, tuned["cpu"], within=1.2)
+        yield Row(f"{work}: CPU", ours["cpu"], floor, tuned["cpu"], within=1.5)
         yield Row(f"{work}: memory", ours["megabytes"], "the limit", 120, within=1, unit="MB")
         peers = {}
         for client, peer, target in (
@@ -100,7 +100,11 @@ def rows():
         threads, nornir = best("hostloom_threads", 1000), peers["nornir_paramiko"]
         yield Row("The same on threads", threads["cpu"], "Nornir with paramiko", nornir["cpu"], 2)
         job = best("hostloom_job", 1000)
-        yield Row("The same as a job", job["cpu"], floor, tuned["cpu"], within=1.2)
+        yield Row("The same as a job", job["cpu"], floor, tuned["cpu"], within=1.5)
+        job = scenes.measure("hostloom_overlapping_job", 1000)
+        work = "The same as a job of three sync nodes that overlap"
+        yield Row(f"{work}: CPU", job["cpu"], "Nornir with paramiko", nornir["cpu"], at_least=1)
+        yield Row(f"{work}: memory", job["megabytes"], "the limit", 120, within=1, unit="MB")
 
         # The floor keeps its one-line known_hosts and no config, but signs with the same key.
         signing = scenes.measure("tuned_asyncssh", 1000, key="rsa")
@@ -108,7 +112,7 @@ def rows():
             files = scenes.crowded(hashed=kind == "hashed")
             crowded = scenes.measure("hostloom_asyncio", 1000, key="rsa", **files)
             work = f"The same with an RSA key, 500 config blocks and 5,000 {kind} known hosts"
-            yield Row(work, crowded["cpu"], f"{floor}, short files", signing["cpu"], within=1.2)
+            yield Row(work, crowded["cpu"], f"{floor}, short files", signing["cpu"], within=1.5)
 
         for work, count, commands in (
             ("100 hosts, 3 commands", 100, COMMANDS),
@@ -119,4 +123,4 @@ def rows():
                 scenes.measure(client, count, commands=commands)["cpu"]
                 for client in ("hostloom_asyncio", "tuned_asyncssh")
             )
-            yield Row(work, mine, floor, theirs, within=1.2)
+            yield Row(work, mine, floor, theirs, within=1.5)

@@ -91,6 +91,32 @@ def hostloom_job(scene):
     return work
 
 
+def hostloom_overlapping_job(scene):
+    """A sync node for each of the three commands, so that they overlap on threads."""
+    import asyncssh  # noqa: F401
+
+    from hostloom import Builder, Fleet, Job, Ssh, ThreadedRunner
+
+    def first(ssh: Ssh) -> str:
+        return ssh.run(scene.commands[0]).stdout
+
+    def second(ssh: Ssh) -> str:
+        return ssh.run(scene.commands[1]).stdout
+
+    def third(ssh: Ssh) -> str:
+        return ssh.run(scene.commands[2]).stdout
+
+    def answers(first: str, second: str, third: str) -> list[str]:
+        return [first, second, third]
+
+    def work():
+        fleet = Fleet(_inventory(scene), ThreadedRunner(IN_FLIGHT))
+        job = Job(Builder().with_functions(first, second, third, answers), fleet)
+        return list(job.execute(["answers"])["answers"].values())
+
+    return work
+
+
 def tuned_asyncssh(scene):
     """Keys, known_hosts and options loaded once; no config, no agent; AES-GCM on uvloop."""
     import asyncssh

@@ -9,6 +9,7 @@ from hostloom import ConnectError
 from tests.connections.openssh.test_config import assert_agrees_with_openssh
 from tests.connections.real.conftest import fetched
 from tests.openssh import Sshd
+from tests.systemd_hosts import systemd_hosts
 
 pytestmark = pytest.mark.real
 
@@ -72,3 +73,11 @@ def test_a_new_login_that_runs_nothing_is_no_login(connect, private):
             ssh.verify_login()
     finally:
         private.sh("usermod -s /bin/sh barred")
+
+
+@pytest.mark.parametrize("user", ["root", "trusted"])
+def test_a_reboot_returns_when_the_host_is_back(user):
+    with systemd_hosts("web1") as hosts, hosts["web1"].connect(user) as ssh:
+        hosts["web1"].sh("touch /run/before" + "; rm /usr/bin/sudo" * (user == "root"))
+        ssh.reboot(timeout=90)
+        assert not ssh.run("test -e /run/before", check=False)

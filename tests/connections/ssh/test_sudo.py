@@ -52,6 +52,17 @@ def test_without_a_password_sudo_is_never_left_waiting(connect, tmp_path):
         assert ssh.run(["whoami"], sudo=True).stdout == "root\n"
 
 
+def test_a_view_with_sudo_runs_and_copies_as_root(connect, lab, host):
+    ssh = connect(lab_login(lab))
+    root = ssh.with_sudo()
+    assert [each.run("whoami").stdout for each in (root, ssh)] == ["root\n", "host0001\n"]
+    assert root.run("whoami", sudo=False).stdout == "host0001\n"
+    root.put(b"\xff\n", "/etc/shadow")
+    assert root.get("/etc/shadow") == host.files["/etc/shadow"] == b"\xff\n"
+    with pytest.raises(PermissionError):
+        ssh.get("/etc/shadow")
+
+
 def test_a_password_that_the_host_repeats_is_not_shown(connect, lab):
     lab.answer("login", Reply(stderr=f"bad: {lab.password}", exit_status=1))
     ssh = connect(lab_login(lab))

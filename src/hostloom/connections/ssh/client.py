@@ -3,6 +3,7 @@
 import os
 import posixpath
 import stat
+import sys
 from collections.abc import AsyncIterator, Callable, Coroutine, Iterator
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self, overload
@@ -171,6 +172,7 @@ class Ssh(SshPlugin):
     ) -> None:
         """Copy a local file or folder, or write bytes, to the host. A file keeps its access."""
         require_change("Ssh.put", self._host_name)
+        _announce(local)
         self._wait(lambda: self._put(local, remote, mode, timeout, sudo))
 
     @must_be_awaited
@@ -185,6 +187,7 @@ class Ssh(SshPlugin):
     ) -> None:
         """`put`, for a coroutine."""
         require_change("Ssh.aput", self._host_name)
+        _announce(local)
         await self._await(lambda: self._put(local, remote, mode, timeout, sudo))
 
     def reboot(self, *, timeout: float = 600) -> None:
@@ -291,6 +294,12 @@ class Ssh(SshPlugin):
 
         check_timeout(timeout)
         await reboot(self._shell, self._transport.username != "root", timeout)
+
+
+def _announce(local: Path | bytes) -> None:
+    """Tell a job which local path a node uploads. The loop that opens it has no node's context."""
+    if not isinstance(local, bytes):
+        sys.audit("hostloom.upload", os.path.expanduser(local))
 
 
 def _on_host(path: Path) -> str:

@@ -62,7 +62,7 @@ class JobRecord:
         self.withheld: dict[str | None, dict[str, dict[str, Any]]] = {}
         self.awaiting_checks: set[str] = set()  # hosts whose wave has yet to pass its checks
         # The rest are as in `JobResult`, but that the mappings are by host first.
-        self.times: dict[str | None, NodeTimes] = {}
+        self.times: dict[str | None, NodeTimes | dict[str, float]] = {}
         self.diffs: dict[str | None, dict[str, str]] = {}
         self.irreversible: dict[str | None, dict[str, str]] = {}
         self.in_force: dict[str, tuple[str, ...]] = {}

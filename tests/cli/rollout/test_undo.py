@@ -50,7 +50,7 @@ def removed(ssh: Ssh, path: str) -> None:
 
 @changes(undo=removed, when="differs")
 def uploaded(ssh: Ssh, path: str) -> None:
-    ssh.put(open("banner", "rb").read(), f"{path}.banner")
+    ssh.put("banner", f"{path}.banner")
 
 @verdict
 def is_new(ssh: Ssh, path: str, old: str, differs: bool, written: None) -> bool:

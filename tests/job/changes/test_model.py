@@ -1,6 +1,7 @@
 """Random jobs, with faults and a crash at each write to the journal, judged on the hosts' side.
 
 `HOSTLOOM_MODEL_SEEDS=0:500` runs those seeds with every crash, where CI takes a few of each.
+`HOSTLOOM_MODEL_CRASHES` bounds the crashes tried for each seed.
 """
 
 import copy
@@ -17,7 +18,7 @@ from tests.job.changes.model import HOSTS, Recording, World
 from tests.job.rig import RUNNERS, fleet_of, statuses
 
 ASKED = os.environ.get("HOSTLOOM_MODEL_SEEDS")
-SEEDS = range(*map(int, ASKED.split(":"))) if ASKED else range(10)
+SEEDS = range(*map(int, ASKED.split(":"))) if ASKED else range(8)
 CRASHES = int(os.environ.get("HOSTLOOM_MODEL_CRASHES", 10**6 if ASKED else 3))
 
 

@@ -71,6 +71,12 @@ def test_a_value_comes_back_equal_and_of_its_type(value):
     assert (back, type(back)) == (value, type(value))
 
 
+def test_a_number_that_is_a_secret_is_hidden_too():
+    codec = Codec("salt" * 4, Masker(["480913"]), {}, None)
+    stored = codec.store([480913, 1500])
+    assert ("480913" in json.dumps(stored), codec.restore(stored)) == (False, [480913, 1500])
+
+
 def test_a_gather_comes_back():
     assert dict(through(ByHost({"a": (1,)}))) == {"a": (1,)}
 

@@ -21,6 +21,7 @@ class JournalReport:
     started: datetime
     finished: bool  # its last run was neither stopped nor killed, and left no host midway
     changes: dict[str, dict[str | None, ChangeState]] = field(default_factory=dict)
+    # By node and host: a change's error, or else the error or finding that stopped its host.
     errors: dict[tuple[str, str | None], str] = field(default_factory=dict)
     phases: dict[str, str] = field(default_factory=dict)  # by host: where it is in its life
     in_force: dict[str, tuple[str, ...]] = field(default_factory=dict)  # by host: its temporaries
@@ -41,6 +42,12 @@ def read_journal(path: str | os.PathLike[str]) -> JournalReport:
             report.changes.setdefault(change, {})[name] = record.state
             if record.error is not None:
                 report.errors[change, name] = record.error
+        if not any(record.error for record in host.changes.values()):  # nothing was undone for it
+            failure = host.failure or {}
+            for node, reason in failure.get("findings", ()):
+                report.errors[node, name] = reason or "it did not pass"
+            if failure.get("node") and failure.get("error"):
+                report.errors[failure["node"], name] = failure["error"]
         if name is not None and not (host.is_format_1 and host.is_midway):  # it took no checks
             report.phases[name] = host.phase
             if host.in_force:

@@ -65,8 +65,6 @@ class Codec:
 
     def store(self, value: object) -> Any:
         """Never raises: a change that has happened must be recorded whatever it returned."""
-        if value is None or type(value) in (bool, int, float):
-            return value if type(value) is not int or value.bit_length() < 4096 else {"lost": "int"}
         known = self._shared.get(id(value), [value])
         if len(known) == 1:
             try:
@@ -88,6 +86,8 @@ class Codec:
 
     def _stored(self, value: Any) -> Any:
         kind = type(value)
+        if kind is int and value > 999 and (hidden := self._hide(str(value))) != str(value):
+            return {"int": hidden}  # a PIN
         if value is None or kind in (bool, int, float):
             return value
         if kind is str:
@@ -150,6 +150,8 @@ class Codec:
             )
             return self._restored(text if how == "text" else json.loads(text))
         inner = self._restored(inner)
+        if how == "int":
+            return int(inner)
         if how == "bytes":
             return inner.encode(errors="surrogateescape")
         if kind := _SEQUENCES.get(how):

@@ -76,6 +76,7 @@ def test_a_failed_check_stands_and_holds_the_partner(run, stops):
     for _ in range(3):
         result = run(job, one_per="pair", max_failures=1)
     assert (peers, [one.host for one in result.findings]) == ({"a1": 2, "a2": 3}, ["a1"])
+    assert read_journal(result.journal).errors == {("keeps_peers", "a1"): "it did not pass"}
     with pytest.raises(RolloutRefusedError, match=r"budget of 0 is spent .*\(a1\)") as refusal:
         run(job, one_per="pair")
     assert [way.options for way in refusal.value.ways_on] == [{"max_failures": 1}, {"redo": ["a1"]}]
@@ -238,3 +239,20 @@ def test_a_file_that_the_job_itself_writes_is_no_edit_nor_is_its_journal(run, tm
     job = job_of(fleet_of(2), state, appended, then)
     run(job)
     assert (run(job).ok, read_journal(tmp_path / "journal").finished) == (True, True)
+
+
+def test_a_file_added_to_a_folder_that_a_node_lists_is_an_edit(run, tmp_path):
+    (tmp_path / "conf.d").mkdir()
+
+    def parts(name: str) -> list[Path]:
+        assert name == "h0"
+        return sorted((tmp_path / "conf.d").glob("*.conf"))
+
+    @changes
+    def pushed(parts: list[Path]) -> None: ...
+
+    job = job_of(fleet_of(2), parts, pushed)
+    run(job)
+    (tmp_path / "conf.d" / "new.conf").touch()
+    with pytest.raises(JobRefusedError, match=r"conf\.d differs"):
+        run(job)

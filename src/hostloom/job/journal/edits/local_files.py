@@ -20,80 +20,86 @@ from hostloom.job.running.host_run import NodeRun, current_node
 from hostloom.usercode import is_users_file
 
 _UPLOAD = "hostloom.upload"  # from `Ssh.put`, which opens its files on another thread
-_PATH_AT = {"open": 0, "os.remove": 0, "os.rename": 1, _UPLOAD: 0}  # the path's place in each
-_NO_DATA = (".py", ".pyc", ".journal", "-journal")  # code has digests of its own
+_READS = ("os.listdir", "os.scandir")
+_WRITES = ("os.mkdir", "os.remove", "os.rename")
+_EVENTS = frozenset(("open", _UPLOAD, *_READS, *_WRITES))
+_NO_DATA = (".py", ".pyc", "__pycache__", ".journal", "-journal")  # code has digests of its own
 _SYSTEM = ("/dev/", "/proc/", "/run/", "/sys/")
-_OWN_READERS = ("hostloom.connections.", "hostloom.graph.", "hostloom.inventory.")
-_TRANSFERS = "hostloom.connections.ssh."
+_OWN_READERS = ("hostloom.connections.", "hostloom.graph.caching.", "hostloom.inventory.")
 
 _watchers: dict[object, LocalFiles] = {}  # by the `JobResources` of each running job
 
 
 class LocalFiles:
-    """Records each file that one of `nodes` reads. One that the job itself writes doesn't count.
+    """Records each file that one of `nodes` reads, and the names in each folder that one lists.
 
-    A path inside `folder`, the job's own, is relative to it, so the project may move.
+    What the job itself writes doesn't count. A path inside `folder`, the job's own, is relative to
+    it, so the project may move.
     """
 
     def __init__(self, journal: Journal, nodes: Container[str], folder: Path, job: object) -> None:
+        assert journal.path is not None
         self._journal, self._nodes, self._folder, self._job = journal, nodes, folder, job
-        self._own = journal.path and os.path.abspath(journal.path)
-        self._seen: set[tuple[str, bool]] = set()
+        own = os.path.abspath(journal.path)
+        self._written = {own, os.path.dirname(own), os.getcwd()}  # reports go to the last
+        self._read: set[str] = set()
         _listen()
         _watchers[job] = self
 
     def close(self) -> None:
         _watchers.pop(self._job, None)
 
-    def note_upload(self, node: str, path: str) -> None:
-        if (path, False) not in self._seen:
-            for file in (path, *map(str, Path(path).rglob("*"))):
-                self.note(node, file, is_written=False)
+    def note_read(self, node: str | None, path: str, with_contents: bool = False) -> None:
+        if path in self._read or path in self._written or node not in self._nodes:
+            return
+        self._read.add(path)  # first, since taking its digest opens it again
+        if path.endswith(_NO_DATA) or path.startswith(_SYSTEM) or not is_users_file(path):
+            return
+        history, name = self._journal.history, self._name(path)
+        is_new = name not in history.files and not _is_for_hostloom()
+        if is_new and (digest := digest_of(Path(path), history.job["salt"])):
+            self._journal.write(None, "file", path=name, digest=digest)
+        for inner in Path(path).iterdir() if with_contents and os.path.isdir(path) else ():
+            self.note_read(node, str(inner), with_contents=not inner.is_symlink())
 
-    def note(self, node: str, path: str, is_written: bool) -> None:
-        if (path, is_written) in self._seen or not (is_written or node in self._nodes):
-            return
-        self._seen.add((path, is_written))  # first, since taking its digest opens it again
-        if (
-            path.endswith(_NO_DATA)
-            or path.startswith(_SYSTEM)
-            or path == self._own
-            or _is_for_hostloom()
-        ):
-            return
-        file, journal = Path(path), self._journal
-        name = str(file.relative_to(self._folder)) if file.is_relative_to(self._folder) else path
-        if is_written:
-            was_read = journal.history.files.get(name) is not None
-            if was_read and (commit := journal.write(None, "file", path=name, digest=None)):
-                commit.wait()  # or after a kill, the job's own edit would pass for a person's
-            return
-        is_new = name not in journal.history.files and (path, True) not in self._seen
-        if (
-            is_new
-            and is_users_file(path)
-            and (digest := digest_of(file, journal.history.job["salt"]))
-        ):
-            journal.write(None, "file", path=name, digest=digest)
+    def note_written(self, path: str) -> None:
+        for one in {path, os.path.dirname(path)} - self._written:
+            self._written.add(one)
+            if self._journal.history.files.get(name := self._name(one)) is not None:
+                commit = self._journal.write(None, "file", path=name, digest=None)
+                if commit:  # or after a kill, the job's own edit would pass for a person's
+                    commit.wait()
+
+    def _name(self, path: str) -> str:
+        file = Path(path)
+        return str(file.relative_to(self._folder)) if file.is_relative_to(self._folder) else path
 
 
-def digest_of(file: Path, salt: str) -> str:
-    """Empty for what is no regular file that can be read."""
+def digest_of(path: Path, salt: str) -> str:
+    """Of a file's bytes or a folder's names. Empty for anything else, or if it can't be read."""
+    digest = hashlib.sha256(salt.encode())
     try:
-        if not file.is_file():
+        if path.is_dir():
+            names = sorted(name for name in os.listdir(path) if not name.endswith(_NO_DATA))
+            digest.update(ascii(names).encode())
+        elif path.is_file():
+            with path.open("rb") as file:
+                hashlib.file_digest(file, lambda: digest)
+        else:
             return ""
-        with file.open("rb") as opened:
-            return hashlib.file_digest(opened, lambda: hashlib.sha256(salt.encode())).hexdigest()
     except OSError:
         return ""
+    return digest.hexdigest()
 
 
 def _is_for_hostloom() -> bool:
-    """Whether the file is opened to log in or for the cache, and so is none of the job's data."""
+    """Whether the file is opened to import, to log in or for the cache, and so is no job's data."""
     for frame, _ in traceback.walk_stack(None):
         module = frame.f_globals.get("__name__") or ""
+        if module.startswith("importlib._bootstrap"):
+            return True
         if module.startswith("hostloom.") and module != __name__:
-            return module.startswith(_OWN_READERS) and not module.startswith(_TRANSFERS)
+            return module.startswith(_OWN_READERS) and ".ssh." not in module  # `put` is the job's
         if is_users_file(frame.f_code.co_filename):
             break
     return False
@@ -105,15 +111,14 @@ def _listen() -> None:
 
 
 def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
-    if event not in _PATH_AT or not _watchers:
+    if event not in _EVENTS or not _watchers:
         return
-    running, path = current_permit.get(), arguments[_PATH_AT[event]]
-    if not isinstance(running, NodeRun) or isinstance(path, int):
+    running, given = current_permit.get(), arguments[1 if event == "os.rename" else 0]
+    if not isinstance(running, NodeRun) or not isinstance(given, str | bytes | os.PathLike):
         return
     if watcher := _watchers.get(running.run.shared):
-        node, path = current_node() or "", os.path.abspath(os.fsdecode(path))
-        if event == _UPLOAD:
-            watcher.note_upload(node, path)
+        path = os.path.abspath(os.fsdecode(given))
+        if event in _WRITES or (event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR)):
+            watcher.note_written(path)
         else:
-            is_written = event != "open" or bool(arguments[2] & (os.O_WRONLY | os.O_RDWR))
-            watcher.note(node, path, is_written)
+            watcher.note_read(current_node(), path, with_contents=event == _UPLOAD)

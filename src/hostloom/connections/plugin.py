@@ -5,10 +5,9 @@ import time
 from collections.abc import Callable, Coroutine, Mapping
 from typing import TYPE_CHECKING, Any, ClassVar, Self, TypeVar
 
-from hostloom.connections.errors import CommandError, ConnectError
+from hostloom.connections.errors import ConnectError
 from hostloom.connections.options import Login, SshOptions, read_options
 from hostloom.connections.permit import must_be_awaited
-from hostloom.connections.result import CommandResult
 from hostloom.connections.transport.loops import await_on, background_loop, wait_on
 
 if TYPE_CHECKING:
@@ -135,14 +134,13 @@ class SshPlugin:
         extras: Mapping[str, Any] | None,
         configuration: object,
         name: str,
-        platform: str | None = None,
-    ) -> "Reconnecting":
+        platform: str | None,
+    ) -> None:
         if not login.hostname:
             raise ValueError("the host has no hostname")
         self.close()
         self._host_name = name
         self._attach(loop, login, read_options(self.plugin_name, extras, configuration), platform)
-        return self._transport
 
     def _attach(
         self,
@@ -167,8 +165,3 @@ class SshPlugin:
 
     def _await(self, work: Callable[[], Coroutine[Any, Any, T]]) -> Coroutine[Any, Any, T]:
         return await_on(self._transport.loop(asyncio.get_running_loop), work)
-
-    def _failure(
-        self, kind: type[CommandError], what: str, said: str, result: CommandResult
-    ) -> CommandError:
-        return self._transport.failure(kind, what, said, result)

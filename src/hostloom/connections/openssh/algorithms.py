@@ -29,28 +29,37 @@ _KEY_EXCHANGES = _Names(
     diffie-hellman-group17-sha512 diffie-hellman-group18-sha512
     diffie-hellman-group14-sha256@ssh.com diffie-hellman-group14-sha1""",
     "diffie-hellman-group-exchange-sha1 diffie-hellman-group1-sha1",
+    """rsa2048-sha256 rsa1024-sha1 diffie-hellman-group-exchange-sha512@ssh.com
+    diffie-hellman-group16-sha512@ssh.com diffie-hellman-group18-sha512@ssh.com""",
 )
 _CIPHERS = _Names(
     "encryption_algs",
     """aes256-gcm@openssh.com aes128-gcm@openssh.com chacha20-poly1305@openssh.com aes256-ctr
     aes192-ctr aes128-ctr""",
     "aes256-cbc aes192-cbc aes128-cbc 3des-cbc",
-    "blowfish-cbc cast128-cbc arcfour256 arcfour128 arcfour",
+    "blowfish-cbc cast128-cbc seed-cbc@ssh.com arcfour256 arcfour128 arcfour",
 )
 _MACS = _Names(
     "mac_algs",
     """hmac-sha2-256-etm@openssh.com hmac-sha2-512-etm@openssh.com umac-64-etm@openssh.com
     umac-128-etm@openssh.com hmac-sha1-etm@openssh.com umac-64@openssh.com umac-128@openssh.com
-    hmac-sha2-256 hmac-sha2-512 hmac-sha1 hmac-sha256-2@ssh.com hmac-sha256@ssh.com""",
+    hmac-sha2-256 hmac-sha2-512 hmac-sha1 hmac-sha256-2@ssh.com hmac-sha224@ssh.com
+    hmac-sha256@ssh.com hmac-sha384@ssh.com hmac-sha512@ssh.com""",
     """hmac-md5-etm@openssh.com hmac-sha1-96-etm@openssh.com hmac-md5-96-etm@openssh.com hmac-md5
     hmac-sha2-256-96 hmac-sha2-512-96 hmac-sha1-96 hmac-md5-96""",
 )
 _KEY_TYPES = """ssh-ed25519 ecdsa-sha2-nistp256 rsa-sha2-512 rsa-sha2-256 ecdsa-sha2-nistp384
-    ecdsa-sha2-nistp521 ssh-ed448 sk-ssh-ed25519@openssh.com sk-ecdsa-sha2-nistp256@openssh.com"""
+    ecdsa-sha2-nistp521 ssh-ed448 sk-ssh-ed25519@openssh.com sk-ecdsa-sha2-nistp256@openssh.com
+    sk-ecdsa-sha2-nistp384@openssh.com webauthn-sk-ecdsa-sha2-nistp256@openssh.com
+    webauthn-sk-ecdsa-sha2-nistp384@openssh.com ecdsa-sha2-1.3.132.0.10"""
+_OTHER_KEY_TYPES = """ ssh-mldsa44-ed25519-cert ssh-mldsa87-p384-cert ssh-mldsa44-ed25519
+    ssh-mldsa87-p384 ssh-rsa-sha224@ssh.com ssh-rsa-sha256@ssh.com ssh-rsa-sha384@ssh.com
+    ssh-rsa-sha512@ssh.com"""
 _SIGNATURES = _Names(
     "server_host_key_algs",
     "".join(f"{name.partition('@')[0]}-cert-v01@openssh.com " for name in _KEY_TYPES.split())
-    + _KEY_TYPES,
+    + _KEY_TYPES
+    + _OTHER_KEY_TYPES,
     "ssh-rsa ssh-dss",
     "ssh-rsa-cert-v01@openssh.com",
 )

@@ -55,7 +55,7 @@ class SshTarget:
     proxy_command: str | None
     forwarded_agent: str
     max_sessions: int | None
-    keepalive: tuple[float, int]  # seconds of silence before a probe, and probes before giving up
+    keepalive: tuple[float, int]  # seconds before a probe, and probes before giving up
 
 
 async def resolve(login: Login, options: SshOptions) -> SshTarget:
@@ -169,4 +169,6 @@ def _forwarded_agent(settings: HostConfig) -> str:
 
 def _seconds(text: str) -> float:
     units = {"": 1, "s": 1, "m": 60, "h": 3600}
-    return sum(int(count) * units[unit] for count, unit in re.findall(r"(\d+)([smh]?)", text.lower()))
+    return sum(
+        int(count) * units[unit] for count, unit in re.findall(r"(\d+)([smh]?)", text.lower())
+    )

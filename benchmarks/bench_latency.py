@@ -107,7 +107,9 @@ def transfer_rows():
                 source, copy = folder / ours, folder / f"{ours}.{verb}"
                 node = f"def copied(ssh: Ssh) -> None:\n    ssh.{verb}('{source}', '{copy}')\n"
                 command = clients.hostloom_job(scene, "@changes\n" * (verb == "put") + node)
-                mine, _ = scene.time(command + ["--apply", "--journal", f"{copy}.journal"] * (verb == "put"))
+                mine, _ = scene.time(
+                    command + ["--apply", "--journal", f"{copy}.journal"] * (verb == "put")
+                )
                 _check_copy(source, copy)
                 batch = scene.write("batch", f"{verb} -r {folder / theirs} {copy}.sftp\n")
                 sftp = ["sftp", *clients.openssh_options(scene), "-b", batch, "127.0.0.1"]

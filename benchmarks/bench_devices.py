@@ -51,7 +51,7 @@ def on_a_real_router(router, port):
     ):
         measured = {}
         for client in ("hostloom_job", "nornir_netmiko", "scrapli"):
-            measured[client] = measure(client, scene | task, 3, "wall")
+            measured[client] = measure(client, scene | task, 2, "wall")
             assert measured[client]["answers"] == measured["hostloom_job"]["answers"], client
             assert all(line in router.running for line in task.get("lines", ())), client
             router.console("configure terminal", "no ip prefix-list BENCH")

@@ -70,7 +70,7 @@ the host refused the login with a password; check the username
 """.splitlines()
 
 
-@pytest.mark.parametrize("lead", ["", "+ ", "-"])
+@pytest.mark.parametrize("lead", ["", "+ ", "-", "r1(config)#"])
 def test_only_the_secret_of_a_line_is_masked(lead):
     for line in SECRET_LINES:
         text = f"hostname r1\n{lead}{line}\r\nend"

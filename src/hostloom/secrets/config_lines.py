@@ -44,11 +44,12 @@ _LINES = (
     r"""(?:\S+ +)*?("\$\d\$[^"]*")""",
     rf"community {_VALUE}(?= \{{\s*$)",
 )
-_PATTERNS = [re.compile(rf"[ \t]*(?:[-+][ \t]*)?(?:no )?{line}") for line in _LINES]
+_LEAD = r"[ \t]*(?:[-+][ \t]*|[^\s#]+#[ \t]*)?(?:no )?"  # a diff's mark, or a dialogue's prompt
+_PATTERNS = [re.compile(_LEAD + line) for line in _LINES]
 
 
 def secret_spans(text: str) -> Iterator[tuple[int, int]]:
-    """Where each secret starts and ends, in order. A line may begin with a diff's `+` or `-`."""
+    """Where each secret starts and ends, in order. A line may be a diff's or a dialogue's."""
     for start, end in sorted(_hinted_lines(text)):
         for pattern in _PATTERNS:
             if found := pattern.match(text, start, end):

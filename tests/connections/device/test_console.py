@@ -125,6 +125,12 @@ def test_a_custom_prompt_works(log_in, custom):
     assert (cli.run("show x", timeout=2), device.running) == ("x", ["ntp a"])
 
 
+def test_output_without_its_last_line_break_ends_after_a_long_quiet(log_in, monkeypatch):
+    monkeypatch.setattr("hostloom.connections.device.console._UNLIKELY_WAIT", 0.1)
+    cli = log_in(Ios({"more a": "one\ntwo", "show x": "x\n"}))
+    assert (cli.run("more a"), cli.run("show x")) == ("one\ntwo", "x")
+
+
 def test_a_pager_is_answered_and_left_out(log_in):
     async def paged(login):
         await login.say("one\n --More-- ")

@@ -2,8 +2,9 @@
 
 import pytest
 
-from hostloom import AuthenticationError, CommandError
+from hostloom import AuthenticationError, Cli, CommandError
 from tests.connections.device.scripted import PASSWORD, Ios, Scripted
+from tests.openssh import Sshd
 
 
 class Comware(Scripted):
@@ -135,6 +136,16 @@ def test_a_commit_that_would_revert_is_confirmed(log_in):
     with pytest.raises(CommandError, match="Aborted"):
         cli.configure("b")
     assert device.heard[-2:] == ["commit", "rollback"]
+
+
+def test_a_real_shell_is_followed_from_folder_to_folder(tmp_path):
+    (tmp_path / ".bash_profile").write_text("PS1='me@here:\\w# '")
+    with Sshd(tmp_path / "sshd", f"ForceCommand env HOME={tmp_path} bash -l") as sshd:
+        (cli := Cli()).open(**{**sshd.login(), "platform": "linux"})
+        assert [cli.run(line) for line in ("printf abc", "cd ~/sshd", "echo b")] == ["abc", "", "b"]
+        cli.configure("touch made")
+        assert cli.run("ls made") == "made"
+        cli.close()
 
 
 def test_roots_shell_is_not_left_after_configuring(log_in):

@@ -36,9 +36,9 @@ class UnansweredError(Exception):
 
 
 def _name(prompt: str) -> str:
-    """The part of a prompt that every mode shares."""
+    """The part of a prompt that every mode shares. Some add theirs after a hyphen."""
     found = _NAME.match(prompt)
-    return found[1] if found else ""
+    return found[1].partition("-")[0] if found else ""
 
 
 class Console:
@@ -66,6 +66,10 @@ class Console:
         async with time_limit(self.timeout):
             await self.terminal.open(term, width, height)
 
+    @property
+    def name(self) -> str:
+        return _name(self.prompt)
+
     def is_current(self, line: str) -> bool:
         return line == self.prompt or _VARYING.sub("", line) == _VARYING.sub("", self.prompt)
 
@@ -75,14 +79,24 @@ class Console:
 
     def is_own_prompt(self, line: str) -> bool:
         """Whether `line` is this device's prompt, in some mode."""
-        return self.is_prompt(line) and _name(line).startswith(_name(self.prompt).split("-")[0])
+        return self.is_prompt(line) and _name(line).startswith(self.name)
 
     def after_command(self, command: str) -> PromptTest:
         """Output may quote a prompt, so any but the current one is doubted."""
         wait = _UNLIKELY_WAIT if _ONLY_READS.match(command) else MOMENT
-        return lambda line: (
-            0 if self.is_current(line) else wait if self.is_own_prompt(line) else None
-        )
+
+        def test(line: str) -> float | None:
+            if self.is_current(line):
+                return 0
+            if self._follows_output(line):
+                return _UNLIKELY_WAIT
+            return wait if self.is_own_prompt(line) else None
+
+        return test
+
+    def _follows_output(self, line: str) -> bool:
+        """Whether `line` may be output that lacks its last line break, and then the prompt."""
+        return bool(self.prompt) and line != self.prompt and line.endswith(self.prompt)
 
     def after_mode_change(self, line: str) -> float | None:
         """For a line that has little output, and may lead to any prompt."""
@@ -168,7 +182,7 @@ class Console:
                 if data and not wait and reply.quotes(line):
                     wait = MOMENT
                 if not wait or not data:
-                    return reply.ended(line)
+                    return reply.ended(self.prompt if self._follows_output(line) else line)
             elif is_question and not expect:
                 if not data:
                     raise UnansweredError(line)

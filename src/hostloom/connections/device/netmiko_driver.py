@@ -179,6 +179,8 @@ class NetmikoDriver:
         def work() -> str:
             if self._driver is not None:
                 self._driver.read_channel()  # what it left unread is stale
+                if self._driver.base_prompt not in self._console.prompt:  # as after a renaming
+                    self._driver.base_prompt = self._console.name
             return str(step() or "")
 
         self._client.answers = answers or {}
@@ -247,17 +249,7 @@ class NetmikoDriver:
         return await self._step(self._driver.commit, answers)
 
     async def end(self) -> str:
-        driver = self._driver
-
-        def end() -> object:
-            if driver.base_prompt not in self._console.prompt:  # the device has a new name
-                driver.base_prompt = ""
-            said = driver.exit_config_mode() if self._entered else ""
-            if not driver.base_prompt:
-                driver.set_base_prompt()
-            return said
-
-        return await self._step(end)
+        return await self._step(self._driver.exit_config_mode) if self._entered else ""
 
     async def discard(self) -> None:
         """Drivers discard what is uncommitted as they leave."""

@@ -11,7 +11,8 @@ from collections.abc import Sequence
 from hostloom.connections.device.dialects import Dialect
 from hostloom.connections.device.judging import fits
 
-_NEXT_LINE = re.compile(rb"\x1b(?:E|\[\d+L)")  # how ProCurve and others begin a line
+# How ProCurve and others begin a line, and how readline begins a prompt after an unfinished one.
+_NEXT_LINE = re.compile(rb"\x1b(?:E|\[\d+L)|(?<=[^\r\n])\x1b\[\?2004h")
 _INVISIBLE = re.compile(
     r"\x1b(?:\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b\n]*(?:\x07|\x1b\\)|[()][AB0]|[=>78])|[\x00\x07]"
 )
@@ -27,7 +28,7 @@ def rendered(data: bytes | bytearray) -> str:
     text = data.decode(errors="surrogateescape")
     if "\x1b" in text or "\x00" in text or "\x07" in text:
         text = _INVISIBLE.sub("", text)
-    text = text.replace("\r\n", "\n")
+    text = text.replace("\r\n", "\n").lstrip("\r")
     if "\r" in text:
         text = _RETURNS.sub(lambda found: "" if " " in found[0] else "\n", text)
     if "\b" in text:
@@ -67,7 +68,7 @@ class Reply:
         self._last_line = 0
 
     def feed(self, data: bytes) -> None:
-        again = max(len(self.data) - 8, self._start)  # a sequence may be split
+        again = max(len(self.data) - 9, self._start)  # a sequence may be split
         self.data += data
         if self.data.find(b"\x1b", again) >= 0:
             self.data[again:] = _NEXT_LINE.sub(b"\n", self.data[again:])
@@ -142,8 +143,11 @@ class Reply:
         del self.data[self._last_line :]
 
     def ended(self, prompt: str) -> None:
-        """The last line was the prompt."""
+        """The last line was the prompt, or ended with it."""
         self.prompt, self._end = prompt, self._last_line
+        line = rendered(self.data[self._end :]).rpartition("\n")[2].rstrip()
+        if line.strip() != prompt and line.endswith(prompt):
+            self._end = max(self._end, self.data.rfind(prompt.encode(errors="replace")))
 
     def since(self, position: int) -> str:
         """The output from a little before `position`, for a search that stays linear."""

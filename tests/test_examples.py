@@ -27,10 +27,10 @@ def run(tmp_path):
     return run
 
 
-def test_the_demo_finds_what_it_should():
+def test_the_demo_audits_plans_rolls_out_and_undoes():
     done = subprocess.run([sys.executable, EXAMPLES / "demo.py"], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
-    assert "200 hosts: 196 ok, 4 with findings" in done.stdout
+    assert "3 would change, 57 already right" in done.stdout
 
 
 def test_the_audit_runs_unchanged_on_openssh(run, tmp_path):

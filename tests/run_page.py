@@ -4,9 +4,11 @@ A block whose first line is a comment that holds only a path, or whose fence say
 written to that file. Of the others, `python` is executed, `pycon` is a doctest in the same
 namespace, and each `$` line of a `console` block is run, its standard output compared with the
 lines under it (`...` matches anything). A command must exit with 0, or with the status that a
-trailing `# exits N` names; under `# exits 2` its standard error is compared instead.
+trailing `# exits N` names; under `# exits 2` its standard error is compared instead. A command
+that ends in `&` is a server: the page goes on once it has printed a line, and it stops at the end.
 """
 
+import atexit
 import doctest
 import importlib
 import os
@@ -25,6 +27,11 @@ def run_console(block):
     env = {**os.environ, "PATH": path, "COLUMNS": "100"}
     for entry in re.split(r"^\$ ", block, flags=re.M)[1:]:
         command, _, wanted = entry.replace("\\\n", "").partition("\n")
+        if command.endswith(" &"):
+            server = subprocess.Popen(command.split()[:-1], stdout=subprocess.PIPE, env=env)
+            atexit.register(server.terminate)
+            server.stdout.readline()
+            continue
         named = re.search(r"# exits (\d+)", command)
         status = int(named[1]) if named else 0
         done = subprocess.run(command, shell=True, capture_output=True, text=True, env=env)

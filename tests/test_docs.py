@@ -1,6 +1,7 @@
 """Every example in the README and the manual runs, page by page, in a folder of its own."""
 
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -8,22 +9,28 @@ from pathlib import Path
 import pytest
 
 import hostloom
+import hostloom.linux
+import hostloom.network
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_the_examples_run(page, tmp_path):
-    (tmp_path / "examples").symlink_to(ROOT / "examples")
+def run_examples(page, folder, examples):
+    shutil.copytree(examples, folder / "examples")  # a job's journals go beside it
     done = subprocess.run(
         [sys.executable, str(ROOT / "tests" / "run_page.py"), str(page)],
-        cwd=tmp_path,
+        cwd=folder,
         stdin=subprocess.DEVNULL,
         capture_output=True,
         text=True,
     )
     assert done.returncode == 0, done.stdout + done.stderr
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_examples_run(page, tmp_path):
+    run_examples(page, tmp_path, ROOT / "examples")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -39,4 +46,5 @@ def test_every_link_leads_somewhere(page):
 
 def test_the_reference_has_every_public_name():
     code = " ".join(re.findall("`(.*?)`", (ROOT / "docs" / "api.md").read_text(encoding="utf-8")))
-    assert set(hostloom.__all__) - set(re.findall(r"\w+", code)) == set()
+    names = {*hostloom.__all__, *hostloom.linux.__all__, *hostloom.network.__all__}
+    assert names - set(re.findall(r"\w+", code)) == set()

@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test test-real lint bench
+.PHONY: demo test test-real rigs lint bench
 
 demo: $(VENV)/.core
 	@$(BIN)/python examples/demo.py
@@ -10,8 +10,15 @@ demo: $(VENV)/.core
 test: $(VENV)/.test
 	$(BIN)/python -m pytest -n auto -m "not real"
 
-test-real: $(VENV)/.test
-	$(BIN)/python -m pytest -m real
+test-real: $(VENV)/.test rigs
+	PATH="$(CURDIR)/.rigs/geckodriver/bin:$$PATH" $(BIN)/python -m pytest -m real
+
+# What the real tests and some benchmarks run. Each step returns at once if it has been done.
+rigs: $(VENV)/.test
+	sh tests/connections/real/fetch.sh
+	sh tests/frr/unpack.sh
+	$(BIN)/python -m tests.systemd_hosts
+	[ -d .rigs/geckodriver ] || micromamba create -qy -p "$(CURDIR)/.rigs/geckodriver" -c conda-forge geckodriver
 
 lint: $(VENV)/.lint
 	$(BIN)/ruff check
@@ -19,7 +26,7 @@ lint: $(VENV)/.lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-bench: $(VENV)/.bench
+bench: $(VENV)/.bench rigs
 	$(BIN)/python -m benchmarks $(SUITES)
 
 $(VENV)/.core: pyproject.toml

@@ -173,6 +173,37 @@ def test_a_block_may_come_after_a_change_and_feed_a_check():
     assert "'square' should run before the change 'push'" in line
 
 
+def test_a_list_is_collected_again_in_a_later_stage_or_after_a_change(runner):
+    pushed = []
+
+    def port() -> Parallelizable[int]:
+        return [80]
+
+    def later(square: Collect[int], port: Collect[int], squares: ByHost[list[int]]) -> list[int]:
+        return square + port
+
+    @changes
+    def send(square: Collect[int], later: list[int]) -> None:
+        pushed.append((square, later))
+
+    job = job_of(fleet_of(1, runner()), item, square, squares, port, later, send)
+    assert job.execute(changes=Apply()).ok
+    assert pushed == [([0, 1], [0, 1, 80])]
+
+
+def test_a_branch_that_waited_for_an_unchanged_temporary_runs_whole():
+    def lift(name: str) -> None: ...
+
+    @changes(undo=lift, temporary=True)
+    def drain(name: str) -> None: ...
+
+    def after(square: int, drain: None) -> int:
+        return square + 1
+
+    job = job_of(fleet_of(1), item, square, drain, after)
+    assert job.execute(changes=DryRun())["after"] == {"h0": [1, 2]}
+
+
 def test_what_cannot_be_done_for_each_item_is_refused():
     @changes
     def each(item: int) -> None: ...

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import groupby
 from typing import NamedTuple
 
+from hostloom.graph.build.graph import Graph
 from hostloom.graph.build.recipe import Recipe
 from hostloom.graph.node import Param
 from hostloom.graph.run.fanout.block import Block
@@ -54,7 +56,7 @@ class Parts:
         ends_at: Container[str],
     ) -> None:
         self._context, self._names, self._ends_at = context, names, ends_at
-        self._graph = graph = context.graph
+        self._graph = graph = _with_blocks_of(names, context.graph)
         self._resources = {
             name: [one for one in graph.nodes[name].params if context.resource_of(one) is not None]
             for name in names
@@ -161,6 +163,18 @@ class Parts:
 
     def _in_block(self, source: str) -> list[str]:
         return [name for name in self._names if self._graph.blocks.get(name, ())[:1] == (source,)]
+
+
+def _with_blocks_of(names: Sequence[str], graph: Graph) -> Graph:
+    """The graph with only the blocks that are to run. Another's nodes have their lists already."""
+    if not graph.blocks:
+        return graph
+    sources = {graph.blocks[name][0] for name in names if name in graph.blocks}
+    narrowed = copy.copy(graph)
+    narrowed.blocks = {
+        name: graph.blocks[name] for name in (*names, *sources) if name in graph.blocks
+    }
+    return narrowed
 
 
 def _key_of(param: Param) -> str:

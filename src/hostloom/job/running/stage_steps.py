@@ -9,6 +9,7 @@ from hostloom.connections.permit import current_permit
 from hostloom.fleet import PartialResult
 from hostloom.graph.build.recipe import Recipe
 from hostloom.graph.run.procedures import Procedure, Wait
+from hostloom.job.planning.blocks import branches_of
 from hostloom.job.planning.roles import is_verdict, value_name
 from hostloom.job.running.host_run import HostRun
 from hostloom.job.running.overlap import Overlap, OverlapRun
@@ -85,14 +86,25 @@ class StageSteps:
         return self._parts[chosen, until_finding]
 
     def _runnable(self, names: Sequence[str], values: Mapping[str, object]) -> tuple[str, ...]:
-        """Those that have no value yet, and whose arguments will all have one."""
+        """Those that have no value yet, and whose arguments will all have one.
+
+        The nodes of a branch run together or not at all, since outside it their values are lists.
+        """
         made: dict[str, None] = {}
         for name in names:
-            if name not in values and all(
-                one in values or one in made for one in self._needs[name]
-            ):
+            needs = self._needs[name]
+            if name not in values and all(one in values or one in made for one in needs):
                 made[name] = None
+        for branch in self._branches:
+            if not branch.isdisjoint(made) and not branch <= made.keys():
+                return self._runnable([name for name in names if name not in branch], values)
         return tuple(made)
+
+    @cached_property
+    def _branches(self) -> list[set[str]]:
+        graph = self.context.graph
+        branches = branches_of(graph, map(graph.nodes.__getitem__, self._plan.nodes))
+        return [{node.name for node in branch} for branch in branches]
 
     @cached_property
     def _needs(self) -> dict[str, list[str]]:

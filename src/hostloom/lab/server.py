@@ -127,7 +127,8 @@ class _DeviceSession(_LabSession):
                         continue
                     line, typed = typed.decode(errors="surrogateescape").strip(), b""
                     say("\n")
-                    said = line and await self._perform(line, partial(self._prompt.reply, line))
+                    reply = partial(self._prompt.reply, line)
+                    said = await self._perform(line, reply) if line else ""
                     if said is None:
                         return self.exit(0)
                     say(f"{said}{self._prompt}")

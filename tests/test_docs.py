@@ -48,3 +48,16 @@ def test_the_reference_has_every_public_name():
     code = " ".join(re.findall("`(.*?)`", (ROOT / "docs" / "api.md").read_text(encoding="utf-8")))
     names = {*hostloom.__all__, *hostloom.linux.__all__, *hostloom.network.__all__}
     assert names - set(re.findall(r"\w+", code)) == set()
+
+
+def test_every_file_that_the_architecture_names_is_there():
+    tables = re.findall(
+        r"^\| In `(\w+)/`(.*?)\n\n", (ROOT / "docs/architecture.md").read_text(), re.M | re.S
+    )
+    named = [
+        f"{package}/{path}"
+        for package, rows in tables
+        for path in re.findall(r"`([\w/]+(?:\.py|/))`", rows)
+    ]
+    assert len(named) > 50
+    assert [path for path in named if not (ROOT / "src/hostloom" / path).exists()] == []

@@ -1,4 +1,4 @@
-"""Every example in the manual of release 0.1.0 still runs, or the changelog has its upgrade step."""
+"""Each example in the manual of 0.1.0 still runs, or the changelog has its upgrade step."""
 
 import subprocess
 
@@ -10,8 +10,11 @@ from tests.test_docs import ROOT, run_examples
 pytestmark = pytest.mark.real
 
 RELEASE = "cf21a31"
-PAGES = """README cache changes command-line connections execution-model following-runs from-hamilton
-    from-nornir inventory jobs lab nodes plugins reports running-a-graph scaling-out""".split()  # noqa: SIM905
+PAGES = (
+    *("README", "cache", "changes", "command-line", "connections", "execution-model"),
+    *("following-runs", "from-hamilton", "from-nornir", "inventory", "jobs", "lab", "nodes"),
+    *("plugins", "reports", "running-a-graph", "scaling-out"),
+)
 
 # A page, its text then, that text after the upgrade step, and the changelog's words for the step.
 UPGRADES = [

@@ -10,11 +10,14 @@ from hostloom import (
     Absent,
     Apply,
     AsyncioRunner,
+    Builder,
     ByHost,
     Collect,
     DryRun,
     Fleet,
+    Hook,
     HostProgress,
+    Job,
     Lab,
     Parallelizable,
     RunOptions,
@@ -73,6 +76,22 @@ def test_a_shared_source_runs_once_and_a_gather_holds_the_whole_branch_back(runn
     result = job_of(fleet_of(2, runner()), port, text, own, address).execute(["address", "port"])
     assert result["address"]["h1"] == ["h1:80/2", "h1:443/2"]
     assert (calls, result["port"]) == (["port"], [80, 443])
+
+
+def test_hooks_see_the_end_of_each_hosts_generator(concurrent):
+    ended, barrier = [], threading.Barrier(2, timeout=WAIT)
+
+    class Ends(Hook):
+        def after_node(self, event):
+            if event.node.name == "met":
+                ended.append(event.inputs["name"])
+
+    def met(name: str) -> Parallelizable[int]:
+        yield barrier.wait()
+
+    builder = Builder().with_functions(met).with_hooks(Ends())
+    assert Job(builder, fleet_of(2, concurrent())).execute().ok
+    assert sorted(ended) == ["h0", "h1"]
 
 
 def test_every_host_gets_all_the_items_of_an_override():

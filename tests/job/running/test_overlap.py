@@ -247,6 +247,15 @@ def test_progress_stays_on_the_hosts_thread_and_hooks_see_each_node(lab, concurr
     assert sorted(ended) == [(name, "the caller's") for name in "abc"]
 
 
+def test_a_quick_node_is_not_charged_for_a_slow_one_beside_it(lab, concurrent):
+    def slow(name):
+        return threading.Event().wait(0.3)
+
+    nodes = node("a", str), node("b", str), node("c", slow, ssh=False)
+    times = job_on(lab, concurrent(), *nodes).execute().times[HOST]
+    assert times["b"] < times["c"]
+
+
 def test_progress_never_goes_back(lab):
     nodes = node("a", str), node("b", str, "a"), node("c", str)
     events = job_on(lab, ThreadedRunner(), *nodes).stream()

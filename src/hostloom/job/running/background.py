@@ -21,7 +21,11 @@ _PATIENCE = 0.5  # seconds that a stopped call on a thread gets to reach a check
 class Background:
     """Numbered calls of one host. Only the thread that made it, or its loop, may use it."""
 
-    def __init__(self, run: HostRun, is_on_loop: bool) -> None:
+    def __init__(
+        self, run: HostRun, is_on_loop: bool, on_end: Callable[[int], None] | None = None
+    ) -> None:
+        """`on_end` is told of each end as it happens, on any thread."""
+        self._on_end = on_end
         self.running: dict[int, asyncio.Task[Outcome] | None] = {}  # None is on a thread
         self._run = run
         self._is_on_loop = is_on_loop
@@ -99,6 +103,8 @@ class Background:
             return await self._ended.get()
 
     def _report(self, key: int, outcome: Outcome) -> None:
+        if self._on_end is not None:
+            self._on_end(key)
         self._ended.put_nowait((key, outcome))
 
     async def _awaited(self, key: int, call: Callable[[], Any], uses_thread: bool) -> Outcome:

@@ -55,7 +55,11 @@ class OverlapRun:
             run.plan.overlap,
             lambda step: step.node.name in overlap.overlapping,
         )
-        self._background = Background(run, run.loop is not None)
+        # A clock stops when its node ends, though the host's own thread may be busy for longer.
+        times, steps = run.times, self._steps
+        self._background = Background(
+            run, run.loop is not None, lambda place: times.end(steps[place].node.name)
+        )
         self._connections: dict[str, object] = {}
 
     def run(self) -> Procedure[None]:

@@ -15,6 +15,7 @@ from hostloom.connections.permit import active_permits, current_permit
 from hostloom.fleet import PartialResult, Result, Task
 from hostloom.fleet.run.tracebacks import release_frames
 from hostloom.graph.run.procedures import START, Procedure, aperform, attempt, perform, resume
+from hostloom.graph.run.steps import RUN
 from hostloom.inventory.host import secret_values_of
 from hostloom.job.frames import error_text
 from hostloom.job.planning.convert import is_immutable
@@ -135,6 +136,10 @@ class StageTask:
         self.outcomes[name] = run
         for mutable in plan.mutable:  # the host's own, though its group's hosts share the data
             run.values[mutable] = _own_copy(run.values[mutable])
+        if steps.context.graph.blocks and RUN in run.values:
+            # It holds the events that a generator's hooks are owed, by the node's name alone.
+            own = run.values[RUN] = copy.copy(run.values[RUN])
+            own.unfinished = {}
         return run
 
     def _run(self, run: HostRun) -> Procedure[Result | None]:

@@ -5,8 +5,11 @@ from dataclasses import dataclass
 import pytest
 
 from hostloom import (
+    ABSENT,
+    Absent,
     Apply,
     AsyncioRunner,
+    DryRun,
     Host,
     JobRefusedError,
     Undo,
@@ -156,3 +159,26 @@ def test_an_inventory_with_the_same_names_at_other_addresses_is_refused(journal)
     with pytest.raises(JobRefusedError, match="address of h0"):
         job.execute(changes=Undo(journal))
     assert job.execute(changes=Undo(journal, accept_edits=True)).ok
+
+
+def test_an_absent_value_takes_its_default_in_a_dry_run_and_in_an_undo(journal):
+    undone = []
+
+    def port(name: str) -> int | Absent:
+        return ABSENT
+
+    @ensure
+    def site(port: int = 80) -> Setting:
+        return Setting("port", port)
+
+    def close(name: str, port: int = 7) -> None:
+        undone.append(port)
+
+    @changes(undo=close)
+    def opened(name: str) -> None:
+        assert name == "h0"
+
+    job = job_of(fleet_of(2), port, site, opened)
+    assert job.execute(changes=DryRun()).diffs["site"]["h0"] == "port: None -> 80"
+    job.execute(changes=Apply(journal=journal))
+    assert (job.execute(changes=Undo(journal)).ok, undone) == (True, [7, 7])

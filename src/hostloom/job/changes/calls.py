@@ -9,6 +9,7 @@ from typing import Any
 from hostloom.fleet import TaskCancelledError
 from hostloom.graph.node import Node, Param
 from hostloom.graph.run.procedures import Procedure
+from hostloom.graph.types.markers import ABSENT
 from hostloom.job.change import NOT_RECORDED
 from hostloom.job.changes.budget import FailureBudget
 from hostloom.job.changes.dry_run import arguments_of, convergence, diff_of, is_ruled_out, pass_over
@@ -24,7 +25,6 @@ from hostloom.job.planning.roles import (
     is_argument,
     is_ensure,
     resource_of,
-    value_name,
 )
 from hostloom.job.running.host_run import HostRun
 from hostloom.job.states.converging import Convergence
@@ -165,9 +165,8 @@ class ChangeCalls:
         assert change is not None
         data: dict[str, Any] = {"diff": diff_of(run, node)}
         if change.undo is not None:
-            params = [param for param in node.params if param.name.startswith(UNDO)]
-            known = [param for param in params if value_name(param) in run.values]
-            data["undo"] = {p.name.removeprefix(UNDO): run.values[value_name(p)] for p in known}
+            known = arguments_of(run, node, lambda param: param.name.startswith(UNDO))
+            data["undo"] = {key.removeprefix(UNDO): value for key, value in known.items()}
         if change.temporary:
             data["arguments"] = arguments_of(run, node)
         yield from self._begin(name, **data)
@@ -260,8 +259,10 @@ class ChangeCalls:
             try:
                 if key in recorded:
                     arguments[key] = self._journal.load(recorded[key], run.name, param.type)
-                elif found := (yield from run.arguments([param])):
-                    arguments[key] = found[param.name]
+                    continue
+                value = (yield from run.arguments([param])).get(param.name, ABSENT)
+                if value is not ABSENT:
+                    arguments[key] = value
                 elif param.required:
                     raise NotRecordedError("it was not asked for then")
             except NotRecordedError as error:

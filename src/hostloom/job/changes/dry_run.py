@@ -9,8 +9,9 @@ from types import NoneType
 from typing import Any
 
 from hostloom.connections.permit import current_permit
-from hostloom.graph.node import Node
+from hostloom.graph.node import Node, Param
 from hostloom.graph.run.procedures import Procedure
+from hostloom.graph.types.markers import ABSENT
 from hostloom.job.planning.roles import (
     WHEN,
     change_of,
@@ -144,10 +145,14 @@ def pass_over(run: HostRun, node: Node) -> None:
             run.values[name] = True
 
 
-def arguments_of(run: HostRun, node: Node) -> dict[str, Any]:
-    """Those that are known and are no connection."""
-    params = filter(is_argument, node.params)
-    return {p.name: run.values[value_name(p)] for p in params if value_name(p) in run.values}
+def arguments_of(
+    run: HostRun, node: Node, chosen: Callable[[Param], bool] = is_argument
+) -> dict[str, Any]:
+    """Those that are known and are no connection, less any that is absent and takes its default."""
+    params = filter(chosen, node.params)
+    known = {p.name: run.values[value_name(p)] for p in params if value_name(p) in run.values}
+    defaulted = node.absence.defaulted if node.absence else ()
+    return {name: one for name, one in known.items() if one is not ABSENT or name not in defaulted}
 
 
 def convergence(
@@ -192,7 +197,7 @@ def _planned(run: HostRun, node: Node, states: Convergence) -> Procedure[Any]:
     """What an `@ensure` would do; None if one of its arguments isn't known yet."""
     arguments = arguments_of(run, node)
     for param in node.params:
-        if param.name in arguments or param.source in run.plan.absent:
+        if value_name(param) in run.values or param.source in run.plan.absent:
             continue
         source = run.graph_node(param.source) if param.source in run.plan.changes else None
         if not (source and is_temporary(source) and source.type in (None, NoneType)):

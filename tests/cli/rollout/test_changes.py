@@ -156,3 +156,16 @@ def test_a_request_without_a_marked_change_is_refused(hostloom, flag):
 
 def test_a_file_that_is_no_journal_is_refused(hostloom):
     assert "no journal" in hostloom("journal", "hosts.yaml", status=2)
+
+
+def test_after_a_clean_rollback_undo_names_the_run_that_stands_and_does_not_take_it(hostloom):
+    undo = "def pull(name: str) -> None:\n    open('pulled', 'a').write(name)\n@changes(undo=pull)"
+    hostloom.write("job.py", JOB.replace("@changes", undo))
+    hostloom(*RUN, "--apply", "--limit", "h1")
+    hostloom.write("fail-h0", "")
+    hostloom(*RUN, "--apply", status=1)
+    assert "No change stands" in hostloom.err
+    hostloom("undo", *RUN[1:], "--apply")
+    assert (hostloom.folder / "pulled").read_text() == "h0"
+    hostloom("undo", *RUN[1:], "--apply", *after("To undo those, add", hostloom.err))
+    assert (hostloom.folder / "pulled").read_text() == "h0h1"

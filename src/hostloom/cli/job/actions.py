@@ -15,6 +15,7 @@ from hostloom.cli.job.plain import run_plain
 from hostloom.cli.rollout.advice import say_how_to_resume, ways_on
 from hostloom.cli.rollout.applying import changes_of, keep_lab_resumable, undo_of
 from hostloom.cli.rollout.flags import ChangeFlags, UndoFlags
+from hostloom.cli.rollout.journals import say_what_else_stands
 from hostloom.cli.running.flags import RunFlags
 from hostloom.cli.running.following import follow
 from hostloom.cli.running.publishing import check_reports, publish
@@ -84,6 +85,8 @@ def undo_job(flags: JobFlags, hosts: HostFlags, running: RunFlags, undoing: Undo
         job, _, request = _load(flags, hosts, stack)
         request["run_options"] = prepare_fleet(job.fleet, job.is_async, running)
         request["changes"] = undo
+        if undoing.journal is None:
+            say_what_else_stands(flags.file, bool(hosts.lab), Path(undo.journal), _host_names(job))
         with _advising():
             run = job.start(**request)
         result, status = follow(run, len(_host_names(job)), running)

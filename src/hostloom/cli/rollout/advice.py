@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+from hostloom.cli.rollout.journals import STANDING
 from hostloom.cli.statuses import say
 from hostloom.job import Apply, JobResult, RolloutRefusedError
 from hostloom.report import name_hosts
@@ -28,6 +29,9 @@ def say_how_to_resume(result: JobResult, apply: Apply) -> None:
     ]
     if result.ok or not (can_go_on or result.to_redo):
         return
+    states = {state for by_host in result.changes.values() for state in by_host.values()}
+    if hosts and states.isdisjoint(STANDING) and not apply.resume:
+        say("No change stands. Once the cause is mended, a new --apply can run.")
     hidden: list[str] = []
     budget = apply.budget(len(result.hosts))
 

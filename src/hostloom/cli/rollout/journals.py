@@ -2,15 +2,20 @@
 
 import glob
 import json
+import shlex
+from collections.abc import Iterable
 from datetime import UTC, datetime
+from itertools import dropwhile
 from pathlib import Path
 
 from rich.console import Console
 
 from hostloom import report
 from hostloom.cli.statuses import OK, Refusal, refusing, say
-from hostloom.job import JournalReport, read_journal
+from hostloom.job import JournalError, JournalReport, read_journal
 from hostloom.job.journal.folder import DEFAULT_FOLDER, LAB_ENDING
+
+STANDING = ("changed", "resumed", "failed", "unknown")  # of a change that may be in effect
 
 # After the job's name and the time. Keyed by whether the hosts were a lab's; None is either.
 _ENDINGS = {False: "Z.journal", True: f"Z{LAB_ENDING}", None: "Z*.journal"}
@@ -34,6 +39,24 @@ def journal_to_undo(job_file: Path, on_lab: bool) -> Path:
         if not {"skipped", "unchanged"}.issuperset(s for one in by_change for s in one.values()):
             return path
     raise Refusal(f"no journal of {job_file} in {_folder(job_file)} has a change: give --journal")
+
+
+def say_what_else_stands(job_file: Path, on_lab: bool, used: Path, hosts: Iterable[str]) -> None:
+    """If the default journal has nothing to undo on `hosts`, name the older one that has.
+
+    It isn't taken unasked: after a run that rolled back, that would reverse the last good one.
+    """
+    names = {None, *hosts}
+    for path in dropwhile(used.__ne__, _newest_first(job_file, on_lab)):
+        try:
+            by_change = read_journal(path).changes.values()
+        except JournalError:
+            return
+        if any(one[name] in STANDING for one in by_change for name in names & one.keys()):
+            if path != used:
+                say(f"Nothing stands on these hosts from {used}, but an earlier run's changes do.")
+                say(f"To undo those, add:  --journal {shlex.quote(str(path))}")
+            return
 
 
 def show_journal(file: Path, format: str) -> int:

@@ -6,7 +6,17 @@ import weakref
 import pytest
 
 from hostloom import Hook, OutputCheckError
-from tests.graph.making import Recorder, builder, every_engine, failure, module, threaded
+from tests.graph.making import (
+    Recorder,
+    builder,
+    every_engine,
+    failure,
+    module,
+    on_executor,
+    on_threads,
+    refusal,
+    threaded,
+)
 
 TEXTS = """
 def line(text: str) -> Parallelizable[str]:
@@ -238,3 +248,46 @@ def joined(scaled: Collect[int], scale: int) -> str: return f"{list(scaled)} {sc
     )
     request = {"final_vars": ["joined"], "inputs": {"count": 5, "scale": 3}}
     assert builder(text).build().execute(**request) == theirs.build().execute(**request)
+
+
+@pytest.mark.parametrize("run", [threaded, on_threads, on_executor])
+@pytest.mark.parametrize("start", ["def", "async def"])
+@pytest.mark.parametrize(
+    ("empty", "step"),
+    [
+        ("[]", "kept[:] = [n]; yield kept"),
+        ("{}", "kept['depth'] = n; yield n, kept"),
+        ("bytearray(1)", "kept[0] = n; yield kept"),
+        ("numpy.zeros(500)", "kept[:] = n; yield kept"),
+    ],
+)
+def test_a_refilled_item_is_refused_where_branches_overlap(run, start, empty, step):
+    text = f"""
+{start} batch() -> Parallelizable[object]:
+    kept = {empty}
+    for n in range(3):
+        {step}
+def shown(batch: object) -> str: return str(batch)"""
+    made = builder(text, numpy="numpy" in empty and pytest.importorskip("numpy"))
+    (line, *_) = refusal(run if start == "def" else threaded, made, ["shown"])
+    assert line.startswith("'batch' gave the same ") and line.endswith("yield a copy")
+
+
+@every_engine
+def test_groups_and_an_unchanged_object_outlast_their_yield(run):
+    text = """
+import itertools
+def group(weights: dict) -> Parallelizable[tuple]:
+    for key, members in itertools.groupby("aabbbc"):
+        yield weights, key, members
+def fold(weights: dict) -> Parallelizable[tuple]:
+    yield from ((n, weights) for n in range(3))
+def weight(group: tuple) -> int: return group[0][group[1]] * len(list(group[2]))"""
+    got = run(builder(text), ["weight", "fold"], inputs={"weights": {"a": 1, "b": 2, "c": 5}})
+    assert got["weight"] == [2, 6, 5] and len(got["fold"]) == 3
+
+
+@every_engine
+def test_one_text_is_not_taken_for_its_letters(run):
+    made = builder("def path() -> Parallelizable[str]: return 'a.csv'")
+    assert "must give a list" in refusal(run, made, ["path"], kind=TypeError)[0]

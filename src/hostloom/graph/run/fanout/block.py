@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator, Callable, Generator, Iterator, Sequence
+from collections.abc import AsyncIterator, Callable, Collection, Generator, Iterator, Sequence
 from functools import cached_property
 from itertools import islice
 from operator import itemgetter
@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from hostloom.graph.node import Node
 from hostloom.graph.notes import add_note
+from hostloom.graph.run.fanout.lookahead import Lookahead
 from hostloom.graph.run.loop import Loop, Values
 from hostloom.graph.run.steps import RUN, Step, note_failure
 from hostloom.graph.types.markers import ABSENT
@@ -76,7 +77,7 @@ class Block:
     def run(self, *args: object) -> list[Any]:
         """Run the branches one after another. Gives a list of values for each export."""
         with BlockRun(self, args) as run:
-            run.begin(run.call_source())
+            run.begin(run.call_source(), reads_ahead=False)
             branch, shared, add = self.branch, run.shared, run.rows.append
             while items := run.take(1):
                 add(branch(shared, run.taken - 1, items.pop()))
@@ -97,6 +98,7 @@ class BlockRun:
         self.error: Exception | None = None  # the source's, which ends the items
         self.closes_items = True  # unless another thread has to
         self._is_absent = False
+        self._lookahead: Lookahead | None = None
         # A generator's `after_node` waits until here, so that hooks learn of its errors.
         self._hooks_run: Any = args[block.reads.index(RUN)] if RUN in block.reads else None
 
@@ -119,8 +121,13 @@ class BlockRun:
         start, args, self._source_args = self.block.start, self._source_args, ()
         return args[0] if start is None else start.call(*args)
 
-    def begin(self, result: Any) -> None:
-        """Take the items from the source's result."""
+    def begin(self, result: Any, *, reads_ahead: bool = True) -> None:
+        """Take the items from the source's result. With `reads_ahead`, branches overlap that."""
+        name = self.block.source.name
+        if isinstance(result, str | bytes):
+            raise TypeError(f"{name!r} must give a list or yield its items, not give one text")
+        if reads_ahead and not isinstance(result, Collection):
+            self._lookahead = Lookahead(name)
         self._is_absent = result is ABSENT
         if hasattr(result, "__aiter__"):
             self.items = aiter(result)
@@ -135,7 +142,7 @@ class BlockRun:
             until = perf_counter() + BATCH_SECONDS
             try:
                 for item in islice(items, most):
-                    taken.append(item)
+                    taken.append(self._lookahead.checked(item) if self._lookahead else item)
                     if most > 1 and perf_counter() > until:
                         break
             except Exception as error:
@@ -147,7 +154,8 @@ class BlockRun:
         """`take(1)`, from an async source."""
         items: AsyncIterator[object] = self.items
         try:
-            taken = [await anext(items)]
+            item = await anext(items)
+            taken = [self._lookahead.checked(item) if self._lookahead else item]
         except StopAsyncIteration:
             return []
         except Exception as error:

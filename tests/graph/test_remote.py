@@ -1,4 +1,5 @@
 import asyncio
+import importlib
 import multiprocessing
 import os
 from concurrent.futures import ProcessPoolExecutor
@@ -84,3 +85,16 @@ def test_what_does_not_pickle_is_an_error_that_names_the_block():
         text = "def n() -> Parallelizable[int]: return [1]\ndef each(n: int) -> int: return n"
         driver = builder(text).with_executor(pool).build()
         assert "can't pickle the module" in refusal(driver.execute, ["each"], kind=TypeError)[0]
+
+
+def test_workers_that_have_a_modules_old_code_are_refused(tmp_path, monkeypatch):
+    (tmp_path / "edited_helper.py").write_text("LIMIT = 1")
+    monkeypatch.syspath_prepend(tmp_path)
+    helper = importlib.import_module("edited_helper")
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        driver = LOCAL.with_executor(pool).build()
+        for _ in range(2):
+            assert driver.execute(["sums"], inputs={"count": 0}) == {"sums": []}
+        importlib.reload(helper)
+        (line, *_) = refusal(driver.execute, ["sums"], inputs={"count": 0}, kind=RuntimeError)
+    assert line.startswith("edited_helper was loaded again")

@@ -22,6 +22,7 @@ from hostloom.graph.build.assemble import assemble
 from hostloom.graph.build.recipe import Recipe
 from hostloom.graph.hooks import Hook, NodeEnd, NodeStart, Run, listeners, tell_all
 from hostloom.graph.notes import add_note
+from hostloom.graph.reloads import refuse_stale_workers
 from hostloom.graph.run.fanout.batches import Batches, BatchResult, run_batch
 from hostloom.graph.run.fanout.block import Block, BlockRun, Row
 from hostloom.graph.run.fanout.on_loop import RunBatch, run_branch
@@ -85,11 +86,13 @@ class Sender:
 
     def run(self, block: Block, *args: Any) -> list[Any]:
         """The step of a block on the sync driver. `BlockThreads` may follow its arguments."""
+        refuse_stale_workers(self.executor)
         own = len(block.reads)
         return _SentBatches(self, BlockRun(block, args[:own]), *args[own:]).collected()
 
     def batches(self, run: BlockRun) -> RunBatch:
         """What runs a batch of the block's branches for the async driver."""
+        refuse_stale_workers(self.executor)
 
         async def sent(first: int, items: list[object]) -> BatchResult:
             future = self.submit(run, first, items)

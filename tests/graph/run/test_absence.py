@@ -5,7 +5,7 @@ import pytest
 
 from hostloom import ABSENT, absent_on
 from hostloom.graph.marks import mark
-from tests.graph.making import Recorder, builder, every_engine, failure, refusal
+from tests.graph.making import Recorder, builder, every_engine, failure, module, refusal
 
 RATES = """
 from typing import Any
@@ -100,3 +100,14 @@ def test_a_change_or_a_verdict_is_never_passed_over(marked):
 def test_absent_is_one_false_value():
     assert pickle.loads(pickle.dumps(ABSENT)) is ABSENT and not ABSENT
     assert "as in @absent_on(KeyError)" in refusal(absent_on, len, kind=TypeError)[0]
+
+
+@pytest.mark.parametrize("body", ["_found()", "helpers.found()", "(lambda: ABSENT)()"])
+def test_an_untyped_result_may_be_absent_by_way_of_a_helper(body):
+    text = f"""
+from typing import Any
+def _found(again=True): return _found(False) if again else helpers.found()
+def speed() -> Any: return {body}
+def doubled(speed: int = 4) -> int: return speed * 2"""
+    made = builder(text, helpers=module("def found(): return ABSENT"))
+    assert made.build().execute(["doubled"]) == {"doubled": 8}

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
+from inspect import unwrap
+from types import CodeType, FunctionType
 
 from hostloom.graph.build.blocks import Sources, collects, is_source
 from hostloom.graph.node import Absence, Node, defined_at
@@ -12,13 +14,30 @@ from hostloom.graph.types.markers import admits_absent, collected_type, item_typ
 
 
 def mentions_absent(node: Node) -> bool:
-    """Whether the code of the node's function names `ABSENT`.
+    """Whether the code of the node's function, or a helper of the user's, names `ABSENT`.
 
     A result annotated `Any` or `object` may be absent only then, or if the node is handed an absent
     value. So the readers of all other such nodes cost nothing more.
     """
-    code = getattr(node.origin, "__code__", None)
-    return code is not None and "ABSENT" in code.co_names
+    from hostloom.usercode import is_users_file, is_users_module
+
+    functions = [unwrap(node.origin)]
+    for function in functions:  # which grows by the helpers that each one names
+        names = _names(function.__code__) if hasattr(function, "__code__") else set()
+        if "ABSENT" in names:
+            return True
+        values = [function.__globals__.get(name) for name in names]
+        values += [vars(one).get(n) for one in values if is_users_module(one) for n in names]
+        for helper in {unwrap(one) for one in values if type(one) is FunctionType}:
+            is_own = type(helper) is FunctionType and is_users_file(helper.__code__.co_filename)
+            if is_own and helper not in functions:
+                functions.append(helper)
+    return False
+
+
+def _names(code: CodeType) -> set[str]:
+    inner = (_names(one) for one in code.co_consts if isinstance(one, CodeType))
+    return set(code.co_names).union(*inner)
 
 
 def with_absence(nodes: Iterable[Node], blocks: Mapping[str, Sources]) -> Iterator[Node]:
@@ -42,12 +61,12 @@ def with_absence(nodes: Iterable[Node], blocks: Mapping[str, Sources]) -> Iterat
             else:
                 (skips if param.required else defaults).append(param.name)
         own = "absent_on" in node.marks or names_absent(node.type)
-        own = own or ((takes or mentions_absent(node)) and admits_absent(node.type))
+        own = own or (admits_absent(node.type) and (takes or mentions_absent(node)))
         if is_source(node.name, blocks):
             if own or skips:
                 absent_sources.add(node.name)
             item = item_type(node.type)
-            if names_absent(item) or ((takes or mentions_absent(node)) and admits_absent(item)):
+            if names_absent(item) or (admits_absent(item) and (takes or mentions_absent(node))):
                 absent.add(node.name)
         elif own or skips:
             absent.add(node.name)

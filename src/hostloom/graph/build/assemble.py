@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from inspect import isasyncgenfunction, unwrap
@@ -19,7 +19,7 @@ from hostloom.graph.decorators.pipes import step_conditions
 from hostloom.graph.decorators.resolve import resolve_keys, resolved_marks
 from hostloom.graph.marks import NOTHING, marks_of
 from hostloom.graph.node import Node
-from hostloom.graph.types.markers import collected_type, item_type, names_absent
+from hostloom.graph.types.markers import admits_absent, collected_type, item_type, names_absent
 
 
 def conditions(recipe: Recipe) -> list[Condition]:
@@ -78,20 +78,21 @@ def assemble(
     return graph
 
 
-def _uses_markers(nodes: Iterable[Node]) -> bool:
+def _uses_markers(nodes: Collection[Node]) -> bool:
     """Whether the graph may have a block or an absent value. A plain class is quickly passed."""
     returned, read = {}, {}  # each distinct annotation, by its id
     for node in nodes:
         if type(node.type) is not type or node.type is object:
             returned[id(node.type)] = node.type
-            if mentions_absent(node):
-                return True
         if "absent_on" in node.marks:
             return True
         for param in node.params:
             if type(param.type) is not type:
                 read[id(param.type)] = param.type
     if any(names_absent(one) or item_type(one) for one in returned.values()):
+        return True
+    vague = {key for key, one in returned.items() if admits_absent(one)}
+    if vague and any(id(node.type) in vague and mentions_absent(node) for node in nodes):
         return True
     return any(map(collected_type, read.values()))
 

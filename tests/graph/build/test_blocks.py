@@ -47,6 +47,22 @@ def again(total: Collect[int]) -> int: return 0""",
             "first.files requires list[str] but files returns Parallelizable[str]",
         ),
         (
+            "def total(size: list[int]) -> int: return 0",
+            "total.size requires list[int] but size returns int: to gather the items' values, "
+            "write Collect[int]",
+        ),
+        (
+            "@save_to.json(path='a')\ndef each(size: int) -> int: return 0",
+            "save.each would write every item of files to one file",
+        ),
+        (
+            """
+def part(size: int) -> Parallelizable[int]: return range(size)
+@save_to.json(path=source("files"))
+def each(part: int) -> int: return 0""",
+            "save.each would write every item of part to one file",
+        ),
+        (
             "def wipe(size: int) -> None: pass\nmark(wipe, 'changes', True)",
             "wipe is marked @changes, so it can't run for each item, as it would by "
             "files -> size -> wipe",

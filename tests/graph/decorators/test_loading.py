@@ -123,3 +123,37 @@ def loaded(rows: pl.DataFrame) -> pl.DataFrame: return rows"""
     assert driver.execute(["made", "save.made"])["made"].equals(
         driver.execute(["loaded"])["loaded"]
     )
+
+
+def test_labels_and_small_numbers_are_saved_and_row_numbers_are_not(tmp_path):
+    pd = pytest.importorskip("pandas")
+    text = """
+@save_to.csv(path=path)
+@save_to.json(path=path.with_suffix(".json"), output_name_="as_json")
+def saved(table: pd.DataFrame) -> pd.DataFrame: return table"""
+    driver = builder(text, pd=pd, path=(path := tmp_path / "a.csv")).build()
+    for index, row in [(["mean"], "mean,"), (pd.to_datetime(["2026"]), "2026-01-01,"), ([7], "")]:
+        table = pd.DataFrame({"p": [1e-12]}, index)
+        driver.execute(["save.saved", "as_json"], inputs={"table": table})
+        assert path.read_text().splitlines()[1] == f"{row}1e-12"
+    assert pd.read_json(path.with_suffix(".json"))["p"].item() > 0
+
+
+def test_a_frame_replaces_a_file_only_when_it_is_whole(tmp_path):
+    pd = pytest.importorskip("pandas")
+    text = """
+@save_to.csv(path=path, encoding="ascii")
+def saved(name: str) -> pd.DataFrame: return pd.DataFrame({"name": [name]})"""
+    (real := tmp_path / "real").write_text("earlier")
+    real.chmod(0o600)
+    (path := tmp_path / "a.csv").symlink_to(real)
+    driver = builder(text, pd=pd, path=path).build()
+    failure(driver.execute, ["save.saved"], inputs={"name": "é"}, kind=UnicodeError)
+    assert real.read_text() == "earlier"
+    driver.execute(["save.saved"], inputs={"name": "e"})
+    assert real.read_text() == "name\ne\n" and real.stat().st_mode & 0o777 == 0o600
+    assert sorted(tmp_path.iterdir()) == [path, real]
+
+
+def test_a_path_by_position_is_told_its_keyword():
+    assert refusal(load_from.csv, "a.csv", kind=TypeError)[0].endswith("@load_from.csv(path=...)")

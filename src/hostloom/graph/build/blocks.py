@@ -69,6 +69,14 @@ class Blocks:
                 f"{node.name} is marked @{marked}, so it can't run for each item, as it would by "
                 f"{self._path(deepest[-1], node.name)}: read the items through Collect",
             )
+        if deepest and "writes_path" in node.marks:
+            paths = [self._seen_through(param) for param in node.params if param.name == "path"]
+            if paths != [deepest]:
+                self._refuse(
+                    node,
+                    f"{node.name} would write every item of {deepest[-1]} to one file: give "
+                    "path=source(...) a node that names a file for each item, or save a Collect",
+                )
         if item_type(node.type) is not None:
             deepest = (*deepest, node.name)
             if "changes" in node.marks:
@@ -95,7 +103,8 @@ class Blocks:
             self._refuse(
                 self._nodes[names[-1]],
                 f"{names[-1]} runs for each item of {cycle[start][1]}, but needs all of them "
-                f"collected first, by {' -> '.join(map(str, path))}: have it read a Collect too",
+                f"collected first, by {' -> '.join(map(str, path))}: compute it after the "
+                "Collect, or in a second block",
             )
 
     def _step(self, name: str, depth: int) -> Sources:

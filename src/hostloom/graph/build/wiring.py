@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping
+from typing import Any
 
 from hostloom.graph.node import InputView, Node, Param, defined_at
 from hostloom.graph.types.edges import narrowest, type_matches
 from hostloom.graph.types.forms import type_name
-from hostloom.graph.types.markers import Absent, collected_type, given_type
+from hostloom.graph.types.markers import Absent, collected_type, given_type, item_type
 from hostloom.suggest import hints
 
 
@@ -44,6 +45,7 @@ def wire(
                     problems.append(
                         f"{node.name}.{param.name} requires {type_name(param.type)} but "
                         f"{producer.name} returns {type_name(producer.type)}"
+                        + _collect_hint(producer, param, nodes.values())
                     )
     inputs = {}
     for name in sorted(readers):
@@ -65,6 +67,15 @@ def _feeds(produced: object, expected: object) -> bool:
     """An edge in a block carries one item. What a reader does without a value is no matter here."""
     given = given_type(produced)
     return given is Absent or type_matches(given, collected_type(expected) or expected)
+
+
+def _collect_hint(producer: Node, param: Param, nodes: Iterable[Node]) -> str:
+    """For a list of what the producer gives, in a graph that fans out."""
+    given: Any = given_type(producer.type)
+    is_list = collected_type(param.type) is None and type_matches(list[given], param.type)
+    if is_list and any(item_type(node.type) for node in nodes):
+        return f": to gather the items' values, write Collect[{type_name(given)}]"
+    return ""
 
 
 def declaration_problems(

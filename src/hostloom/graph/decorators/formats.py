@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Collection
 from functools import partial
 from importlib import import_module
@@ -68,6 +69,22 @@ def format_for(formats: list[Format], declared: Any) -> Format:
     raise ValueError(f"takes {' or '.join(known)}, not {type_name(declared)}")
 
 
+def save_whole(save: Function, /, value: Any, path: Any, **options: Any) -> None:
+    """Call a built-in format's `save`, and replace an earlier file only if that succeeds."""
+    import shutil
+    import tempfile
+
+    real = Path(path).resolve() if isinstance(path, str | Path) and os.path.isfile(path) else None
+    if not real or "mode" in options or not all(os.access(p, os.W_OK) for p in (real, real.parent)):
+        save(value, path, **options)
+        return
+    with tempfile.TemporaryDirectory(prefix=".", dir=real.parent) as folder:
+        draft = Path(folder, Path(path).name)  # the name chooses the compression
+        save(value, draft, **options)
+        shutil.copymode(real, draft)
+        draft.replace(real)
+
+
 def _class_name(kind: type) -> str:
     return f"{kind.__module__.partition('.')[0]}.{kind.__name__}"
 
@@ -96,8 +113,14 @@ def _frames(name: str, kind: str, read: str, write: str | Function) -> Format:
 
 
 def _save_pandas_csv(value: Any, path: Any, **options: Any) -> None:
-    """An index is written only if it has a name: one without is only the rows' numbers."""
-    value.to_csv(path, **{"index": any(value.index.names), **options})
+    """The index is written, unless it is the rows' numbers: whole numbers with no name."""
+    index = value.index
+    is_numbering = index.names == [None] and (index.dtype.kind in "iu" or index.empty)
+    value.to_csv(path, **{"index": not is_numbering, **options})
+
+
+def _save_pandas_json(value: Any, path: Any, **options: Any) -> None:
+    value.to_json(path, **{"double_precision": 15, **options})  # all that pandas will write
 
 
 def _load_json(path: str | Path, **options: Any) -> Any:
@@ -120,7 +143,6 @@ def _load_pickle(path: str | Path) -> Any:
     return pickle.loads(Path(path).read_bytes())
 
 
-# These encode before they open the file, so a value that can't be encoded leaves it as it was.
 def _save_json(value: object, path: str | Path, **options: Any) -> None:
     import json
 
@@ -148,7 +170,7 @@ _FORMATS = [
     Format("file", ["builtins.bytes"], _load_bytes, _save_bytes),
     _frames("csv", "pandas.DataFrame", "read_csv", _save_pandas_csv),
     _frames("parquet", "pandas.DataFrame", "read_parquet", "to_parquet"),
-    _frames("json", "pandas.DataFrame", "read_json", "to_json"),
+    _frames("json", "pandas.DataFrame", "read_json", _save_pandas_json),
     _frames("pickle", "pandas.DataFrame", "read_pickle", "to_pickle"),
     _frames("csv", "polars.DataFrame", "read_csv", "write_csv"),
     _frames("parquet", "polars.DataFrame", "read_parquet", "write_parquet"),

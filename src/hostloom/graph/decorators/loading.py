@@ -8,10 +8,16 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Never
 
 from hostloom.graph.decorators.bindings import SourceBinding, bind, value
-from hostloom.graph.decorators.formats import Format, format_for, format_names, formats_named
+from hostloom.graph.decorators.formats import (
+    Format,
+    format_for,
+    format_names,
+    formats_named,
+    save_whole,
+)
 from hostloom.graph.decorators.targets import Target, targeted, wholes_and_fields
 from hostloom.graph.marks import F, adding, mark
 from hostloom.graph.node import Node, Param, defined_at
@@ -43,7 +49,10 @@ class _Loaders:
     def __getattr__(self, name: str) -> Callable[..., Callable[[F], F]]:
         formats = _formats("load_from", name, "load")
 
-        def decorator(*, inject_: str | None = None, **options: object) -> Callable[[F], F]:
+        def decorator(
+            *misplaced: Never, inject_: str | None = None, **options: object
+        ) -> Callable[[F], F]:
+            _refuse_positional(f"@load_from.{name}", misplaced)
             return adding("load_from", Transfer(f"@load_from.{name}", formats, options, inject_))
 
         return decorator
@@ -60,8 +69,12 @@ class _Savers:
         formats = _formats("save_to", name, "save")
 
         def decorator(
-            *, output_name_: str | None = None, target_: Target = None, **options: object
+            *misplaced: Never,
+            output_name_: str | None = None,
+            target_: Target = None,
+            **options: object,
         ) -> Callable[[F], F]:
+            _refuse_positional(f"@save_to.{name}", misplaced)
             transfer = Transfer(f"@save_to.{name}", formats, options, target_, output_name_)
             return adding("save_to", transfer)
 
@@ -110,9 +123,10 @@ def savers(nodes: list[Node], marks: Mapping[str, Any]) -> list[Node]:
         names = targeted(transfer.subject, nodes, [n.name for n in wholes_and_fields(nodes)[0]])
         for node in (node for node in nodes if node.name in names):
             saved = Param("value", node.name, given_type(node.type), True)
-            _, saver = _node(node, transfer, "save", saved.type, (saved,))
+            chosen, saver = _node(node, transfer, "save", saved.type, (saved,))
             name = transfer.output_name or f"save.{node.name}"
-            made.append(replace(saver, name=name, type=dict[str, Any], marks={"always_runs": True}))
+            own = {"always_runs": True} | ({"writes_path": True} if chosen.is_built_in else {})
+            made.append(replace(saver, name=name, type=dict[str, Any], marks=own))
     return made
 
 
@@ -131,6 +145,11 @@ def data_and_metadata(node: Node) -> list[Node]:
     pair = replace(node, name=f"{node.name}.loader", role="raw")
     params = (Param("pair", pair.name, returned, True),)
     return [pair, Node(node.name, items[0], params, _data, node.origin, doc=node.doc, role="relay")]
+
+
+def _refuse_positional(written: str, misplaced: tuple[object, ...]) -> None:
+    if misplaced:
+        raise TypeError(f"{written} takes keywords, as in {written}(path=...)")
 
 
 def _formats(decorator: str, name: str, action: str) -> list[Format]:
@@ -163,6 +182,8 @@ def _node(
             params.append(Param(key, given.source, str | Path if is_path else Any, True))
         else:
             constants[key] = value(given).value
+    if first and chosen.is_built_in:
+        function = partial(save_whole, function)
     call = partial(_save, function, **constants) if first else partial(function, **constants)
     return chosen, Node("", declared, tuple(params), call, owner.origin, role="step")
 

@@ -97,7 +97,8 @@ async def _afollow(task: Task, generator: AsyncGenerator[Any, None]) -> Any:
                         raise TypeError(
                             f"task {task.name} yielded a second Result: `return` after the first"
                         )
-                    result, item = item, await anext(generator)
+                    result = item
+                    item = await anext(generator)
                     continue
                 try:
                     task.report_progress(item)

@@ -5,6 +5,7 @@ import sqlite3
 import subprocess
 import sys
 import time
+import warnings
 
 import pytest
 
@@ -250,3 +251,30 @@ def test_options_of_scikit_learn_and_polars_count():
 def test_a_clock_under_another_name_is_still_the_clock(write):
     module = write("aliased", "import datetime\nNOW = datetime.datetime.now\ndef f(): return NOW()")
     assert effect(module.f) == "the clock (.now)"
+
+
+def test_an_error_from_outside_is_not_kept_as_an_absence(write, monkeypatch):
+    source = """
+        import os
+        from hostloom import absent_on, cache
+        @cache()
+        @absent_on(KeyError)
+        def site() -> str: return os.environ["HOSTLOOM_SITE"]
+        def shown(site: str = "none") -> str: return site
+    """
+    driver = cached(write("flaky", source)).build()
+    assert driver.execute(["shown"]) == {"shown": "none"}
+    monkeypatch.setenv("HOSTLOOM_SITE", "ams")
+    assert driver.execute(["shown"]) == {"shown": "ams"}
+
+
+def test_a_hit_is_no_way_past_a_warning_that_has_become_an_error(write):
+    driver = cached(
+        write("warned", "import warnings\ndef f() -> None: warnings.warn('old')")
+    ).build()
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        driver.execute(["f"])
+        warnings.simplefilter("error")
+        with pytest.raises(UserWarning):
+            driver.execute(["f"])

@@ -95,17 +95,19 @@ def test_an_unseeded_model_is_fitted_on_every_run(write, inputs):
         ("np.random.default_rng().normal(size=2)", False),
         ("np.random.default_rng(None)", False),
         ("pd.Series(range(9)).sample(3)", False),
+        ("CountVectorizer(input='filename')", False),
         ("scipy.stats.norm.rvs()", False),
         ("scipy.stats.norm(0, 1)", False),  # it holds the global generator
         ("scipy.stats.qmc.Sobol(1).random(2)", False),
     ],
 )
 def test_what_is_kept_with_its_readers(write, expression, is_kept):
-    for library in ("scipy", "pyarrow", "pandas"):
+    for library in ("scipy", "pyarrow", "pandas", "sklearn"):
         pytest.importorskip(library)
     source = f"""
         import random, numpy as np, pandas as pd, pyarrow as pa
         import scipy.interpolate, scipy.sparse, scipy.stats
+        from sklearn.feature_extraction.text import CountVectorizer
         from scipy.special import expit
         from scipy.stats import norm
         def made(seed: int) -> object: return {expression}

@@ -155,3 +155,23 @@ def test_a_result_is_never_linked_to_an_argument_that_only_was_the_same_object(w
     driver.execute(["second"], inputs={"a": (both := [1]), "b": both})
     inputs = {"a": [1], "b": [1]}
     assert driver.execute(["second"], inputs=inputs)["second"] is inputs["b"]
+
+
+@pytest.mark.parametrize(
+    "made",
+    [
+        "[np.nan, 1.0, np.nan]",
+        "pd.Series(['a', np.nan, np.nan], dtype=object)",
+        "[(own := float('nan')), own, float('nan')]",
+        "[MISSING, ()]",
+        "[np.nan, *[()] * 99]",
+    ],
+)
+def test_a_nan_is_the_same_object_on_a_hit(rerun, made):
+    source = f"""
+        MISSING = float("nan")
+        def x() -> object: return {made}
+        def told(x: object, n: int) -> tuple:
+            return [(v is np.nan, v is MISSING) for v in x], len(set(x))
+    """
+    assert [rerun(source, "told", n=n) for n in (1, 2)][1] == ["told"]

@@ -86,6 +86,7 @@ class Fingerprinter:
         traits.private, traits.size = walk.traits.private, walk.traits.size
         if not in_code:  # a class is pickled by name, so its instances don't hold what it reaches
             traits.objects, traits.spans = walk.traits.objects, walk.traits.spans
+            traits.nans = walk.traits.nans
         return Fingerprint(sha256(digest + reached.digest).digest(), traits)
 
     def _reached(self, units: list[object]) -> Fingerprint:
@@ -175,7 +176,8 @@ class _Walk:
                 if kind in ATOMS:
                     if kind is str:
                         self.texts.append(item)
-                    written.append(marshal.dumps(item, 2))
+                    nan = self.traits.note_nans([item]) if item != item else b""
+                    written.append(marshal.dumps(item, 2) + nan)
                 elif (known := seen.get(id(item))) is not None:
                     if known[1] is None and not self._by_pickle:
                         raise _refusal(f"a {kind.__name__} that contains itself", stack, item)
@@ -283,7 +285,8 @@ class _Walk:
             self.texts += texts
         elif str in kinds:
             self.texts += [item for item in items if type(item) is str]
-        return b"A%b%b" % (_TAGS[kind], marshal.dumps(items, 2))
+        nans = traits.note_nans(items) if float in kinds else b""
+        return b"A%b%b%b" % (_TAGS[kind], marshal.dumps(items, 2), nans)
 
 
 def _cause(error: Exception) -> str:

@@ -21,6 +21,7 @@ from hostloom.graph.caching.stores.entries import CacheEntry, Summary
 from hostloom.graph.caching.subject import CachedNode
 from hostloom.graph.node import Node
 from hostloom.graph.store import Store
+from hostloom.graph.types.markers import ABSENT
 
 UNSTEADY = "two calls with the same arguments gave different results"
 
@@ -196,6 +197,9 @@ class CacheSession:
         traits, summary = self.changes.traits(result), self.changes.summary(result)
         if isinstance(summary, str):
             raise UncacheableError(f"its result holds {summary}")
+        absence = node.step.node.absence
+        if result.value is ABSENT and look.effect and absence and absence.errors:
+            raise UncacheableError("its result is absent, which may be for an error that passes")
         if traits.private:
             raise UncacheableError("its result holds an object that is never stored")
         varies = (

@@ -4,6 +4,7 @@ import io
 import pickle
 import sys
 from collections.abc import Callable, Sequence
+from importlib import import_module
 from typing import Any, NamedTuple
 
 from hostloom.graph.caching.changes import LARGE, RunValue
@@ -51,7 +52,7 @@ def pickled(result: RunValue, call: NodeCall, fingerprint: Callable[..., Fingerp
     if may_skip and call.seconds < _DEAR_SECONDS and any(place for place, _ in links.values()):
         return Pickled("its result shares an object with an argument")
     try:
-        data = b"" if is_quick(traits.size) else _dumps(result.value, links)
+        data = b"" if is_quick(traits.size) else _dumps(result.value, {**traits.nans, **links})
         if not data or is_quick(len(data)):
             return Pickled("its result is quicker to compute than to store")
         # A class of the user's may pickle as less than it is, and a set comes back in any order.
@@ -71,18 +72,25 @@ def pickled(result: RunValue, call: NodeCall, fingerprint: Callable[..., Fingerp
 
 def loads(data: bytes, lenders: Sequence[Traits]) -> object:
     """A new copy of a result, but for its links."""
-    if not lenders:
-        return pickle.loads(data)
-    objects = [list(traits.objects.values()) for traits in lenders]
-
-    class Linking(pickle.Unpickler):
-        def persistent_load(self, link: Any) -> object:
-            return objects[link[0]][link[1]]
-
-    return Linking(io.BytesIO(data)).load()
+    unpickler = _LinkingUnpickler(io.BytesIO(data))
+    unpickler.objects = [list(traits.objects.values()) for traits in lenders]
+    unpickler.nans = {}
+    return unpickler.load()
 
 
-def _dumps(value: object, links: dict[int, tuple[int, int]]) -> bytes:
+class _LinkingUnpickler(pickle.Unpickler):
+    objects: list[list[object]]
+    nans: dict[int, float]
+
+    def persistent_load(self, link: Any) -> object:
+        if type(link) is tuple:
+            return self.objects[link[0]][link[1]]
+        if type(link) is str:
+            return import_module(link).nan
+        return self.nans.setdefault(link, float("nan"))
+
+
+def _dumps(value: object, links: dict[int, object]) -> bytes:
     if not links:
         return pickle.dumps(value, 5)
 

@@ -17,6 +17,7 @@ from hostloom.graph.caching.content.traits import Installed
 Demands = list[tuple[str, Use]]
 
 UNMET = {"path": "files", "seed": "randomness"}  # the effect of each kind of demand
+_CONTENT = Use("const", "content")
 _OUTER = ("global", "cell", "import")
 _KEEP_A_PATH = ("pathlib.Path", "builtins.str", "os.fspath", "posix.fspath")
 _PATH_KEYWORDS = ("path", "source", "file", "fname", "io", "filepath_or_buffer", "path_or_buf")
@@ -135,6 +136,8 @@ def _of_installed(name: str, call: CallSite) -> tuple[Demands | None, str]:
         return [("seed", args[0] if is_first else _keyword(call, _SEED_KEYWORDS))], ""
     if name == "builtins.getattr" and args[1:] and args[1].scope == "const":
         return None if effects.effect_of_method(str(args[1].name)) else [], ""
+    if name.startswith("sklearn.") and keywords.get("input", _CONTENT) != _CONTENT:
+        return None, f"files ({name})"  # a vectorizer of file names
     if name.startswith("sklearn.") and name.islower() and "n_jobs" in keywords:
         return None, f"processes ({name})"  # whose generators can't be watched
     return None, ""

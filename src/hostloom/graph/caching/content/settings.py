@@ -5,6 +5,7 @@ import pickle
 import random
 import sys
 import time
+import warnings
 from collections.abc import Iterator
 from operator import attrgetter
 from types import FunctionType
@@ -30,6 +31,7 @@ def settings() -> list[object]:
         locale.setlocale(part).encode()
         for part in (locale.LC_TIME, locale.LC_NUMERIC, locale.LC_COLLATE)
     ]
+    found += [ascii(rule).encode() for rule in warnings.filters if rule[0] == "error"]
     for name, changed in _LIBRARIES.items():
         library = sys.modules.get(name)
         # Another thread may be halfway through importing it.

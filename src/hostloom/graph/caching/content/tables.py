@@ -44,8 +44,16 @@ class Tables:
         rows = array.T if by_column else array
         flat = rows.flat[:: self._step(array.size)] if self._sampled else rows.ravel()
         if array.dtype.hasobject:
-            return array.dtype, array.shape, by_column, _cells(flat.tolist())
+            return array.dtype, array.shape, by_column, self._cells(flat.tolist())
         return array.dtype, array.shape, by_column, _hash(flat.view("u1") if flat.nbytes else b"")
+
+    def _cells(self, items: list[object]) -> object:
+        """A column's values. Its texts are data: they aren't looked up as paths."""
+        if not (kinds := set(map(type, items))) <= ATOMS:
+            return items
+        return _hash(marshal.dumps(items, 2)) + self._traits.note_nans(
+            items if float in kinds else ()
+        )
 
     def _note_span(self, array: Any, kind: str) -> None:
         if kind and array.size:
@@ -85,7 +93,11 @@ class Tables:
             flags = value.flags.allows_duplicate_labels
             parts = [self._index(value.index, pandas), value.attrs or None, flags]
             if value.ndim == 1:
-                return *parts, _cells([value.name]), self._column(value.array, pandas, "column")
+                return (
+                    *parts,
+                    self._cells([value.name]),
+                    self._column(value.array, pandas, "column"),
+                )
             columns = [self._column(each.array, pandas, "column") for _, each in value.items()]
             return *parts, self._index(value.columns, pandas), *columns
         if isinstance(value, pandas.Index):
@@ -112,7 +124,7 @@ class Tables:
         return None
 
     def _index(self, index: Any, pandas: Any) -> Parts:
-        named = type(index).__name__.encode(), _cells(list(index.names))
+        named = type(index).__name__.encode(), self._cells(list(index.names))
         if isinstance(index, pandas.MultiIndex):
             codes = [self._array(codes, "") for codes in index.codes]
             return *named, *codes, *(self._index(level, pandas) for level in index.levels)
@@ -138,7 +150,7 @@ class Tables:
             return dtype, *(self._array(part, kind) for part in held)  # its values and its mask
         if isinstance(array, kinds.IntervalArray):
             return dtype, self._index(array.left, pandas), self._index(array.right, pandas)
-        return dtype, _cells(array.tolist())
+        return dtype, self._cells(array.tolist())
 
     def _pyarrow(self, value: Any, arrow: Any) -> Parts | None:
         if not isinstance(
@@ -179,7 +191,7 @@ class Tables:
         if (step := self._step(len(column))) > 1:
             column = column.gather_every(step)
         if dtype in (polars.Object, polars.Null):
-            return *named, _cells(column.to_list())
+            return *named, self._cells(column.to_list())
         nulls = column.null_count() and self._series(column.is_null().arg_true(), polars)
         if dtype == polars.Struct:
             return *named, nulls, column.drop_nulls().struct.unnest()
@@ -205,8 +217,3 @@ class Tables:
 
 def _hash(buffer: Any) -> bytes:
     return xxhash.xxh3_128_digest(buffer)
-
-
-def _cells(items: list[object]) -> object:
-    """A column's values. Its texts are data: they aren't looked up as paths."""
-    return _hash(marshal.dumps(items, 2)) if ATOMS.issuperset(map(type, items)) else items

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -47,6 +48,7 @@ class Traits:
     flags: set[str] = field(default_factory=set)
     demands: list[tuple[str, object]] = field(default_factory=list)  # constants: see `calls`
     objects: dict[int, object] = field(default_factory=dict)  # the mutable ones, as they were met
+    nans: dict[int, str | int] = field(default_factory=dict)  # see `note_nans`
     spans: list[Span] = field(default_factory=list)
     paths: set[str] = field(default_factory=set)
     # Variables and containers outside any function, by identity. A write is blind: it can't
@@ -70,6 +72,23 @@ class Traits:
         self.paths |= other.paths
         self.reads |= other.reads
         self.writes |= other.writes
+
+    def note_nans(self, items: Iterable[object]) -> bytes:
+        """Which of the NaNs among `items` are one object: `in`, `is` and sets tell them apart.
+
+        Each is noted with the module whose `nan` it is, or else with a number.
+        """
+        found = []
+        for nan in [item for item in items if type(item) is float and item != item]:
+            if id(nan) not in self.nans:
+                homes = (
+                    m for m in ("numpy", "math") if getattr(sys.modules.get(m), "nan", 0) is nan
+                )
+                self.nans[id(nan)] = home = next(homes, len(self.nans))
+                if type(home) is int:
+                    self.objects[id(nan)] = nan
+            found.append(self.nans[id(nan)])
+        return ascii(found).encode() if found else b""
 
     @property
     def mutable(self) -> bool:

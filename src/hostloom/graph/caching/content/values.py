@@ -5,6 +5,7 @@ import datetime
 import enum
 import functools
 import logging
+import math
 import re
 import sys
 import types
@@ -152,6 +153,8 @@ def texts_of_tree(items: Sequence[Any], traits: Traits) -> list[str] | None:
     for _ in range(_DEEPEST_TREE):
         kinds = list(map(type, items))
         if not _TREE_TYPES.issuperset(kinds):
+            return None
+        if any(map(math.isnan, compress(items, map(is_, kinds, repeat(float))))):
             return None
         texts += compress(items, map(is_, kinds, repeat(str)))
         containers = list(compress(items, map(_BRANCHES.__contains__, kinds)))

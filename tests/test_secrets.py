@@ -1,8 +1,12 @@
+import html
 import json
 import pickle
 import random
+import shlex
+from urllib.parse import quote_plus
 
 import pytest
+from jinja2 import Template
 
 from hostloom.inventory import Masker
 
@@ -22,6 +26,19 @@ def test_a_secret_is_found_however_it_was_escaped(show):
     secret = "pä\\ss'wo\"rd\n"
     assert show(f"<{secret}>").count("wo") == 1
     assert f"<{STARS}>" in Masker([secret])(show(f"<{secret}>"))
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        *(Template(f"{{{{ s | {name} }}}}").render for name in ("tojson", "urlencode", "e")),
+        *(lambda s, write=write: write(s) for write in (shlex.quote, html.escape, quote_plus)),
+        lambda s: s.replace("'", "''"),
+    ],
+)
+def test_a_secret_is_found_as_a_template_or_a_command_quotes_it(write):
+    secret = "one&two'three/four <five>\"é"
+    assert Masker([secret])(write(s=secret)).strip("\"'") == STARS
 
 
 @pytest.mark.parametrize("count", [3, 300])

@@ -111,3 +111,8 @@ def test_a_configurations_secrets_are_masked_whatever_the_password(password):
     text = f"+enable secret 5 $1$abcd$efgh\n-username ops password 0 {password}\n mtu 9000\n"
     found = plain(text, Masker([password]))
     assert found.endswith(" 5 ********\n-username ops password 0 ********\n mtu 9000\n")
+
+
+def test_a_secret_that_is_a_number_is_masked_and_no_other_number():
+    numbers = {"pin": 4815, "longer": 48151, "small": 12}
+    assert plain(numbers, Masker(["4815", "12"])) == numbers | {"pin": "********"}

@@ -11,7 +11,7 @@ from datetime import date, time
 from enum import Enum
 from typing import Any
 
-from hostloom.secrets import MASK
+from hostloom.secrets import MASK, SMALLEST_SECRET
 from hostloom.secrets.config_lines import mask_config, secret_spans
 
 Mask = Callable[[str], str]
@@ -70,6 +70,13 @@ class ValueMasker:
         self._altered = True
         return masked
 
+    def number(self, number: int) -> int | str:
+        """A PIN is as secret when it is read as a number."""
+        if self._reveal or self._mask(str(number)) != MASK:
+            return number
+        self._altered = True
+        return MASK
+
     def secret(self, holder: Any) -> object:
         self._altered |= not self._reveal
         return holder.get_secret_value() if self._reveal else MASK
@@ -103,7 +110,9 @@ def _plain(value: Any, mask: ValueMasker, within: tuple[int, ...]) -> Any:
     if value is None or kind is bool:
         return value
     if kind is int:
-        return value if value.bit_length() <= _MOST_BITS else hex(value)
+        if value.bit_length() > _MOST_BITS:
+            return hex(value)
+        return value if value < SMALLEST_SECRET else mask.number(value)
     if kind is float:
         return value if math.isfinite(value) else None if math.isnan(value) else str(value)
     if id(value) in within:

@@ -1,6 +1,7 @@
 """Finding the secrets in values, and masking them in text."""
 
 from hostloom.secrets.finding import (
+    SMALLEST_SECRET,
     given_secrets,
     is_secret_name,
     may_hold_secret,
@@ -11,6 +12,7 @@ from hostloom.secrets.masker import MASK, Masker
 
 __all__ = [
     "MASK",
+    "SMALLEST_SECRET",
     "Masker",
     "given_secrets",
     "is_secret_name",

@@ -16,7 +16,8 @@ _SECRET_NAME = re.compile(
     re.IGNORECASE | re.VERBOSE,
 )
 _QUALIFIED = frozenset(("key", "community"))  # by the key above, as in `tacacs: {key: ...}`
-_NUMBERS = range(1000, 10**100)  # a smaller one under such a name is a setting
+SMALLEST_SECRET = 1000  # a smaller number under such a name is a setting
+_NUMBERS = range(SMALLEST_SECRET, 10**100)
 _SWITCHES = frozenset(("yes", "no", "on", "off", "true", "false", "none"))
 _CONTAINERS = (dict, list, tuple)
 

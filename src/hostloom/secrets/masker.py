@@ -16,6 +16,22 @@ _SHORT = 8  # a secret of fewer characters may be part of an ordinary word
 _WORD = frozenset(b"abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_")
 # What ends in a letter or digit, yet separates words: \n as repr shows it, %20, a colour code.
 _ESCAPE = re.compile(rb"(\\[ntr]|\\x\w\w|\\u\w{4}|%\w\w|(\x1b|\\x1b|\\u001b)\[[0-9;]*m)\Z")
+# How a template or a command writes a secret's punctuation.
+_QUOTINGS = tuple(
+    map(
+        str.maketrans,
+        (
+            {"&": "&amp;", "<": "&lt;", ">": "&gt;"},  # XML
+            {"&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&#34;", "'": "&#39;"},  # Jinja2
+            {"&": "&amp;", "<": "&lt;", ">": "&gt;", '"': "&quot;", "'": "&#x27;"},  # html.escape
+            {"'": "'\"'\"'"},  # shlex.quote
+            {"'": "''"},  # SQL and YAML
+            {"$": "$$"},  # Compose and make
+            {"%": "%%"},  # systemd and INI
+        ),
+    )
+)
+_TOJSON = str.maketrans({letter: f"\\u{ord(letter):04x}" for letter in "&<>'"})  # Jinja2's filter
 _INDEX_COST = 20_000  # indexing one secret takes as long as searching this many characters for it
 _SEARCH_COST = 100  # likewise, starting a search
 
@@ -23,9 +39,10 @@ _SEARCH_COST = 100  # likewise, starting a search
 class Masker:
     """Called on a text, gives it with each secret replaced by asterisks.
 
-    A secret is also found as `repr` and JSON escape it, and one of several lines by each line. One
-    of fewer than 8 characters is masked only as a whole word. The time taken grows with the text
-    and not with the number of secrets. Threads may add and mask at once.
+    A secret is also found as `repr`, JSON, a URL, XML, SQL or a shell escapes it, and one of
+    several lines by each line. One of fewer than 8 characters is masked only as a whole word. The
+    time taken grows with the text and not with the number of secrets. Threads may add and mask at
+    once.
     """
 
     def __init__(self, secrets: Iterable[str] = ()) -> None:
@@ -155,14 +172,21 @@ def _forms(secret: str) -> set[str]:
     if not secret.strip():
         return set()
     import json
+    from urllib.parse import quote
 
+    as_json, in_url = json.dumps(secret)[1:-1], quote(secret, safe="", errors="replace")
     forms = {
         secret,
         repr(secret)[1:-1],
         repr(secret + '"')[1:-2],  # as inside a longer text that has both kinds of quote
         repr(secret.encode(errors="replace"))[2:-1],
-        json.dumps(secret)[1:-1],
+        as_json,
+        as_json.translate(_TOJSON),
         json.dumps(secret, ensure_ascii=False)[1:-1],
+        in_url,
+        in_url.replace("%2F", "/"),
+        in_url.replace("%20", "+"),
+        *map(secret.translate, _QUOTINGS),
     }
     if "\n" in secret:  # a diff puts a sign before each line, and output is masked line by line
         lines = [line for line in map(str.strip, secret.split("\n")) if line]

@@ -85,6 +85,30 @@ def test_an_undo_spares_what_something_else_has_come_to_need(host):
     assert host.sh(LOOK).strip() == "demo-lib:1.0 other:1.0"
 
 
+def install_made_up(debian, name, version, depends):
+    fields = f"Package: {name}\nVersion: {version}\nDepends: {depends}\nArchitecture: all\n"
+    build = "cd $(mktemp -d); mkdir -p p/DEBIAN; cat > p/DEBIAN/control; dpkg-deb -b p"
+    debian.sh(f"{build}; dpkg -i p.deb", input=fields.encode())
+
+
+def test_an_undo_removes_nothing_that_needs_the_new_version(debian):
+    node = install(debian, "demo-lib-1.0", "demo-1.0").node()
+    node.apply(Package("demo", version="2.0"))
+    install_made_up(debian, "other", "3", "demo (>= 2.0)")
+    with pytest.raises(StateError, match="that would alter other"):
+        node.undo()
+    assert {"other", "demo"} <= Packages.read(debian.ssh).keys()
+
+
+def test_an_undo_spares_what_came_along_and_has_been_upgraded_since(debian):
+    node = install(debian, "demo-lib-1.0", "demo-1.0", "demo-plugin-1.0").node()
+    node.apply(Package("demo", absent=True))
+    install_made_up(debian, "demo-plugin", "3", "demo-lib")
+    node.undo()
+    installed = Packages.read(debian.ssh)
+    assert (installed["demo"], installed["demo-plugin"]) == ("1.0-1", "3")
+
+
 def test_what_no_repository_has_is_named_and_nothing_is_installed(host):
     for state in (Package(["demo", "dem."]), Package("demo", version="3")):
         node = install(host).node()

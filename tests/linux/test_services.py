@@ -107,3 +107,14 @@ def test_services_are_listed_with_their_states(debian):
     assert services["ssh.service"].running and services["ssh"].enabled
     assert (services["app"].state, services["app"].startup) == ("inactive", "disabled")
     assert "nonesuch" not in services
+
+
+def test_a_mistyped_name_is_not_taken_for_a_stopped_service(debian):
+    with pytest.raises(NotAppliedError, match="the host has no unit apb"):
+        prepare(debian, ":").node().apply([CONF, Service("apb", reload_on=[CONF])])
+
+
+def test_an_alias_is_as_enabled_as_its_unit(debian):
+    assert not debian.node().plan(Service("sshd", running=True, enabled=True))
+    with pytest.raises(StateError, match=r"name ssh\.service to disable"):
+        debian.node().plan(Service("sshd", enabled=False))

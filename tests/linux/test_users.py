@@ -87,3 +87,13 @@ def test_keys_follow_their_user_and_never_a_users_link(debian, keys):
     prepare(debian, "useradd -m app; mkdir -p /srv/root; su app -c 'ln -s /srv/root ~/.ssh'")
     with pytest.raises(StateError, match="not followed"):
         debian.node().plan(state)
+
+
+def test_a_home_that_was_left_goes_only_to_its_own_user(debian):
+    prepare(debian, "useradd -m app; userdel app")
+    owners = "stat -c %U /home/app /home/next; userdel -r next; userdel app"
+    debian.node().apply([User("next"), User("app")])
+    assert debian.sh(owners).split() == ["app", "next"]
+    debian.sh("chown trusted /home/app")
+    with pytest.raises(NotAppliedError, match="is trusted's"):
+        debian.node().apply(User("app"))

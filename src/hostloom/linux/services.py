@@ -12,7 +12,7 @@ from hostloom.linux import arguments
 from hostloom.linux.scripts import last_words, require, texts, words
 from hostloom.linux.tables import FactTable
 
-_PROPERTIES = "LoadState,ActiveState,NeedDaemonReload,UnitFileState"
+_PROPERTIES = "Id,LoadState,ActiveState,NeedDaemonReload,UnitFileState"
 _RUNNING = ("active", "reloading", "refreshing")
 _STOPPED = ("inactive", "failed")
 _CANNOT_BE_ENABLED = ("static", "indirect", "alias", "generated", "transient")
@@ -61,6 +61,7 @@ class Services(FactTable[Unit]):
 class _UnitReading(Unit):
     is_stale: bool = field(default=False, compare=False)  # its file changed since systemd read it
     is_init_script: bool = field(default=False, compare=False)
+    alias_of: str = field(default="", compare=False)  # the unit's own name, if it was not given
 
 
 @dataclass(frozen=True)
@@ -110,18 +111,26 @@ class Service(State[_UnitReading]):
         if found["LoadState"] == "not-found":
             startup = "not-found"
         startup = startup.strip().rpartition("\n")[2]
-        is_stale, kind = found["NeedDaemonReload"] == "yes", found.get("UnitFileState")
-        return _UnitReading(found["ActiveState"], startup, is_stale, kind == "generated")
+        is_stale, kind = found["NeedDaemonReload"] == "yes", found.get("UnitFileState", "")
+        startup, alias_of = (kind, found["Id"]) if startup == "alias" else (startup, "")
+        return _UnitReading(found["ActiveState"], startup, is_stale, kind == "generated", alias_of)
 
     def diff(self, current: _UnitReading) -> str:
+        verbs = _verbs(current, self.running, self.enabled)
+        if current.alias_of and {"enable", "disable"} & {*verbs}:  # disabling removes the alias
+            raise StateError(f"{self.name} is only an alias: name {current.alias_of} to {verbs[0]}")
+        if self._is_missing(current):
+            return f"{self}: must exist (no such unit yet)"
         was = {"start": current.state, "stop": current.state}
         note = " (no such unit yet)" if current.startup == "not-found" else ""
         return "\n".join(
             f"{self}: {verb}{note or f' (it is {was.get(verb, current.startup)})'}"
-            for verb in _verbs(current, self.running, self.enabled)
+            for verb in verbs
         )
 
     def apply(self, ssh: Ssh, current: _UnitReading) -> None:
+        if self._is_missing(current):
+            raise NotAppliedError(f"the host has no unit {self.name}")
         self._systemctl(ssh, current, _verbs(current, self.running, self.enabled))
 
     def undo(self, ssh: Ssh, current: _UnitReading) -> None:
@@ -150,6 +159,10 @@ class Service(State[_UnitReading]):
 
     def for_journal(self, current: _UnitReading) -> tuple[Service, _UnitReading]:
         return replace(self, reload_on=(), restart_on=()), current
+
+    def _is_missing(self, unit: Unit) -> bool:
+        """One that only reacts would otherwise pass under a mistyped name, and reload nothing."""
+        return unit.startup == "not-found" and self.running is None and self.enabled is None
 
     def _systemctl(self, ssh: Ssh, now: _UnitReading, verbs: Sequence[str]) -> None:
         starts = any(verb.endswith("start") for verb in verbs)

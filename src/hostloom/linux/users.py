@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import Self
 
 from hostloom.connections import Ssh
-from hostloom.job import State, StateError
+from hostloom.job import NotAppliedError, State, StateError
 from hostloom.linux import arguments
 from hostloom.linux.scripts import require, run_script, texts, words
 from hostloom.linux.tables import FactTable
 
 _AGEING_FLAGS = ("-d", "-m", "-M", "-W", "-I", "-E")  # chage's, in the order of /etc/shadow
+_HOMES = """cd "$(useradd -D | sed -n s/^HOME=//p)" && stat -c %u:%U:%n -- * 2>/dev/null"""
 
 
 @dataclass(frozen=True)
@@ -104,7 +106,8 @@ class User(State[UserReading]):
         elif current.account is None:
             own = ["-U"] if current.own_gid is None else ["-g", self.name]
             others = [group for group in self.groups if group != self.name]
-            command = ["useradd", "-m", *own, *shell, *_listing("-G", others)]
+            uid = _uid_options(ssh, self.name)
+            command = ["useradd", "-m", *uid, *own, *shell, *_listing("-G", others)]
         else:
             command = ["usermod", *shell, *_listing("-aG", self._lacking(current.account))]
         require(ssh.run([*command, self.name], check=False), command[0])
@@ -150,6 +153,21 @@ def checked_name(name: object) -> str:
 
 def read_account(ssh: Ssh, name: str) -> Account | None:
     return _accounts(texts(ssh, _look_up("passwd", name))[0], "").get(name)
+
+
+def _uid_options(ssh: Ssh, name: str) -> list[str]:
+    """A removed user's home stays, and `useradd` would give its uid to whoever comes next."""
+    listing, settings = texts(ssh, _HOMES, "grep ^UID_M /etc/login.defs")
+    limits = {"MIN": "1000", "MAX": "60000"} | dict(re.findall(r"UID_(\w+)\s+(\d+)", settings))
+    ownerless = []
+    for uid, owner, home in re.findall(r"^(\d+):([^:]*):(.*)", listing, re.M):
+        if home == name and owner == "UNKNOWN":
+            return ["-u", uid]
+        if home == name and uid != "0":
+            raise NotAppliedError(f"the home that {name} would get is there, and is {owner}'s")
+        if owner == "UNKNOWN" and int(limits["MIN"]) <= int(uid) < int(limits["MAX"]):
+            ownerless.append(int(uid))
+    return ["-K", f"UID_MIN={max(ownerless) + 1}"] if ownerless else []
 
 
 def _look_up(database: str, *key: str) -> str:

@@ -212,6 +212,19 @@ def test_a_setting_that_is_named_like_a_secret_is_masked():
     assert masked(diff, Masker()) == diff.replace("a b", "*" * 8).replace('"c",', "*" * 8)
 
 
+@pytest.mark.parametrize(
+    "line",
+    [
+        " host=db user=app password={}",
+        "-url: postgres://app:{}@db:5432/app",
+        " requirepass {}",
+        "+alice:{}:19000:0:99999:7:::",
+    ],
+)
+def test_a_password_that_the_job_never_knew_is_masked(line):
+    assert masked(line.format("$y$j9T$F5Jx5fExrKuPp53x"), Masker()) == line.format("*" * 8)
+
+
 def test_a_rotated_secret_is_masked_on_both_sides():
     diff = "--- f\n+++ f\n-pw  = before-it\n-port = 1\n+pw = after-it\n+port = 2"
     assert masked(diff, Masker(["after-it"])).splitlines()[2:] == [

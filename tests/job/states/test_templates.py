@@ -30,7 +30,7 @@ def test_text_comes_out_as_a_config_file_wants_it(tmp_path):
     ("template", "message"),
     [
         ("a\n{{ prot }}", r"t\.j2, line 2: 'prot' is undefined"),
-        ("{{ [prot] }}", "'prot' is undefined"),
+        ("{{ [prot] }}", "'prot' is undefined; a template has only the values"),
         ("a\n\n{% if %}", r"t\.j2, line 3: "),
         ("{% include 'gone' %}", "no such template: gone"),
         ("a\né".encode("latin-1"), "line 2: this is not UTF-8"),

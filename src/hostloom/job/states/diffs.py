@@ -5,9 +5,14 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 
-from hostloom.secrets import MASK, secrets_under
+from hostloom.secrets import MASK, is_secret_name, secrets_under
 
-_SETTING = re.compile(r"""(?<![\w-])([\w-]+)["']?\s*[=:]>?\s*(\S.*)""")
+_SETTING = re.compile(r"""(?<![\w-])([\w-]+)["']?\s*[=:]>?\s*(?=\S)""")
+# In a URL; a hash, as /etc/shadow and htpasswd have it; after a directive that takes no "=".
+_PASSWORD = re.compile(
+    r"://[^\s:/@]*:([^\s/]+)@|:!*(\$\w{1,4}\$[^\s:]{16,})"
+    r"|^.\s*(?:requirepass|masterauth|auth_pass|bindpw|rootpw)\s+(\S.*)"
+)
 
 
 def masked(diff: str, mask: Callable[[str], str]) -> str:
@@ -26,10 +31,19 @@ def masked(diff: str, mask: Callable[[str], str]) -> str:
 
 
 def _without_setting(line: str) -> str:
-    found = _SETTING.search(line) if line.startswith(("+", "-", " ")) else None
-    if found and any(secrets_under({found[1].lstrip("-"): found[2].strip("\"';, \r")})):
-        return line[: found.start(2)] + MASK
+    if not line.startswith(("+", "-", " ")):
+        return line
+    line = _PASSWORD.sub(_without_password, line)
+    for found in _SETTING.finditer(line):
+        name, start = found[1].lstrip("-"), found.end()
+        if is_secret_name(name) and any(secrets_under({name: line[start:].strip("\"';, \r")})):
+            return line[:start] + MASK
     return line
+
+
+def _without_password(found: re.Match[str]) -> str:
+    start, end = found.span(found.lastindex or 0)
+    return found.string[found.start() : start] + MASK + found.string[end : found.end()]
 
 
 def _hidden(line: str, starts: set[str]) -> str:

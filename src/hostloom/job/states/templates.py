@@ -30,7 +30,9 @@ def render(path: str | os.PathLike[str], /, **values: object) -> str:
     except TemplateNotFound as error:
         raise ValueError(f"{_place(error, file)}: no such template: {error.name}") from None
     except TemplateError as error:
-        raise ValueError(f"{_place(error, file)}: {error.message}") from None
+        is_unknown = str(error.message).endswith("' is undefined")
+        hint = "; a template has only the values that render() is given" * is_unknown
+        raise ValueError(f"{_place(error, file)}: {error.message}{hint}") from None
 
 
 @lru_cache(maxsize=64)

@@ -74,6 +74,8 @@ class Package(State[Transaction]):
         names = arguments.several("name", self.name)
         for name in names:
             arguments.text("a package's name", name, _NAME, "of letters, digits and _.+-")
+        if self.version == "latest":
+            raise ValueError("name the version, so that every wave gets what the first one proved")
         if self.version is not None:
             arguments.text("version", self.version, r"\w[\w.+:~^-]*", "such as 1.2.3-1")
             if self.absent or len(names) != 1:
@@ -141,12 +143,29 @@ class Package(State[Transaction]):
         old = {
             one.name: one.old
             for one in current.changes
-            if one.old and one.can_go_back and installed.get(one.name) != one.old
+            if one.old and one.can_go_back and self._is_to_go_back(one, installed.get(one.name))
         }
         if old:
-            manager.carry_out(ssh, PackageRequest("install", old))
+            untouched = installed.keys() - {one.name for one in current.changes}
+            self._put_back(ssh, manager, old, untouched)
         if added := [one.name for one in current.changes if one.old is None]:
             self._remove(ssh, manager, added)
+
+    def _is_to_go_back(self, change: PackageChange, now: str | None) -> bool:
+        """A dependency that somebody has upgraded since stays as it is."""
+        return now != change.old and (change.name in self._names or now in (change.new, None))
+
+    def _put_back(
+        self, ssh: Ssh, manager: PackageManager, old: dict[str, str], untouched: set[str]
+    ) -> None:
+        """To install an old version, the manager would remove whatever needs the new one."""
+        request = PackageRequest("install", old)
+        if others := sorted(untouched.intersection(manager.plan(ssh, request))):
+            raise StateError(f"{self} is not put back, as that would alter {', '.join(others)}")
+        manager.carry_out(ssh, request)
+        installed = read_installed(ssh)[1]  # dnf keeps a newer kernel beside the old one
+        if wrong := [name for name in old if installed.get(name) != old[name]]:
+            raise StateError(f"{manager.name} left {', '.join(wrong)} at another version")
 
     def _remove(self, ssh: Ssh, manager: PackageManager, added: list[str]) -> None:
         """Remove what was added, but for dependencies that something else has come to need."""

@@ -23,6 +23,7 @@ from hostloom.graph.build.recipe import Recipe
 from hostloom.graph.hooks import Hook, NodeEnd, NodeStart, Run, listeners, tell_all
 from hostloom.graph.notes import add_note
 from hostloom.graph.reloads import refuse_stale_workers
+from hostloom.graph.run.context import Settings, thread_settings, with_settings
 from hostloom.graph.run.fanout.batches import Batches, BatchResult, run_batch
 from hostloom.graph.run.fanout.block import Block, BlockRun, Row
 from hostloom.graph.run.fanout.on_loop import RunBatch, run_branch
@@ -103,7 +104,8 @@ class Sender:
 
     def submit(self, run: BlockRun, first: int, items: list[object]) -> Future[Any]:
         # One object and no arguments: Dask would look through those for tasks and keys.
-        return self.executor.submit(_Batch(self.plan, run.block, run.shared, first, items))
+        batch = _Batch(self.plan, run.block, run.shared, first, items, thread_settings())
+        return self.executor.submit(batch)
 
     def receive(self, run: BlockRun, future: Future[Any], first: int) -> BatchResult:
         """What a finished batch gave, once the hooks have been told of it."""
@@ -163,6 +165,7 @@ class _Batch:
     shared: Values
     first: int
     items: list[object]
+    settings: Settings
 
     def __call__(self) -> BatchResult:
         if isinstance(self.block, Block):
@@ -183,7 +186,7 @@ class _Batch:
     def __reduce__(self) -> tuple[Any, ...]:
         source = self.block if isinstance(self.block, str) else self.block.source.name
         shared = {name: value for name, value in self.shared.items() if name != RUN}
-        return _Batch, (self.plan, source, shared, self.first, self.items)
+        return _Batch, (self.plan, source, shared, self.first, self.items, self.settings)
 
     def __dask_tokenize__(self) -> bytes:
         return os.urandom(16)  # or Dask would pickle it to name it, and run equal batches once
@@ -193,4 +196,4 @@ class _Batch:
             return asyncio.run(run_branch(block, shared, index, item))
 
         branch = on_own_loop if block.branch_awaits else partial(block.branch, shared)
-        return run_batch(branch, self.first, self.items, result)
+        return with_settings(self.settings, run_batch, branch, self.first, self.items, result)

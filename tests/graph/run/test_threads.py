@@ -165,3 +165,15 @@ def done(db: sqlite3.Connection, a: tuple, b: tuple, c: Collect[tuple]) -> list:
     return [a, b, *c]"""
     made = builder(text, sqlite3=sqlite3, sleep=time.sleep)
     assert run(made, ["done"]) == {"done": [(1,), (2,), (3,), (4,)]}
+
+
+@pytest.mark.parametrize("run", ENGINES)
+def test_scikit_learns_settings_follow_a_node_to_its_thread(run):
+    sklearn = pytest.importorskip("sklearn")
+    text = """
+def fold() -> Parallelizable[int]: return range(3)
+def each(fold: int) -> str: return sklearn.get_config()["transform_output"]
+def once() -> str: return each(0)"""
+    with sklearn.config_context(transform_output="pandas"):
+        got = run(builder(text, sklearn=sklearn), ["each", "once"])
+    assert got == {"each": ["pandas"] * 3, "once": "pandas"}

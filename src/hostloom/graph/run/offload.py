@@ -12,6 +12,7 @@ from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Any
 
+from hostloom.graph.run.context import callers_context
 from hostloom.graph.run.loop import Loop
 from hostloom.graph.run.procedures import Outcome
 from hostloom.graph.run.steps import Call, Step, is_bound_to_thread
@@ -44,7 +45,7 @@ def in_thread(call: Call) -> Call:
 
     async def threaded(*args: object) -> Any:
         loop = asyncio.get_running_loop()
-        future = loop.run_in_executor(EXECUTOR.get(), copy_context().run, outcome, *args)
+        future = loop.run_in_executor(EXECUTOR.get(), callers_context(), outcome, *args)
         value, error = await future
         if error is not None:
             raise error

@@ -5,11 +5,11 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
-from contextvars import copy_context
 from functools import partial
 from queue import SimpleQueue
 from typing import Any, NamedTuple
 
+from hostloom.graph.run.context import callers_context
 from hostloom.graph.run.loop import Values
 from hostloom.graph.run.ordered import OrderedRun
 from hostloom.graph.run.procedures import Outcome, attempt
@@ -36,7 +36,7 @@ class ThreadPool:
         future: Future[Any] = Future()
         if not self._idle.acquire(blocking=False):
             threading.Thread(target=self._serve, name="hostloom-node", daemon=True).start()
-        self._tasks.put((future, partial(copy_context().run, task)))
+        self._tasks.put((future, partial(callers_context(), task)))
         return future
 
     def close(self) -> None:
@@ -92,7 +92,7 @@ def run_threaded(schedule: Schedule, size: int, values: Values) -> Values:
                 pool.submit(partial(call, *started))
             else:  # it must stay on this thread, or has nothing to overlap
                 with pool.turns:
-                    copy_context().run(call, *started)
+                    callers_context()(call, *started)
     except BaseException:
         run.failed_at = -1  # after Ctrl-C, running blocks start no more branches
         raise

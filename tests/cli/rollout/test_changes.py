@@ -169,3 +169,14 @@ def test_after_a_clean_rollback_undo_names_the_run_that_stands_and_does_not_take
     assert (hostloom.folder / "pulled").read_text() == "h0"
     hostloom("undo", *RUN[1:], "--apply", *after("To undo those, add", hostloom.err))
     assert (hostloom.folder / "pulled").read_text() == "h0h1"
+
+
+def test_a_host_that_was_killed_midway_holds_its_partner_in_later_runs_too(hostloom):
+    hostloom.write("hosts.yaml", "h0: {pair: 1}\nh1: {pair: 1}\nh2: {pair: 2}\n")
+    hostloom.write("crash-h0", "")
+    apply = (*RUN, "--apply", "--one-per", "pair")
+    hostloom(*apply, status=-9)
+    assert "select h0 too" in hostloom(*apply, "--limit", "h1", status=1)
+    hostloom(*apply, "--limit", "h2")
+    assert pushed(hostloom) == ["h0", "h2"]
+    assert "To go on with an earlier run" in hostloom(*apply, "--resume", status=2)

@@ -90,6 +90,7 @@ def test_an_undo_gets_its_arguments_from_the_record_and_is_recorded(journal, run
     for _ in range(2):
         assert job.execute(changes=Undo(journal)).ok
         assert log == [("remove", "h0", 7, (1, 2)), ("remove", "h1", 7, (1, 2)), ("close", "T1")]
+    assert job.execute(changes=Undo(journal)).changes == {}
     assert read_journal(journal).changes["added"] == {"h0": "rolled_back", "h1": "rolled_back"}
 
 
@@ -104,7 +105,8 @@ def test_a_host_that_is_unknown_is_undone_only_when_named(journal):
     log = []
     job = job_of(fleet_of(1), *logged(log, fails={"h0"})[1:])
     job.execute(inputs={"vlan": 7}, changes=Apply(journal=journal))
-    assert "name it in redo" in job.execute(changes=Undo(journal)).left_alone["h0"]
+    result = job.execute(changes=Undo(journal))
+    assert ("name it in redo" in result.left_alone["h0"], result.to_redo) == (True, ("h0",))
     assert (log, job.execute(changes=Undo(journal, redo=["h0"])).ok, len(log)) == (log, True, 1)
 
 

@@ -193,3 +193,13 @@ def test_the_side_file_of_a_commit_that_was_killed_is_accounted_for(job, tmp_pat
     assert read_journal(Nightly(job.folder).run(hosts=1).journal).changes == {
         "push": {"h0": "changed"}
     }
+
+
+def test_a_record_that_a_later_run_has_overtaken_is_not_resumed(tmp_path):
+    job = Nightly(tmp_path, can_tell=True)
+    job.fails = {("check", "h0"): TaskTimeoutError()}
+    first = job.run().journal
+    job.fails = {}
+    job.run(fresh=True)
+    with pytest.raises(JobRefusedError, match=r"out of date \(h0\)"):
+        job_of(fleet_of(3), *job.functions).execute(changes=Apply(journal=first, resume=True))

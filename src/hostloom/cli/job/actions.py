@@ -1,6 +1,6 @@
 """The commands that take a job's file: `run`, `undo`, `validate` and `graph`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
@@ -12,10 +12,10 @@ from hostloom.cli.job.assignments import check_settings, settings_of, values_of
 from hostloom.cli.job.flags import JobFlags
 from hostloom.cli.job.loading import load_module
 from hostloom.cli.job.plain import run_plain
-from hostloom.cli.rollout.advice import say_how_to_resume, ways_on
+from hostloom.cli.rollout.advice import say_how_to_resume, say_how_to_undo_the_rest, ways_on
 from hostloom.cli.rollout.applying import changes_of, keep_lab_resumable, undo_of
 from hostloom.cli.rollout.flags import ChangeFlags, UndoFlags
-from hostloom.cli.rollout.journals import say_what_else_stands
+from hostloom.cli.rollout.journals import earlier_unfinished, say_what_else_stands
 from hostloom.cli.running.flags import RunFlags
 from hostloom.cli.running.following import follow
 from hostloom.cli.running.publishing import check_reports, publish
@@ -67,7 +67,8 @@ def run_job(
             published = publish(record, running, flags.file.name, report.print_table)
             return status or published
         spread(job.fleet, running, stack)
-        with _advising():
+        is_newest = changing.resume and changing.journal is None
+        with _advising(earlier_unfinished(flags.file, bool(hosts.lab)) if is_newest else ()):
             run = job.start(outputs, **request)
         result, status = follow(run, len(_host_names(job)), running)
     published = publish(result, running, flags.file.name, report.print_table)
@@ -91,6 +92,7 @@ def undo_job(flags: JobFlags, hosts: HostFlags, running: RunFlags, undoing: Undo
             run = job.start(**request)
         result, status = follow(run, len(_host_names(job)), running)
     published = publish(result, running, flags.file.name, report.print_table)
+    say_how_to_undo_the_rest(result)
     return status or published
 
 
@@ -144,7 +146,7 @@ def _validate(job: Job, outputs: Outputs, request: JobRequest) -> None:
 
 
 @contextmanager
-def _advising() -> Iterator[None]:
+def _advising(first_ways: Iterable[str] = ()) -> Iterator[None]:
     """Turns the library's refusal into the command line's, with advice in terms of flags."""
     with refusing(RunnerCapabilityError):
         try:
@@ -152,7 +154,7 @@ def _advising() -> Iterator[None]:
         except JobRefusedError as error:
             advice = [text for kind, text in _ADVICE.items() if kind in error.kinds]
             if isinstance(error, RolloutRefusedError):
-                advice += ways_on(error)
+                advice += (*first_ways, *ways_on(error))
             raise Refusal("\n".join([*error.problems, *advice])) from None
 
 

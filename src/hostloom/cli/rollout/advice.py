@@ -52,6 +52,16 @@ def say_how_to_resume(result: JobResult, apply: Apply) -> None:
         say(line)
 
 
+def say_how_to_undo_the_rest(result: JobResult) -> None:
+    if result.to_redo:
+        hidden: list[str] = []
+        options = {"journal": result.journal, "redo": list(result.to_redo[:_MOST_REDONE])}
+        say(f"Check {name_hosts(result.to_redo)} first.")
+        say(f"To undo there too: {_command(options, result.mask, hidden)}")
+        for line in _retyping(hidden):
+            say(line)
+
+
 def ways_on(error: RolloutRefusedError) -> Iterator[str]:
     """A line for each way past a refusal: the flags to add, or else the whole command."""
     if error.journal is not None:

@@ -3,7 +3,7 @@
 import glob
 import json
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from itertools import dropwhile
 from pathlib import Path
@@ -56,6 +56,20 @@ def say_what_else_stands(job_file: Path, on_lab: bool, used: Path, hosts: Iterab
             if path != used:
                 say(f"Nothing stands on these hosts from {used}, but an earlier run's changes do.")
                 say(f"To undo those, add:  --journal {shlex.quote(str(path))}")
+            return
+
+
+def earlier_unfinished(job_file: Path, on_lab: bool) -> Iterator[str]:
+    """For a refused resume of the newest journal, the line that names one more likely meant."""
+    for place, path in enumerate(_newest_first(job_file, on_lab)):
+        try:
+            journal = read_journal(path)
+        except JournalError:
+            return
+        if not journal.finished or set(journal.phases.values()) - {"finished"}:
+            if place:
+                flag = f"--journal {shlex.quote(str(path))}"
+                yield f"To go on with an earlier run, which is unfinished, add:  {flag}"
             return
 
 

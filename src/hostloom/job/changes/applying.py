@@ -16,7 +16,7 @@ from hostloom.job.changes.resuming.earlier_hosts import EarlierHosts
 from hostloom.job.changes.resuming.opening import open_to_apply
 from hostloom.job.changes.resuming.recorded_values import RecordedValues, Resumption
 from hostloom.job.changes.rollout import Rollout
-from hostloom.job.changes.survey import Survey
+from hostloom.job.changes.survey import StageSurvey
 from hostloom.job.changes.wave_checks import WaveChecks
 from hostloom.job.errors import JobRefusedError
 from hostloom.job.journal.edits.local_files import LocalFiles
@@ -33,9 +33,12 @@ class Applying(Rollout):
 
     def __init__(self, runner: StageRunner, apply: Apply) -> None:
         runner.record.mode = "apply"
-        journal, job = open_to_apply(runner.plan, apply, runner.mask)
+        inventory = runner.resources.inventory
+        journal, job, down = open_to_apply(runner.plan, apply, runner.mask, inventory)
         hosts = journal.history.hosts
         super().__init__(runner, journal, apply, [n for n in hosts if n and hosts[n].is_stuck])
+        for name, value in down.items():
+            self.waves.hold(name, value)
         self._values = RecordedValues(runner.plan, journal)
         self._checks = WaveChecks(runner, journal)
         self._earlier = EarlierHosts(runner, journal, self._values, apply.redo)
@@ -61,7 +64,7 @@ class Applying(Rollout):
     def close(self, finished: bool) -> None:
         if self._files:
             self._files.close()
-        self._earlier.say_what_is_left()
+        self._earlier.say_what_is_left(self.held_from_outside)
         hosts = self._history.hosts
         others = (host for name, host in hosts.items() if name and name not in self._runner.hosts)
         super().close(finished and all(host.phase == "finished" for host in others))
@@ -79,7 +82,7 @@ class Applying(Rollout):
             n: plan for n, plan in runner.host_plans(number).items() if earlier.joins(n, number)
         }
         connects = self._options.one_per is not None
-        survey = Survey(runner, number, self._observe, self._settle, connects)
+        survey = StageSurvey(runner, number, self._observe, self._settle, connects)
         yield from survey.run(plans, is_last=not owed)
         self._refuse_unsupported()
         for plan, values in owed.items():
@@ -131,10 +134,12 @@ class Applying(Rollout):
         runner, histories = self._runner, self._history.hosts
         plans = {name: resumption.plan for name, resumption in hosts.items()}
         shared = runner.shared_values(plans) | self._earlier.shared
-        undoing = [name for name in hosts if histories[name].phase == "undoing"]
-        repeating = [name for name in hosts if histories[name].has_failed_changes]
-        repeating = [name for name in repeating if histories[name].phase != "undoing"]
-        forward = [name for name in hosts if name not in {*undoing, *repeating}]
+        forward, undoing, repeating = list[str](), list[str](), list[str]()
+        for name in hosts:
+            if histories[name].phase == "undoing":
+                undoing.append(name)
+            else:
+                (repeating if histories[name].has_failed_changes else forward).append(name)
         for names, is_owed in ((forward, True), (undoing, True), (repeating, False)):
             if names:
                 run = partial(self._wave, number, hosts, shared, is_owed)

@@ -34,6 +34,7 @@ class Rollout:
             journal.write(None, "one_per", key=key, hosts=own)
             values = self._history.one_per[key]
         self.waves = Waves(values)
+        self.held_from_outside: set[str] = set()  # by a host that this run doesn't select
         self._record.journal = journal.path
         for name in (None, *runner.hosts):
             self.copy_states(name)
@@ -60,6 +61,9 @@ class Rollout:
         for name in waiting:
             holder = self.waves.holder_of(name)
             reason = f"{holder} is not well, and has the same {self._options.one_per}"
+            if holder not in runner.hosts:
+                reason += f": select {holder} too, to resume or undo it first"
+                self.held_from_outside.add(name)
             record.leave_unfinished(name, reason)
 
     def settle(self, end: StageEnd, changes: Sequence[str]) -> bool:
@@ -91,8 +95,11 @@ class Rollout:
         states = record.states[name] = {}
         for change in host.planned:
             one = host.change(change)
-            is_earlier = one.run < self._history.run and record.mode == "apply"
-            states[change] = "resumed" if one.state == "changed" and is_earlier else one.state
+            is_earlier = one.run < self._history.run or record.is_dry
+            if record.mode == "undo" and is_earlier and not one.stands:
+                continue  # there was nothing to undo
+            is_resumed = one.state == "changed" and is_earlier and record.mode == "apply"
+            states[change] = "resumed" if is_resumed else one.state
             if one.diff and one.has_begun:
                 record.diffs.setdefault(name, {})[change] = one.diff
         if name is not None:

@@ -14,7 +14,7 @@ from hostloom.job.running.host_run import HostRun
 from hostloom.job.stage_runner import StageRunner, StageRuns
 
 
-class Survey:
+class StageSurvey:
     """Sorts a stage's hosts. Those with nothing left to do in it go to `settle`.
 
     With `connects`, each host that has work must also accept its first change's connection.

@@ -164,6 +164,8 @@ class Undoing(Rollout):
             )
             if not is_refused:
                 self.waves.hold(name)
+            elif any(one.is_in_doubt for one in self._history.hosts[name].changes.values()):
+                record.to_redo += [name] * (name not in self._redone)
 
     def _calls(self, run: HostRun, number: int) -> ChangeCalls:
         return ChangeCalls(run, number, self._journal, self.budget)

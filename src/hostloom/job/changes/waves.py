@@ -5,14 +5,18 @@ from __future__ import annotations
 import heapq
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 
-from hostloom.inventory import Host
+from hostloom.inventory import Host, UnusableValueError
 from hostloom.inventory.selection import value_at
 
 
 def one_per_values(hosts: Iterable[Host], key: str) -> dict[str, str | None]:
     """As text, so that the pair 1 in one file and "1 " in another are one pair."""
-    values = {host.name: value_at(host, key, None) for host in hosts}
+    values = {}
+    for host in hosts:
+        with suppress(UnusableValueError):  # the pre-flight refuses it, if the host is selected
+            values[host.name] = value_at(host, key, None)
     return {
         name: None if value is None else str(value).strip().lower().removesuffix(".0")
         for name, value in values.items()
@@ -26,9 +30,9 @@ class Waves:
         self._values = values
         self._holders: dict[str | None, str] = {}  # a value -> the host that holds it
 
-    def hold(self, name: str) -> None:
+    def hold(self, name: str, value: str | None = None) -> None:
         """Keep the other hosts of its value out of every later wave, since it isn't well."""
-        if (value := self._values.get(name)) is not None:
+        if (value := self._values.get(name, value)) is not None:
             self._holders.setdefault(value, name)
 
     def holder_of(self, name: str) -> str | None:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 
-class Entry(NamedTuple):
+class JournalEntry(NamedTuple):
     event: str
     change: str | None
     host: str | None  # None for the job itself and its shared nodes
@@ -17,7 +17,7 @@ class Commit:
     """Any number of threads may wait for it, and of tasks on one event loop."""
 
     def __init__(self) -> None:
-        self.entries: list[Entry] = []
+        self.entries: list[JournalEntry] = []
         self._tried: Future[None] = Future()
         self._ended: asyncio.Event | None = None
 

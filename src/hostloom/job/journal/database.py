@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import Any
 
 from hostloom.job.errors import JournalError
-from hostloom.job.journal.commit import Entry
+from hostloom.job.journal.commit import JournalEntry
 from hostloom.job.journal.locks import FileLock, in_use
 
 FORMAT = 2
@@ -54,7 +54,7 @@ class Database:
             self.close()
             raise
 
-    def entries(self) -> Iterator[Entry]:
+    def entries(self) -> Iterator[JournalEntry]:
         """Every entry, oldest first. Raises `JournalError` at the first sign of damage."""
         with self._explaining():
             if self._db.execute("PRAGMA integrity_check(1)").fetchone()[0] != "ok":
@@ -63,7 +63,7 @@ class Database:
                 if checksum != _checksum(row, self._tail[1]):
                     raise self._damage(f" at entry {row[0]}")
                 self._tail = (row[0], checksum)
-                yield Entry(row[2], row[3], row[4], json.loads(row[5]))
+                yield JournalEntry(row[2], row[3], row[4], json.loads(row[5]))
             if self._db.execute("SELECT seq FROM sqlite_sequence").fetchone() != (self._tail[0],):
                 raise self._damage(": its last entries are missing")
 
@@ -72,7 +72,7 @@ class Database:
         with self._explaining():
             return {host for (host,) in self._db.execute(query, events)}
 
-    def append(self, entries: Iterable[Entry]) -> None:
+    def append(self, entries: Iterable[JournalEntry]) -> None:
         """Only once `entries()` has been read to its end."""
         self._tail = _append(self._db, self._tail, entries)
 
@@ -138,7 +138,7 @@ class Database:
             raise JournalError(f"{self.path} is unreadable, or no journal: {error}") from None
 
 
-def create(path: Path, entries: Iterable[Entry]) -> None:
+def create(path: Path, entries: Iterable[JournalEntry]) -> None:
     """Make a journal. It appears whole or not at all, so an empty file is always damage."""
     with tempfile.TemporaryDirectory(dir=path.parent, prefix=".journal-") as folder:
         draft = Path(folder, "draft")
@@ -151,7 +151,7 @@ def create(path: Path, entries: Iterable[Entry]) -> None:
         os.link(draft, path)  # unlike a rename, this never replaces a file
 
 
-def peek(path: Path) -> tuple[list[Entry], str] | None:
+def peek(path: Path) -> tuple[list[JournalEntry], str] | None:
     """A journal's first two entries and the time of its last, even while it is being written.
 
     None if the file is no journal. Raises `JournalError` if it is one that can't be read.
@@ -173,9 +173,11 @@ def peek(path: Path) -> tuple[list[Entry], str] | None:
         raise JournalError(f"the journal {path} can't be read: {error}") from None
 
 
-def _ends(db: sqlite3.Connection, with_time: bool = True) -> tuple[list[Entry], str]:
+def _ends(db: sqlite3.Connection, with_time: bool = True) -> tuple[list[JournalEntry], str]:
     rows = db.execute("SELECT event, change, host, data FROM entries ORDER BY id LIMIT 2")
-    first = [Entry(event, change, host, json.loads(data)) for event, change, host, data in rows]
+    first = [
+        JournalEntry(event, change, host, json.loads(data)) for event, change, host, data in rows
+    ]
     if not first:
         raise ValueError("it has no entries")
     if not with_time:
@@ -198,7 +200,7 @@ def _connect(path: Path, options: str) -> sqlite3.Connection:
 
 
 def _append(
-    db: sqlite3.Connection, tail: tuple[int, int], entries: Iterable[Entry]
+    db: sqlite3.Connection, tail: tuple[int, int], entries: Iterable[JournalEntry]
 ) -> tuple[int, int]:
     number, checksum = tail
     at, rows = _now(), []

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from hostloom.job.errors import JournalError, JournalInUseError
-from hostloom.job.journal.commit import Entry
+from hostloom.job.journal.commit import JournalEntry
 from hostloom.job.journal.database import Database, peek
 from hostloom.job.journal.format1 import history_of
 from hostloom.job.journal.history import History
@@ -77,7 +77,7 @@ def newest_of_each(
         yield path, history, found
 
 
-def _is_of(job: Mapping[str, Any], first: list[Entry], is_named: bool) -> bool:
+def _is_of(job: Mapping[str, Any], first: list[JournalEntry], is_named: bool) -> bool:
     """Whether its job has the same file name, or a change of the same name and code."""
     created, selected = first[0].data, first[-1].data
     changes = set(map(tuple, job.get("changes", ())))

@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from hostloom.job.journal.commit import Entry
+from hostloom.job.journal.commit import JournalEntry
 from hostloom.job.journal.digests import canonical
 from hostloom.job.journal.history import History, HostHistory
 from hostloom.job.result import Status
@@ -16,7 +16,7 @@ from hostloom.job.result import Status
 _SECRET = re.compile(r"\*{8}\[(\d+)\]")
 
 
-def history_of(entries: Iterable[Entry]) -> History:
+def history_of(entries: Iterable[JournalEntry]) -> History:
     """A journal of format 1 that has been resumed goes on in format 2, from that entry."""
     history, is_old = History(), True
     for entry in entries:
@@ -47,7 +47,7 @@ def restore(stored: dict[str, Any], declared: Any, salt: str, secrets: Iterable[
     raise ValueError("it doesn't come back as it was")
 
 
-def _translated(entry: Entry) -> Entry:
+def _translated(entry: JournalEntry) -> JournalEntry:
     data = dict(entry.data)
     if "value" in data:
         data["values"] = {entry.change: {"format1": data.pop("value")}}

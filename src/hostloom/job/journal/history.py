@@ -9,7 +9,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
-from hostloom.job.journal.commit import Entry
+from hostloom.job.journal.commit import JournalEntry
 from hostloom.job.result import ChangeState, Status
 
 Phase = Literal["new", "changing", "checked", "passed", "finished", "undoing", "left"]
@@ -228,7 +228,7 @@ class History:
         self.texts: dict[str, str] = {}  # each long value, packed, by its digest
         self._plans: dict[tuple[tuple[str, str], ...], dict[str, str]] = {}
 
-    def add(self, entry: Entry) -> None:
+    def add(self, entry: JournalEntry) -> None:
         event, change, host, data = entry
         if event == "created":
             self.job, self.code = data, dict(data.get("code", {}))

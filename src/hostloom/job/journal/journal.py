@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from hostloom.graph.run.procedures import Procedure, Wait
 from hostloom.job.journal import format1
-from hostloom.job.journal.commit import Commit, Entry
+from hostloom.job.journal.commit import Commit, JournalEntry
 from hostloom.job.journal.history import History
 from hostloom.job.journal.values import Codec, NotRecordedError
 from hostloom.job.journal.writer import JournalWriter
@@ -72,8 +72,12 @@ class Journal:
                 if self._writer is not None:
                     stored[key] = {name: self._codec.store(one) for name, one in values.items()}
         with self._lock:
-            self.history.add(Entry(event, change, host, live))
-            return self._writer.write(Entry(event, change, host, stored)) if self._writer else None
+            self.history.add(JournalEntry(event, change, host, live))
+            return (
+                self._writer.write(JournalEntry(event, change, host, stored))
+                if self._writer
+                else None
+            )
 
     def write_together(self, hosts: Iterable[str], event: str, **data: str) -> None:
         """Add one event for several hosts, so that no crash leaves it for only some."""
@@ -137,5 +141,7 @@ class Journal:
     def _add_text(self, digest: str, packed: str) -> None:
         assert self._writer is not None
         with self._lock:
-            self._writer.write(Entry("text", None, None, {"digest": digest, "packed": packed}))
+            self._writer.write(
+                JournalEntry("text", None, None, {"digest": digest, "packed": packed})
+            )
             self.history.texts[digest] = ""  # this process has the value itself

@@ -6,7 +6,7 @@ import queue
 import threading
 from contextlib import suppress
 
-from hostloom.job.journal.commit import Commit, Entry
+from hostloom.job.journal.commit import Commit, JournalEntry
 from hostloom.job.journal.database import Database
 
 
@@ -20,7 +20,7 @@ class JournalWriter:
     def __init__(self, database: Database) -> None:
         self.trouble: str | None = None
         self._database = database
-        self._unwritten: list[Entry] = []
+        self._unwritten: list[JournalEntry] = []
         self._spare = self._wanted = 0  # bytes set aside, and to be set aside
         self._waiting: queue.SimpleQueue[Commit | None] = queue.SimpleQueue()
         self._open: Commit | None = None  # queued, and still taking entries
@@ -33,7 +33,7 @@ class JournalWriter:
         """Have this many bytes set aside before the next entry is written."""
         self._wanted = max(self._wanted, size)
 
-    def write(self, entry: Entry) -> Commit | None:
+    def write(self, entry: JournalEntry) -> Commit | None:
         """Queue an entry, and give the commit that it will be in. None once the file is closed."""
         with self._lock:
             if self._closed:

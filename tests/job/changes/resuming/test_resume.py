@@ -161,7 +161,8 @@ def test_a_host_that_is_not_well_holds_its_partner_though_it_is_not_selected(ben
     bench.run(one_per="pair")
     del bench.hosts["a"]
     result = bench.run(resume=True, one_per="pair")
-    assert result.left_alone == {"b": "a is not well, and has the same pair"}
+    assert result.left_alone["b"].startswith("a is not well, and has the same pair: select a too")
+    assert result.to_resume == ()
     with pytest.raises(JobRefusedError, match="select a too"):
         bench.run(resume=True, one_per="row")
     assert bench.did("push") == []

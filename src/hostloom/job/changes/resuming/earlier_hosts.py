@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from typing import Any
 
 from hostloom.graph.run.procedures import Procedure
@@ -123,7 +123,7 @@ class EarlierHosts:
             self._journal.write(None, "values", values=fixed)
         return values
 
-    def say_what_is_left(self) -> None:
+    def say_what_is_left(self, held: Container[str]) -> None:
         """Put in the job's record what a resume would take on, and what it would leave alone."""
         if self._journal.path is None:
             return
@@ -135,7 +135,7 @@ class EarlierHosts:
             host = self._hosts[name]
             if host.is_stuck or name in self._lost:
                 record.to_redo.append(name)
-            elif host.phase != "finished":
+            elif host.phase != "finished" and name not in held:
                 record.to_resume.append(name)
 
     def _take_shared(self) -> None:

@@ -4,22 +4,24 @@ from __future__ import annotations
 
 import os
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, nullcontext
 from itertools import takewhile
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+from hostloom.inventory import Host
 from hostloom.job.changes.options import Apply, RolloutOptions, Undo
 from hostloom.job.changes.resuming.repeats import (
     listed,
+    partners_down,
     refuse_overlap,
     refuse_repeats,
     ways_to_resume,
 )
 from hostloom.job.errors import JobRefusedError, JournalError, RolloutRefusedError, WayOn
 from hostloom.job.journal import database
-from hostloom.job.journal.commit import Entry
+from hostloom.job.journal.commit import JournalEntry
 from hostloom.job.journal.edits.identity import JobIdentity, moved_hosts, unrecorded_selection
 from hostloom.job.journal.folder import journals_beside, make_folder
 from hostloom.job.journal.format1 import history_of
@@ -45,28 +47,42 @@ def resumes_format_1(changes: object) -> bool:
     return ends is not None and "format" not in ends[0][0].data
 
 
-def open_to_apply(plan: JobPlan, apply: Apply, mask: Masker) -> tuple[Journal, JobIdentity | None]:
+class OpenJournal(NamedTuple):
+    journal: Journal
+    job: JobIdentity | None  # None if the journal has no file
+    partners_down: dict[str, str | None]  # hosts that aren't selected, with their `one_per` values
+
+
+def open_to_apply(
+    plan: JobPlan, apply: Apply, mask: Masker, inventory: Mapping[str, Host]
+) -> OpenJournal:
     """A refusal leaves every file as it was."""
     if apply.journal is None:
-        return Journal(history_of(unrecorded_selection(plan)), plan, mask), None
+        return OpenJournal(Journal(history_of(unrecorded_selection(plan)), plan, mask), None, {})
     path = Path(apply.journal)
     with _refusing(path), ExitStack() as stack:
-        job, later = JobIdentity(plan), list[Path]()
+        job = JobIdentity(plan)
         if not apply.resume:
             make_folder(path.parent)
         elif not path.is_file():
             raise JournalError(f"there is no journal at {path}")
         with folder_lock(path.parent):
-            refuse_overlap(path, job.header)
+            journals = journals_beside(path, job.header)
+            refuse_overlap(journals)
+            journals = [] if apply.fresh else journals
             if not apply.resume:
-                _create(path, plan, job, apply)
-            elif not apply.fresh:
-                later = list(takewhile(path.__ne__, journals_beside(path, job.header)))
+                _refuse_new(path, journals, plan, apply)
+            down = partners_down(journals, plan, apply.one_per, inventory) if apply.one_per else {}
+            if not apply.resume:
+                database.create(path, job.first_entries())
             opened, history = _open(path, stack)
+        later = list(takewhile(path.__ne__, journals))
         first = [_resumed(path, plan, job, apply, history, later)] if apply.resume else []
         redone = dict.fromkeys(None if name in plan.shared else name for name in apply.redo)
-        first += (Entry("redo", None, name, {}) for name in redone if history.hosts[name].is_stuck)
-        return _begin(opened, history, first, plan, mask, stack), job
+        first += (
+            JournalEntry("redo", None, name, {}) for name in redone if history.hosts[name].is_stuck
+        )
+        return OpenJournal(_begin(opened, history, first, plan, mask, stack), job, down)
 
 
 def open_to_undo(plan: JobPlan, undo: Undo, mask: Masker) -> Journal:
@@ -78,7 +94,7 @@ def open_to_undo(plan: JobPlan, undo: Undo, mask: Masker) -> Journal:
             first_entries, _ = database.peek(path) or ([], "")
             with folder_lock(path.parent) if first_entries else nullcontext():
                 if first_entries:
-                    refuse_overlap(path, first_entries[0].data)
+                    refuse_overlap(journals_beside(path, first_entries[0].data))
                 opened, history = _open(path, stack)
         if plan.hosts and history.hosts.keys().isdisjoint(host.name for host in plan.hosts):
             raise JobRefusedError([f"the journal {path} has none of the selected hosts"])
@@ -90,18 +106,16 @@ def open_to_undo(plan: JobPlan, undo: Undo, mask: Masker) -> Journal:
         _refuse_unseen_partners(plan, undo, history, path)
         if undo.dry_run:
             return Journal(history, plan, mask, path)
-        first = [Entry("resumed", None, None, {"format": database.FORMAT})]
+        first = [JournalEntry("resumed", None, None, {"format": database.FORMAT})]
         return _begin(opened, history, first, plan, mask, stack)
 
 
-def _create(path: Path, plan: JobPlan, job: JobIdentity, apply: Apply) -> None:
+def _refuse_new(path: Path, journals: list[Path], plan: JobPlan, apply: Apply) -> None:
     if os.path.lexists(path):
         database.Database(path, write=False).close()  # raises if it is in use, or no journal
         problem = f"the journal {path} exists: resume from it, or name a new one"
         raise RolloutRefusedError([problem], [WayOn("go on", {"resume": True})], path)
-    if not apply.fresh:
-        refuse_repeats(journals_beside(path, job.header), plan, apply)
-    database.create(path, job.first_entries())
+    refuse_repeats(journals, plan, apply)
 
 
 def _open(path: Path, stack: ExitStack) -> tuple[database.Database, History]:
@@ -113,7 +127,7 @@ def _open(path: Path, stack: ExitStack) -> tuple[database.Database, History]:
 def _begin(
     opened: database.Database,
     history: History,
-    first: list[Entry],
+    first: list[JournalEntry],
     plan: JobPlan,
     mask: Masker,
     stack: ExitStack,
@@ -129,7 +143,7 @@ def _begin(
 
 def _resumed(
     path: Path, plan: JobPlan, job: JobIdentity, apply: Apply, history: History, later: list[Path]
-) -> Entry:
+) -> JournalEntry:
     """The entry that begins a resume. Raises every reason why there may be none."""
     if differences := job.differences(history):
         lines = (f"can't resume from {path}: {line}" for line in differences)
@@ -152,7 +166,7 @@ def _resumed(
     _refuse_unseen_partners(plan, apply, history, path)
     refuse_repeats(later, plan, apply, resumed=history)
     data = {"format": database.FORMAT, "redo": list(apply.redo), "code": job.code, "files": files}
-    return Entry("resumed", None, None, data)
+    return JournalEntry("resumed", None, None, data)
 
 
 def _refuse_unseen_partners(

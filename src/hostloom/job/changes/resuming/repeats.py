@@ -7,9 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from hostloom.graph.node import Node
+from hostloom.inventory import Host
 from hostloom.job.changes.options import Apply
+from hostloom.job.changes.waves import one_per_values
 from hostloom.job.errors import JournalError, JournalInUseError, RolloutRefusedError, WayOn
-from hostloom.job.journal.folder import is_being_written, journals_beside, newest_of_each
+from hostloom.job.journal.folder import is_being_written, newest_of_each
 from hostloom.job.journal.history import History, HostHistory
 from hostloom.job.planning.plan import JobPlan
 from hostloom.job.planning.roles import change_of, is_ensure
@@ -22,9 +24,9 @@ def listed(names: Collection[str]) -> str:
     return ", ".join(list(names)[:_MOST_NAMED]) + more
 
 
-def refuse_overlap(own: Path, job: Mapping[str, Any]) -> None:
+def refuse_overlap(journals: list[Path]) -> None:
     """Two runs of one job from one folder never run together, `fresh` or not."""
-    for path in journals_beside(own, job):
+    for path in journals:
         if is_being_written(path):
             raise JournalInUseError(
                 f"the journal {path} is in use by another run of this job: wait for its end"
@@ -49,7 +51,10 @@ def refuse_repeats(
             causes: dict[str, list[str]] = {}
             for name in (name for name in names if name in found):
                 host = history.hosts[name]
-                if cause := _objection(host, blind if is_unfinished else set(), bool(resumed)):
+                cause = _objection(host, blind if is_unfinished else set(), bool(resumed))
+                if resumed and resumed.hosts[name].has_begun:
+                    cause = "a later run of this job has taken over, so this record is out of date"
+                if cause:
                     causes.setdefault(cause, []).append(name or ", ".join(host.changes))
             if causes:
                 problems = [f"{cause} ({listed(hosts)})" for cause, hosts in causes.items()]
@@ -61,6 +66,22 @@ def refuse_repeats(
         raise
     except JournalError as error:
         raise RolloutRefusedError([str(error)], [afresh]) from None
+
+
+def partners_down(
+    journals: list[Path], plan: JobPlan, key: str, inventory: Mapping[str, Host]
+) -> dict[str, str | None]:
+    """The hosts that aren't selected and that a run left midway, with their `one_per` values."""
+    selected = one_per_values(plan.hosts, key)
+    others = one_per_values((inventory[name] for name in inventory if name not in selected), key)
+    wanted = set(selected.values()) - {None}
+    partners = [name for name, value in others.items() if value in wanted]
+    return {
+        name: others[name]
+        for _, history, found in newest_of_each(journals, partners)
+        for name in found
+        if name and _objection(history.hosts[name], set(), is_later=False)
+    }
 
 
 def ways_to_resume(history: History, plan: JobPlan, apply: Apply) -> tuple[list[str], list[WayOn]]:

@@ -12,7 +12,7 @@ from typing import Any
 
 from hostloom.graph.node import Node
 from hostloom.inventory import Host
-from hostloom.job.journal.commit import Entry
+from hostloom.job.journal.commit import JournalEntry
 from hostloom.job.journal.database import FORMAT
 from hostloom.job.journal.digests import Digester
 from hostloom.job.journal.edits.local_files import digest_of
@@ -43,7 +43,7 @@ class JobIdentity:
             "changes": sorted(self.changes),
         }
 
-    def first_entries(self) -> list[Entry]:
+    def first_entries(self) -> list[JournalEntry]:
         job: dict[str, Any] = {
             "format": FORMAT,
             "started": datetime.now(UTC).isoformat(),
@@ -51,7 +51,7 @@ class JobIdentity:
             "code": self.code,
             **self.header,
         }
-        return [Entry("created", None, None, job), *self._selection(job["salt"])]
+        return [JournalEntry("created", None, None, job), *self._selection(job["salt"])]
 
     def differences(self, history: History) -> list[str]:
         """How the hosts, the inputs or the set of changes differ from the journal's."""
@@ -86,7 +86,7 @@ class JobIdentity:
         now = {path: digest_of(self.folder / path, salt) for path in known}
         return {path: digest for path, digest in now.items() if digest != known[path]}
 
-    def _selection(self, salt: str) -> Iterator[Entry]:
+    def _selection(self, salt: str) -> Iterator[JournalEntry]:
         """An entry for each host and one for the job, with what may not differ on resuming."""
         plan, digest = self._plan, Digester(salt)
         shared: dict[str, str] = {}
@@ -97,21 +97,21 @@ class JobIdentity:
                 # Credentials may differ: a wrong password is a usual reason to stop and resume.
                 data = {**dict(host.items()), "": (host.hostname, host.port, host.platform)}
                 entry = {"digest": digest(data), "address": _address(host, salt), "changes": own}
-                yield Entry("selected", None, host.name, entry)
+                yield JournalEntry("selected", None, host.name, entry)
         given = {**plan.variants.recipe.config, **plan.given}
         each = {name: digest({name: value}) for name, value in given.items()}
-        yield Entry("selected", None, None, {"digest": each, "changes": shared})
+        yield JournalEntry("selected", None, None, {"digest": each, "changes": shared})
 
 
-def unrecorded_selection(plan: JobPlan) -> Iterator[Entry]:
+def unrecorded_selection(plan: JobPlan) -> Iterator[JournalEntry]:
     """The first entries of a history that no file will hold, and that so needs no digests."""
-    yield Entry("created", None, None, {"format": FORMAT})
+    yield JournalEntry("created", None, None, {"format": FORMAT})
     once = {name: "" for name in plan.changes if name in plan.shared}
-    yield Entry("selected", None, None, {"digest": None, "changes": once})
+    yield JournalEntry("selected", None, None, {"digest": None, "changes": once})
     for variant, nodes in plan.needs.nodes.items():
         own = {node.name: "" for node in nodes if change_of(node) and node.name not in once}
         for host in variant.hosts:
-            yield Entry("selected", None, host.name, {"digest": None, "changes": own})
+            yield JournalEntry("selected", None, host.name, {"digest": None, "changes": own})
 
 
 def moved_hosts(hosts: Iterable[Host], history: History) -> list[str]:

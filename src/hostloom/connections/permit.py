@@ -1,7 +1,9 @@
 """How a job keeps a node that isn't marked `@changes` from altering a host.
 
 A running node has a `WritePermit` in its context. A thread that a node starts itself inherits no
-context, so code without a permit is judged by what the jobs of this process are doing meanwhile.
+context, and Python can't say whose work it does: a pool's threads serve every host in turn. So
+while a job runs, such a thread may call no change's function. Its write on a connection names a
+host, and is judged by what the job is doing to that host meanwhile.
 """
 
 from __future__ import annotations
@@ -17,11 +19,13 @@ from contextlib import suppress
 from contextvars import ContextVar
 from types import CoroutineType
 from typing import Any, TypeVar, cast
+from weakref import WeakSet
 
 from hostloom.fleet import current_task
 
 Method = TypeVar("Method", bound=Callable[..., Coroutine[Any, Any, Any]])
 _MOST_CALLS = 32  # that are remembered, so that a gather of thousands stays linear
+_PASS_CONTEXT = "if a change started this thread, have it call contextvars.copy_context().run"
 
 
 class OutsideChangeError(RuntimeError):
@@ -76,22 +80,36 @@ current_permit: ContextVar[WritePermit | None] = ContextVar("hostloom_permit", d
 # One for each host that is in a stage, and one for each change or undo that is running.
 active_permits: set[WritePermit] = set()
 
+# Something of each job's, from its first node until it ends.
+running_jobs: WeakSet[object] = WeakSet()
 
-def may_write(host: str | None = None, change: object = None) -> bool:
-    """Whether the calling code may now alter `host`, or else call the function of a `change`."""
+
+def require_leave_to_call(change: Callable[..., object]) -> None:
+    """Raise unless the calling code may call the function of a change.
+
+    An undo may call any change's function, and a change one that the job doesn't run.
+    """
+    name = getattr(change, "__name__", change)
     if (permit := current_permit.get()) is not None:
-        return permit.granted and change not in permit.barred
-    permits = _permits_over(host)
-    if host is not None and any(permit.host == host for permit in permits):
-        permits = [permit for permit in permits if permit.host == host or permit.borrows(host)]
-    return not permits or any(one.granted and change not in one.barred for one in permits)
+        if not permit.granted or inspect.unwrap(change) in permit.barred:
+            raise OutsideChangeError(
+                f"the change {name!r} was called directly, past the dry run and the journal: "
+                "take it as a parameter, or move what is shared to a _helper"
+            )
+    elif running_jobs and not _is_main_program():
+        raise OutsideChangeError(
+            f"the change {name!r} was called during a job, on a thread that can't be traced to a "
+            f"change or an undo: {_PASS_CONTEXT}"
+        )
 
 
 def require_change(method: str, host: str | None) -> None:
     """Raise unless `method` may alter the host of that name now."""
-    if not may_write(host):
+    permit = current_permit.get()
+    if not (_thread_may_write(host) if permit is None else permit.granted):
+        hint = f"; {_PASS_CONTEXT}" if permit is None else ""
         raise OutsideChangeError(
-            f"{method} alters the host, so in a job it runs only in a node marked @changes"
+            f"{method} alters the host, so in a job it runs only in a node marked @changes{hint}"
         )
 
 
@@ -107,6 +125,17 @@ def claim_local_file(path: str, host: str | None) -> None:
         )
 
 
+def _thread_may_write(host: str | None) -> bool:
+    """For code without a permit. A connection that hosts share can't say which of them asks."""
+    permits = _permits_over(host)
+    if host is not None:
+        if own := [one for one in permits if one.host == host]:
+            permits = own
+        elif any(one.borrows(host) for one in permits):
+            return False
+    return not permits or any(one.granted for one in permits)
+
+
 def _permits_over(host: str | None) -> list[WritePermit]:
     """Those of the running jobs that may have started this thread, and could reach `host`."""
     if (
@@ -116,6 +145,14 @@ def _permits_over(host: str | None) -> list[WritePermit]:
     ):
         return []
     return [permit for permit in active_permits.copy() if host is None or permit.reaches(host)]
+
+
+def _is_main_program() -> bool:
+    """Whether no node can have handed the calling code its work, as it could to a loop."""
+    with suppress(RuntimeError):
+        asyncio.get_running_loop()
+        return False
+    return threading.current_thread() is threading.main_thread()
 
 
 def is_unbegun(coroutine: Coroutine[Any, Any, Any]) -> bool:

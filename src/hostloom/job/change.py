@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from types import FunctionType
 from typing import Any, TypeVar, cast, overload
 
-from hostloom.connections.permit import OutsideChangeError, may_write
+from hostloom.connections.permit import require_leave_to_call
 from hostloom.graph import exclude
 from hostloom.graph.marks import mark, marks_of
 
@@ -85,21 +85,12 @@ def changes(
 
 def _needing_leave(function: F) -> F:
     def call(*args: object, **kwargs: object) -> object:
-        _require_leave(function)
+        require_leave_to_call(function)
         return function(*args, **kwargs)
 
     async def acall(*args: object, **kwargs: object) -> object:
-        _require_leave(function)
+        require_leave_to_call(function)
         return await function(*args, **kwargs)
 
     wrapper = acall if inspect.iscoroutinefunction(function) else call
     return cast(F, functools.wraps(function)(wrapper))
-
-
-def _require_leave(function: Callable[..., object]) -> None:
-    """An undo may call any change's function, and a change one that the job doesn't run."""
-    if not may_write(change=inspect.unwrap(function)):
-        raise OutsideChangeError(
-            f"the change {getattr(function, '__name__', function)!r} was called directly, past the "
-            "dry run and the journal: take it as a parameter, or move what is shared to a _helper"
-        )

@@ -2,8 +2,10 @@
 
 import asyncio
 import functools
+import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 
 import pytest
 
@@ -16,6 +18,7 @@ from hostloom import (
     Lab,
     OutsideChangeError,
     Ssh,
+    ThreadedRunner,
     changes,
     config,
     verdict,
@@ -83,6 +86,61 @@ def test_a_change_that_another_node_calls_raises(call, mode):
     assert calls == ["outside a job"]
 
 
+@pytest.mark.parametrize("way", ["a new thread", "the change's pool", "a fleet", "the loop"])
+@pytest.mark.parametrize("target", ["running", "not in the job"])
+def test_a_checks_thread_cannot_call_a_change_while_another_host_is_changed(way, target):
+    calls, is_changing, has_tried = [], threading.Event(), threading.Event()
+
+    @changes
+    def other(name: str) -> None:
+        calls.append(name)
+
+    @changes
+    def deploy(name: str) -> None:
+        calls.append(name)
+        if name == "h1":
+            pool.submit(is_changing.set)
+            assert has_tried.wait(10)
+
+    call = functools.partial(deploy if target == "running" else other, "by the check")
+
+    def in_a_task():
+        raise fleet_of(1).run(lambda task: call())["h0"].exception
+
+    async def on_the_loop():
+        call()
+
+    ways = {
+        "a new thread": lambda: _in_a_thread(call),
+        "the change's pool": lambda: pool.submit(call).result(),
+        "a fleet": lambda: _in_a_thread(in_a_task),
+        "the loop": lambda: _in_a_thread(
+            asyncio.run_coroutine_threadsafe, on_the_loop(), runs_on.get_loop()
+        ).result(),
+    }
+
+    @verdict
+    def check(name: str, deploy: None) -> bool:
+        if name == "h0":
+            assert is_changing.wait(10)
+            try:
+                ways[way]()
+            finally:
+                has_tried.set()
+        return True
+
+    runner = AsyncioRunner(2) if way == "the loop" else ThreadedRunner(2)
+    job, mode = job_of(fleet_of(2, runner), deploy, check), Apply(batches=["100%"])
+    with ThreadPoolExecutor(1) as pool, asyncio.Runner() as runs_on:
+        if way == "the loop":
+            result = runs_on.run(job.aexecute(changes=mode))
+        else:
+            result = job.execute(changes=mode)
+    assert type(result.failures["h0"].error) is OutsideChangeError
+    assert sorted(calls) == ["h0", "h1"]
+    _in_a_thread(other, "after the job")
+
+
 def test_a_change_may_call_one_that_the_job_does_not_run():
     calls = []
 
@@ -93,7 +151,7 @@ def test_a_change_may_call_one_that_the_job_does_not_run():
     @changes
     def outer(name: str) -> None:
         inner(name)
-        _in_a_thread(inner, name)
+        _in_a_thread(copy_context().run, inner, name)
 
     job = job_of(fleet_of(1), inner, outer)
     assert job.execute(["outer"], changes=Apply()).ok

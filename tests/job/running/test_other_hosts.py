@@ -1,5 +1,7 @@
 """`On`: a connection to another host."""
 
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from typing import Annotated
 
 import pytest
@@ -63,6 +65,18 @@ def test_only_a_change_may_write_there():
         assert len(job.execute(["audit"]).failures) == 3
         assert job.execute(["enlist"], changes=Apply()).ok
         assert "/tmp/host0003" in lab.hosts[LB].files
+
+
+def test_a_thread_needs_its_changes_context_to_write_there():
+    @changes
+    def enlist(lb: Annotated[Ssh, On(LB)], name: str) -> None:
+        with ThreadPoolExecutor(1) as pool:
+            assert "copy_context" in str(pool.submit(lb.put, b"", "/tmp/anyones").exception())
+            pool.submit(copy_context().run, lb.put, b"", "/tmp/own").result()
+
+    with Lab(4) as lab:
+        assert job_of(but_lb(lab), enlist).execute(changes=Apply()).ok
+        assert {"/tmp/own", "/tmp/anyones"} & set(lab.hosts[LB].files) == {"/tmp/own"}
 
 
 def test_a_refused_login_is_tried_once_and_names_the_other_host(runner):

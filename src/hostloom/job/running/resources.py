@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from hostloom.connections.permit import running_jobs
 from hostloom.fleet import Fleet
 from hostloom.inventory import Host
 from hostloom.inventory.host import Credentials
@@ -23,7 +24,12 @@ class JobResources:
         self.credentials = Credentials()
         self.fetched: dict[str, str | None] = {}  # which host has written each local file
 
+    def begin(self) -> None:
+        """The job's nodes may run from now until `close`, and so may threads that they start."""
+        running_jobs.add(self)
+
     def close(self) -> None:
+        running_jobs.discard(self)
         self.connections.close_shared()
         self.threads.close()
 

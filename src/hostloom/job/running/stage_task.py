@@ -124,6 +124,7 @@ class StageTask:
         name = task.host.name
         plan = self.plans[name]
         if (steps := self._steps.get(plan)) is None:
+            self.shared.begin()
             graph, recipe = self.variants.graph(plan.select), self.variants.recipe
             context = StageContext(plan, graph, self.common, task.is_watched and not self.is_lazy)
             steps = self._steps[plan] = StageSteps(

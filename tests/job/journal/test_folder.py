@@ -22,6 +22,7 @@ from hostloom import (
     read_journal,
     verdict,
 )
+from hostloom.job.journal.database import Database
 from tests.job.rig import fleet_of, job_of, statuses
 
 
@@ -166,6 +167,17 @@ def test_undos_run_and_are_recorded_when_the_disk_is_full(job):
     assert statuses(result) == {"h1": "rolled_back", "h2": "not_started"}
     states = read_journal(result.journal).changes["push"]
     assert states == {"h0": "changed", "h1": "rolled_back", "h2": "skipped"}
+
+
+def test_the_room_for_a_large_wave_is_freed_without_needing_more(job):
+    journal = job.run().journal
+    side = journal.with_name("0.journal-journal")
+    with closing(Database(journal, write=True)) as database:
+        database.begin_writing()
+        database.set_aside(25_000_000)
+        size = side.stat().st_size
+        database.use_spare()
+        assert side.stat().st_size == size
 
 
 def killed_in_a_commit(journal):

@@ -32,6 +32,7 @@ _SCHEMA = f"""
     );
 """
 _SIDE_FILE = "-journal"
+_SPARE_ROW = 2**21  # bytes
 _READERS_WAIT = 2.0  # seconds that a writer waits for `hostloom journal` to finish reading
 
 
@@ -92,12 +93,15 @@ class Database:
 
     def set_aside(self, size: int) -> None:
         """Take room on the disk now, for `use_spare` to give to entries when it is full."""
-        with self._db:
-            self._db.execute("INSERT INTO spare VALUES (zeroblob(?))", [size])
+        rows = [[min(_SPARE_ROW, size - at)] for at in range(0, size, _SPARE_ROW)]
+        with self._db:  # random, or a file system that compresses would give it no room
+            self._db.executemany("INSERT INTO spare VALUES (randomblob(?))", rows)
 
     def use_spare(self) -> None:
-        with self._db:
-            self._db.execute("DELETE FROM spare")
+        """A row to a commit, since freeing many pages at once needs room in the side file."""
+        for row in self._db.execute("SELECT rowid FROM spare").fetchall():
+            with self._db:
+                self._db.execute("DELETE FROM spare WHERE rowid = ?", row)
 
     def shrink(self) -> None:
         self._db.executescript("BEGIN; DELETE FROM spare; PRAGMA incremental_vacuum; COMMIT")

@@ -96,18 +96,18 @@ class BackgroundWriter:
             self.error = self.error or error
 
 
-class Streams(NamedTuple):
+class OutputStreams(NamedTuple):
     """The real standard output and error."""
 
     results: BackgroundWriter
     messages: BackgroundWriter
 
 
-_diverted: list[Streams] = []
+_diverted: list[OutputStreams] = []
 
 
 @contextmanager
-def prints_diverted(mask: Callable[[str], str] = str) -> Iterator[Streams]:
+def prints_diverted(mask: Callable[[str], str] = str) -> Iterator[OutputStreams]:
     """Send all that is printed, by child processes too, through `mask` to standard error."""
     from hostloom.job.running.host_run import mask_here
     from hostloom.report.values import hide
@@ -119,14 +119,16 @@ def prints_diverted(mask: Callable[[str], str] = str) -> Iterator[Streams]:
         if not _diverted:
             results = BackgroundWriter(stack.enter_context(copy_of(sys.stdout)))
             messages = BackgroundWriter(stack.enter_context(copy_of(sys.stderr)), _MOST_WAITING)
-            _diverted.append(Streams(*map(stack.enter_context, map(closing, (results, messages)))))
+            _diverted.append(
+                OutputStreams(*map(stack.enter_context, map(closing, (results, messages))))
+            )
             stack.callback(_diverted.clear)
         streams = _diverted[0]
         with captured(streams.messages.write, masked):
             yield streams
 
 
-def divert_prints(mask: Callable[[str], str] = str) -> Streams:
+def divert_prints(mask: Callable[[str], str] = str) -> OutputStreams:
     """`prints_diverted` until the program ends: a host that timed out may print at any time."""
     return UNTIL_EXIT.enter_context(prints_diverted(mask))
 

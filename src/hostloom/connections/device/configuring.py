@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from hostloom.connections.device import judging
 from hostloom.connections.device.console import Answers, UnansweredError
 from hostloom.connections.device.drivers import RefusedError, usual_answers
-from hostloom.connections.device.lines import Entry
-from hostloom.connections.device.reply import Reply
+from hostloom.connections.device.lines import ConfigEntry
+from hostloom.connections.device.reply import DeviceReply
 from hostloom.connections.device.session import DeviceSession
 from hostloom.connections.errors import CommandError, ConnectionLostError
 
@@ -28,7 +28,7 @@ _LAST_MOMENT = 5  # seconds before a timer ends, from when it may have
 
 
 def check_timer(
-    session: DeviceSession, entries: Sequence[Entry], revert_after: float | None
+    session: DeviceSession, entries: Sequence[ConfigEntry], revert_after: float | None
 ) -> None:
     """Raise a ValueError if the device's timer can't be had, or would be confirmed at once."""
     if revert_after is not None:
@@ -63,7 +63,7 @@ class Configurer:
 
     async def configure(
         self,
-        entries: Sequence[Entry],
+        entries: Sequence[ConfigEntry],
         answers: Answers,
         tolerate: Sequence[re.Pattern[str]],
         check: bool,
@@ -76,7 +76,7 @@ class Configurer:
         name = f"hostloom-{secrets.token_hex(4)}"
         begin = dialect.timed_configure.format(name=name) if revert_after else ""
         said: list[str] = []
-        accepted: Entry | None = None
+        accepted: ConfigEntry | None = None
         try:
             said.append(await self._step("configuration mode", driver.begin(begin)))
             for entry in entries:
@@ -105,7 +105,9 @@ class Configurer:
             session.settle()  # the device may have a new name
         return "\n".join(filter(None, said))
 
-    async def _enter(self, entry: Entry, answers: Answers, accepted: Entry | None) -> Reply:
+    async def _enter(
+        self, entry: ConfigEntry, answers: Answers, accepted: ConfigEntry | None
+    ) -> DeviceReply:
         console = self._session.console
         first, *text = entry.lines
         try:
@@ -124,7 +126,9 @@ class Configurer:
                 what, first, str(question), str(question), self._standing(accepted)
             ) from None
 
-    def _judge(self, line: str, reply: Reply, tolerate: Sequence[re.Pattern[str]]) -> str | None:
+    def _judge(
+        self, line: str, reply: DeviceReply, tolerate: Sequence[re.Pattern[str]]
+    ) -> str | None:
         if refusal := self._session.own_refusal(reply.output):
             return refusal
         if _NOT_CONFIGURATION.match(line):
@@ -136,7 +140,7 @@ class Configurer:
         return judging.line_refusal(self._dialect, reply.after_answers, tolerate)
 
     def _refusal(
-        self, entry: Entry, reply: Reply, said: str, accepted: Entry | None
+        self, entry: ConfigEntry, reply: DeviceReply, said: str, accepted: ConfigEntry | None
     ) -> CommandError:
         # Some devices quote the line, which may hold a secret that nobody has told us of.
         words = r"\s+".join(map(re.escape, entry.lines[0].split()))
@@ -146,7 +150,7 @@ class Configurer:
             what, "\n".join(entry.lines), reply.output, said, self._standing(accepted)
         )
 
-    def _standing(self, accepted: Entry | None) -> str:
+    def _standing(self, accepted: ConfigEntry | None) -> str:
         if accepted is None:
             return " (no line was accepted)"
         last = accepted.number + len(accepted.lines) - 1

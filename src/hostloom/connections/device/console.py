@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from hostloom.connections.device.dialects import Dialect
 from hostloom.connections.device.judging import fits
-from hostloom.connections.device.reply import Reply, rendered
+from hostloom.connections.device.reply import DeviceReply, rendered
 from hostloom.connections.device.terminal import Terminal
 from hostloom.connections.openssh.target import CONNECT_TIMEOUT
 from hostloom.connections.transport.reconnecting import Reconnecting, time_limit
@@ -118,26 +118,26 @@ class Console:
             self.asked = not self.is_current(self._stopped_at.strip())
         return self.asked
 
-    def type(self, *lines: str) -> Reply:
+    def type(self, *lines: str) -> DeviceReply:
         """Type `lines`, and give the reply that is to be read."""
         # A question may be for a password, or take one key, so its answer may have no echo.
         answers = self.catch_up() and self._stopped_at.rstrip().endswith(tuple("?:])"))
-        reply = Reply(self.dialect, lines, self.prompt, optional=answers or not self.echoes)
+        reply = DeviceReply(self.dialect, lines, self.prompt, optional=answers or not self.echoes)
         self.write("".join(line.rstrip() + self.enter for line in lines))
         return reply
 
-    async def send(self, line: str, answers: Answers | None = None) -> Reply:
+    async def send(self, line: str, answers: Answers | None = None) -> DeviceReply:
         """Type a line that may change the mode, and read its reply."""
         return await self.read(self.type(line), self.after_mode_change, answers or {})
 
     async def read(
         self,
-        reply: Reply,
+        reply: DeviceReply,
         prompt_test: PromptTest,
         answers: Answers,
         expect: re.Pattern[str] | None = None,
         give_up: float | None = None,
-    ) -> Reply:
+    ) -> DeviceReply:
         """Read to the prompt, or else to `expect`, or to `give_up` seconds of quiet if given."""
         self.asked = True
         async with time_limit(self.timeout):
@@ -150,7 +150,7 @@ class Console:
 
     async def _read(
         self,
-        reply: Reply,
+        reply: DeviceReply,
         prompt_test: PromptTest,
         answers: Answers,
         expect: re.Pattern[str] | None,

@@ -5,7 +5,7 @@ from typing import Protocol
 
 from hostloom.connections.device.console import Answers, Console, UnansweredError
 from hostloom.connections.device.judging import command_refusal
-from hostloom.connections.device.reply import Reply
+from hostloom.connections.device.reply import DeviceReply
 from hostloom.connections.errors import AuthenticationError
 
 WRONG_SECRET = "the device refused the enable secret; check `secret` in the connection's extras"
@@ -62,7 +62,7 @@ class DialectDriver:
             return 0 if console.is_prompt(line) else None
 
         # If a banner's line passes for the first prompt, the next one differs and is doubted.
-        banner = Reply(dialect, (), "")
+        banner = DeviceReply(dialect, (), "")
         await console.read(banner, first_prompt, {}, give_up=_SILENT_LOGIN)
         if not banner.prompt:
             await console.read(console.type(""), first_prompt, {})

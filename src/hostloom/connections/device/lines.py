@@ -8,7 +8,7 @@ _CONTROL = re.compile(r"[\x00-\x1f\x7f]")
 _BANNER = re.compile(r"\s*banner [\w-]+(?: +(\^C|\S)(.*))?")
 
 
-class Entry(NamedTuple):
+class ConfigEntry(NamedTuple):
     number: int  # of its first line, from 1
     lines: list[str]
 
@@ -23,7 +23,7 @@ def check_typable(line: object) -> None:
         )
 
 
-def typable_entries(lines: str | Iterable[str], banners: bool = True) -> list[Entry]:
+def typable_entries(lines: str | Iterable[str], banners: bool = True) -> list[ConfigEntry]:
     """The entries of a text or of several, or an error if one can't be typed."""
     split: list[str] = []
     for text in [lines] if isinstance(lines, str) else lines:
@@ -35,7 +35,7 @@ def typable_entries(lines: str | Iterable[str], banners: bool = True) -> list[En
     return list(entries(split, banners))
 
 
-def entries(lines: Sequence[str], banners: bool = True) -> Iterator[Entry]:
+def entries(lines: Sequence[str], banners: bool = True) -> Iterator[ConfigEntry]:
     """Blank lines are left out, except in a banner. Without `banners`, one is a line like any."""
     numbered = enumerate(lines, 1)
     for number, line in numbered:
@@ -49,4 +49,4 @@ def entries(lines: Sequence[str], banners: bool = True) -> Iterator[Entry]:
                 entry.append(following[1])
                 closed = end in entry[-1] if banner[1] else entry[-1].strip() == end
         if line.strip():
-            yield Entry(number, entry)
+            yield ConfigEntry(number, entry)

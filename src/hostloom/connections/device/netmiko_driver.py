@@ -22,7 +22,7 @@ from hostloom.connections.device.console import MOMENT, Answers, Console, Unansw
 from hostloom.connections.device.drivers import NO_ENTRY, WRONG_SECRET, RefusedError
 from hostloom.connections.device.judging import fits
 from hostloom.connections.device.netmiko_private import with_own_client
-from hostloom.connections.device.reply import Reply
+from hostloom.connections.device.reply import DeviceReply
 from hostloom.connections.errors import (
     AuthenticationError,
     CommandTimeoutError,
@@ -80,7 +80,7 @@ class _Client:
 
     def invoke_shell(self, term: str, width: int, height: int) -> Self:
         self._call(self._console.open(term, width, height))
-        self._call(self._read(Reply(self._console.dialect, (), ""), _SILENCE))
+        self._call(self._read(DeviceReply(self._console.dialect, (), ""), _SILENCE))
         return self
 
     def sendall(self, data: bytes) -> None:
@@ -95,12 +95,12 @@ class _Client:
             self._answered.add((question, line))
         self._unread += console.terminal.take()
         console.write(line)
-        reply = Reply(console.dialect, [line], console.prompt, optional=True)
+        reply = DeviceReply(console.dialect, [line], console.prompt, optional=True)
         await self._read(reply, _SILENCE if line.endswith(("\r", "\n")) else MOMENT)
         if line.strip() and not question:
             self.echoed.append(reply.echoed)
 
-    async def _read(self, reply: Reply, give_up: float) -> None:
+    async def _read(self, reply: DeviceReply, give_up: float) -> None:
         console = self._console
 
         def has_stopped(line: str) -> float | None:

@@ -49,7 +49,7 @@ def _squeezed(text: str) -> str:
     return _NOT_ECHOED.sub("", text)
 
 
-class Reply:
+class DeviceReply:
     """`typed` are the lines whose echo comes first. If `optional`, the echo may be missing."""
 
     def __init__(

@@ -13,7 +13,7 @@ from jinja2 import Environment, FunctionLoader, StrictUndefined
 from markupsafe import Markup
 
 from hostloom.report.causes import by_key
-from hostloom.report.html.rows import HostTable
+from hostloom.report.html.rows import HostRows
 from hostloom.report.html.timeline import timeline_of
 from hostloom.report.overview import (
     MEANINGS,
@@ -65,7 +65,7 @@ def write_html(result: JobResult | RunRecord, file: TextIO, *, title: str) -> No
         style=Markup(_asset("report.css")),
         script=Markup(script),
         script_hash=b64encode(sha256(script.encode()).digest()).decode(),
-        data=map(Markup, HostTable(overview).elements()),
+        data=map(Markup, HostRows(overview).elements()),
     )
     for piece in pieces:
         # In ASCII, the page reads the same whatever encoding the file was opened with.

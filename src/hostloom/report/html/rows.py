@@ -20,7 +20,7 @@ class Column(NamedTuple):
     cell: Callable[[str], object]  # for a host's name
 
 
-class HostTable:
+class HostRows:
     """A row is its cells, its nodes' times, and a block of text for each part of a change.
 
     A block is `[label, is a diff, text]` where it first occurs, and after that its number.

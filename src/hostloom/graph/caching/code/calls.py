@@ -31,7 +31,7 @@ class Vetted(NamedTuple):
     callee: object
 
 
-class Survey(NamedTuple):
+class CallSurvey(NamedTuple):
     effect: str
     flags: set[str]
     demands: Demands  # of the function's constants and parameters
@@ -56,14 +56,14 @@ class Survey(NamedTuple):
         ]
 
 
-_EMPTY = Survey("", set(), [], set())
+_EMPTY = CallSurvey("", set(), [], set())
 
 
 def survey(
     scanned: Scan,
     resolve: Callable[[Use], object],
-    survey_of: Callable[[FunctionType], Survey | None],
-) -> Survey:
+    survey_of: Callable[[FunctionType], CallSurvey | None],
+) -> CallSurvey:
     """`resolve` gives what an outside name holds: an `Installed`, a value, or None if unknown."""
     if scanned.is_bare:
         return _EMPTY
@@ -121,7 +121,7 @@ def survey(
             found.append(effects.effect_of_method(name))
     outer = [use for use in callees if use.scope in _OUTER]
     vetted = {use for use in outer if outer.count(use) == scanned.uses[use]}
-    return Survey(next(filter(None, found), ""), flags, demands, vetted)
+    return CallSurvey(next(filter(None, found), ""), flags, demands, vetted)
 
 
 def _of_installed(name: str, call: CallSite) -> tuple[Demands | None, str]:

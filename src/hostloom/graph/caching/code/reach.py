@@ -12,7 +12,7 @@ from types import CellType, FunctionType, ModuleType
 from typing import Any
 
 from hostloom.graph.caching.code.bytecode import scan
-from hostloom.graph.caching.code.calls import Survey, Vetted, survey
+from hostloom.graph.caching.code.calls import CallSurvey, Vetted, survey
 from hostloom.graph.caching.code.effects import CONNECTS, effect_of_installed, effect_of_method
 from hostloom.graph.caching.code.packages import release_of
 from hostloom.graph.caching.code.stack import Use
@@ -42,7 +42,7 @@ class Reach:
 
     def __init__(self, own: frozenset[str]) -> None:
         self._own = own  # packages that hold nodes: they are read even when installed
-        self._surveys: dict[FunctionType, Survey] = {}
+        self._surveys: dict[FunctionType, CallSurvey] = {}
 
     def release(self, module: object, names: Mapping[str, Any] | None = None) -> str | None:
         if not isinstance(module, str) or module.partition(".")[0] in self._own:
@@ -108,7 +108,7 @@ class Reach:
             if not name.startswith(_BOOKKEEPING):
                 yield name, value
 
-    def survey(self, function: FunctionType, callers: tuple[FunctionType, ...] = ()) -> Survey:
+    def survey(self, function: FunctionType, callers: tuple[FunctionType, ...] = ()) -> CallSurvey:
         """What its calls show. A call back to one of its `callers` is not followed."""
         if function not in self._surveys:
             path = (*callers, function)

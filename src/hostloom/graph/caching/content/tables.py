@@ -9,7 +9,7 @@ from typing import Any
 
 import xxhash
 
-from hostloom.graph.caching.content.traits import Span, Traits
+from hostloom.graph.caching.content.traits import MemorySpan, Traits
 
 Parts = Iterable[object]
 ATOMS = frozenset({type(None), bool, int, float, complex, str, bytes, type(...)})
@@ -60,7 +60,9 @@ class Tables:
             start = array.__array_interface__["data"][0]
             reach = [(n - 1) * stride for n, stride in zip(array.shape, array.strides, strict=True)]
             low, high = sum(r for r in reach if r < 0), sum(r for r in reach if r > 0)
-            self._traits.spans.append(Span(start + low, start + high + array.itemsize, kind, array))
+            self._traits.spans.append(
+                MemorySpan(start + low, start + high + array.itemsize, kind, array)
+            )
 
     def _numpy(self, value: Any, numpy: Any) -> Parts | None:
         if type(value) is numpy.ndarray:
@@ -138,7 +140,7 @@ class Tables:
             plain = self._array(sys.modules["numpy"].asarray(array), kind)
             return (dtype, plain) if isinstance(dtype, pandas.StringDtype) else plain
         if kind:  # two frames may hold this one object
-            self._traits.spans.append(Span(id(array), id(array) + 1, kind, array))
+            self._traits.spans.append(MemorySpan(id(array), id(array) + 1, kind, array))
         if isinstance(array, kinds.ArrowExtensionArray):
             return dtype, self._arrow(array.__arrow_array__(), sys.modules["pyarrow"])
         if isinstance(array, pandas.Categorical):
@@ -161,7 +163,7 @@ class Tables:
             for chunk in getattr(column, "chunks", [column]):
                 buffers = filter(None, chunk.buffers())
                 self._traits.spans += [
-                    Span(b.address, b.address + b.size, "frozen", b) for b in buffers
+                    MemorySpan(b.address, b.address + b.size, "frozen", b) for b in buffers
                 ]
         return (self._arrow(value, arrow),)
 

@@ -25,7 +25,7 @@ class Unordered(list[object]):
         return cls(sorted(value, key=repr)) if type(value) in (set, frozenset) else value
 
 
-class Span(NamedTuple):
+class MemorySpan(NamedTuple):
     """The addresses of some memory. A "column" is a frame's, and "frozen" is never written to."""
 
     start: int
@@ -49,7 +49,7 @@ class Traits:
     demands: list[tuple[str, object]] = field(default_factory=list)  # constants: see `calls`
     objects: dict[int, object] = field(default_factory=dict)  # the mutable ones, as they were met
     nans: dict[int, str | int] = field(default_factory=dict)  # see `note_nans`
-    spans: list[Span] = field(default_factory=list)
+    spans: list[MemorySpan] = field(default_factory=list)
     paths: set[str] = field(default_factory=set)
     # Variables and containers outside any function, by identity. A write is blind: it can't
     # change the writer's own result, as with `calls.append(name)`.
@@ -101,7 +101,7 @@ class Traits:
         return shares_memory(self.spans, other.spans)
 
 
-def shares_memory(ours: list[Span], theirs: list[Span]) -> bool:
+def shares_memory(ours: list[MemorySpan], theirs: list[MemorySpan]) -> bool:
     own = set(map(id, ours))
     pairs = overlapping([*ours, *theirs]) if ours and theirs else ()
     return any(
@@ -109,8 +109,8 @@ def shares_memory(ours: list[Span], theirs: list[Span]) -> bool:
     )
 
 
-def overlapping(spans: Iterable[Span]) -> Iterator[tuple[Span, Span]]:
-    reaching: list[Span] = []
+def overlapping(spans: Iterable[MemorySpan]) -> Iterator[tuple[MemorySpan, MemorySpan]]:
+    reaching: list[MemorySpan] = []
     for span in sorted(spans, key=lambda span: span.start):
         reaching = [earlier for earlier in reaching if earlier.end > span.start]
         yield from ((earlier, span) for earlier in reaching)

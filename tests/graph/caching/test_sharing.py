@@ -175,3 +175,17 @@ def test_a_nan_is_the_same_object_on_a_hit(rerun, made):
             return [(v is np.nan, v is MISSING) for v in x], len(set(x))
     """
     assert [rerun(source, "told", n=n) for n in (1, 2)][1] == ["told"]
+
+
+@pytest.mark.parametrize(
+    ("change", "undo"),
+    [("table[777][0] = 777.0", "table[777][0] = 777"), ("table[777] = table[5] = [5]", "")],
+)
+def test_a_change_to_a_long_dict_is_seen_even_if_it_is_undone(rerun, change, undo):
+    source = f"""
+        def table() -> dict: return {{n: [n] for n in range(2000)}}
+        def changed(table: dict) -> None: {change}
+        def seen(table: dict, changed: None) -> str: return f"{{table[777]}} %d"
+        def undone(table: dict, seen: str) -> None: {undo or "pass"}"""
+    for edit in (0, 0, 1):
+        assert "changed" in rerun(source % edit, "seen undone")

@@ -1,14 +1,18 @@
 """The values of a run, and noticing when a node changes one in place.
 
 A value is hashed again after each node that reads it. For a large array or frame that would cost
-more than the nodes, so only a sample is compared then. The whole is hashed once more before a hit
-or a stored entry relies on it, which is usually after its last reader.
+more than the nodes, so only a sample is compared then, and for a long list or dict only what
+`marshal` writes of it. The whole is hashed once more before a hit or a stored entry relies on it,
+which is usually after its last reader.
 """
 
+import marshal
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from typing import Any
+
+import xxhash
 
 from hostloom.graph.caching.content.traits import Traits
 from hostloom.graph.caching.fingerprint import Fingerprint
@@ -16,6 +20,7 @@ from hostloom.graph.caching.stores.entries import CacheEntry, Summary
 
 UNLOADED: Any = object()
 LARGE = 1_000_000  # bytes
+_LONG = 1000  # the members of a list or dict
 
 
 class RunValue:
@@ -34,7 +39,7 @@ class RunValue:
     sample = b""
     epoch = 0  # the tracker's, at that time
 
-    def __init__(self, value: object = UNLOADED) -> None:
+    def __init__(self, value: Any = UNLOADED) -> None:
         self.value = value
 
 
@@ -70,7 +75,8 @@ class ChangeTracker:
 
     def before_call(self, args: Sequence[RunValue]) -> None:
         for arg in args:
-            if self.traits(arg).size > LARGE and not arg.sample:
+            is_long = type(arg.value) in (list, dict) and len(arg.value) > _LONG
+            if (self.traits(arg).size > LARGE or is_long) and not arg.sample:
                 arg.sample = self._sample(arg)
 
     def after_call(self, args: Sequence[RunValue], *, in_full: bool) -> None:
@@ -79,6 +85,7 @@ class ChangeTracker:
                 with self._lock:
                     self._unchecked.setdefault(arg, [])
             elif self.traits(arg).mutable:
+                arg.sample = b""  # `marshal` also writes which parts are held elsewhere
                 self._check(arg)
 
     def after_reading(self, args: Sequence[RunValue]) -> None:
@@ -123,7 +130,12 @@ class ChangeTracker:
         return [v for v in self._unchecked if any(map(self.traits(v).shares_with, others))]
 
     def _sample(self, value: RunValue) -> bytes:
-        return self._fingerprint(value.value, by_pickle=value.by_pickle, sampled=True).digest
+        if self.traits(value).size > LARGE:
+            return self._fingerprint(value.value, by_pickle=value.by_pickle, sampled=True).digest
+        try:
+            return xxhash.xxh3_128_digest(marshal.dumps(value.value))
+        except ValueError:  # it holds more than plain data
+            return b""
 
     def _check(self, value: RunValue) -> None:
         with self._lock:

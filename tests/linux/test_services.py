@@ -3,7 +3,8 @@
 import pytest
 
 from hostloom import NotAppliedError, StateError
-from hostloom.linux import File, Service, Services
+from hostloom.linux import File, Package, Service, Services
+from tests.job.states.harness import EnsureNode
 
 pytestmark = pytest.mark.real
 
@@ -118,3 +119,23 @@ def test_an_alias_is_as_enabled_as_its_unit(debian):
     assert not debian.node().plan(Service("sshd", running=True, enabled=True))
     with pytest.raises(StateError, match=r"name ssh\.service to disable"):
         debian.node().plan(Service("sshd", enabled=False))
+
+
+def test_a_service_that_dies_of_its_restart_fails_the_change(debian):
+    unit = File(UNIT_PATH, UNIT.replace("sleep infinity", "false"))
+    node = prepare(debian, "systemctl start app").node()
+    with pytest.raises(StateError, match=r"did not stay up|restart app failed"):
+        node.apply([unit, Service("app", restart_on=[unit])])
+    node.undo()
+    assert debian.sh(LOOK).split()[0] == "active"
+
+
+def test_a_forgotten_sudo_is_named(debian):
+    prepare(debian, ":")
+    for state in (
+        Service("app", running=True),
+        File("/etc/new", "x"),
+        Package("createrepo-c", absent=True),
+    ):
+        with pytest.raises(StateError, match=r"@ensure\(sudo=True\)"):
+            EnsureNode(debian.ssh).apply(state)

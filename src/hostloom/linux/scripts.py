@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import secrets
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
@@ -13,6 +14,7 @@ from hostloom.job import StateError
 T = TypeVar("T")
 
 PLAIN_LOCALE = "export LC_ALL=C"
+_NOT_ALLOWED = re.compile("(Permission|Access) denied|not permitted|superuser|authentication req")
 _WORDS_AT_ONCE = 200  # far below the kernel's limit on a program's arguments, even of long paths
 
 
@@ -42,8 +44,13 @@ def texts(ssh: Ssh, *commands: str) -> list[str]:
 
 def require(result: CommandResult, doing: str) -> CommandResult:
     if not result.ok:
-        raise StateError(f"{doing} failed: {last_words(result)}")
+        raise failure(doing, last_words(result))
     return result
+
+
+def failure(doing: str, said: str) -> StateError:
+    hint = "\nIf this needs root, use @ensure(sudo=True)." if _NOT_ALLOWED.search(said) else ""
+    return StateError(f"{doing} failed: {said}{hint}")
 
 
 def last_words(result: CommandResult) -> str:

@@ -156,6 +156,9 @@ class Service(State[_UnitReading]):
             return
         restarts = reaction.startswith("restart") if reaction else bool(self.restart_on)
         self._systemctl(ssh, now, ["restart" if restarts else "reload-or-restart"])
+        # systemctl doesn't wait to see a simple service die, and without `running` no diff would.
+        if self.running is None and (state := self.read(ssh).state) in ("failed", "activating"):
+            raise StateError(f"{self} did not stay up: it is {state}")
 
     def for_journal(self, current: _UnitReading) -> tuple[Service, _UnitReading]:
         return replace(self, reload_on=(), restart_on=()), current

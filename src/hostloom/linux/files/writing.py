@@ -21,7 +21,7 @@ from hostloom.connections import CommandResult, Ssh
 from hostloom.job import StateError
 from hostloom.linux.files.entries import Difference, PathEntry, shown
 from hostloom.linux.files.reading import pair_up
-from hostloom.linux.scripts import PLAIN_LOCALE, chunks, last_words, run_script, words
+from hostloom.linux.scripts import PLAIN_LOCALE, chunks, failure, last_words, run_script, words
 
 _INLINE_LIMIT = 2**20  # a larger file is streamed to a command of its own
 _SCRIPT_LIMIT = 2**21
@@ -133,7 +133,7 @@ def _require(result: CommandResult, differences: Sequence[Difference]) -> None:
         path = shown(result.stdout.rpartition("\0")[2])
         raise StateError(f"the new {path} did not pass validate, so the old one stays: {said}")
     what = shown(differences[-1].want.path) if len(differences) == 1 else "files"
-    raise StateError(f"writing {what} failed: {said}")
+    raise failure(f"writing {what}", said)
 
 
 def _is_large(want: PathEntry) -> bool:

@@ -10,7 +10,7 @@ def inventory(load):
     hosts = """
         edge-1: {groups: spine, rack: 1, tags: [a, b], loc: {pop: fra}, password: hunter2}
         edge-2: {role: edge, rack: "01", pinned: true, port: 22, since: 2024-03-01}
-        lab[1]: {groups: other, rack: 2, pinned: 1, vlans: {10: users}}
+        lab[1]: {groups: other, note: hunter2, rack: 2, pinned: 1, vlans: {10: users}}
     """
     return load(hosts, groups="core: {role: core}\nspine: {groups: core}\nother:\nempty:")
 
@@ -26,6 +26,7 @@ def inventory(load):
         ({"where": ["pinned=true"]}, "edge-2"),
         ({"where": ["port=22", "since=2024-03-01"]}, "edge-2"),
         ({"where": ["tags=b", "loc.pop=fra", "groups=core"]}, "edge-1"),
+        ({"where": ["groups!=spine"]}, "edge-2 lab[1]"),
         ({"where": ["vlans.10=users"]}, "lab[1]"),
         ({"groups": ["other", "core"]}, "edge-1 lab[1]"),
         ({"limits": ["lab[1]", "*-2"]}, "edge-2 lab[1]"),
@@ -47,6 +48,8 @@ def test_hosts_are_chosen_in_inventory_order(inventory, choice, names):
         ({"where": ["role"]}, "key=value"),
         ({"where": ["password=hunter"]}, "no host has password with that value$"),
         ({"where": ["role=core", "role=edge"]}, "none meets all"),
+        ({"limits": ["!spine"]}, "--group spine, or omit it with --where 'groups!=spine'"),
+        ({"where": ["note=hunter"]}, "no host has note = 'hunter'$"),
         ({"groups": ["spin"]}, "did you mean 'spine'"),
         ({"groups": ["empty"]}, "has no hosts"),
         ({"limits": [""]}, "limit is empty"),

@@ -10,7 +10,7 @@ from itertools import islice
 from pathlib import Path
 
 from hostloom.inventory.filters import F
-from hostloom.inventory.host import ATTRIBUTES, MISSING, Host
+from hostloom.inventory.host import ATTRIBUTES, MISSING, Host, secret_values_of
 from hostloom.inventory.inventory import Inventory
 from hostloom.inventory.ranges import expand
 from hostloom.inventory.sources.name_list import listed
@@ -20,6 +20,7 @@ from hostloom.secrets import is_secret_name
 from hostloom.suggest import did_you_mean
 
 _COMPARED = 5_000  # names that a suggestion is chosen from
+_AS_GROUP = ", but a group is: choose it with --group {0}, or omit it with --where 'groups!={0}'"
 
 
 def select(
@@ -43,7 +44,7 @@ def select(
     if groups:
         chosen.append({name for group in groups for name in _members(inventory, group)})
     if limits:
-        chosen.append(_limited(inventory.hosts, limits))
+        chosen.append(_limited(inventory, limits))
     names = set(inventory.hosts).intersection(*chosen)
     if not names:
         raise ValueError(
@@ -60,13 +61,14 @@ def _members(inventory: Inventory, group: str) -> Iterable[str]:
     raise ValueError(f"there is no group {group!r}{_hint(group, inventory.groups)}")
 
 
-def _limited(hosts: Mapping[str, Host], limits: Sequence[str]) -> set[str]:
+def _limited(inventory: Inventory, limits: Sequence[str]) -> set[str]:
     """The names that match a limit and no `!` limit. With only the latter, all the others."""
+    hosts = inventory.hosts
     globs = [glob for limit in limits for glob in _globs(hosts, limit)]
     excluded = [glob[1:].strip() for glob in globs if glob.startswith("!") and glob not in hosts]
     included = [glob for glob in globs if not glob.startswith("!") or glob in hosts]
-    names = set(_matching(hosts, included) if included else hosts)
-    if not (names := names.difference(_matching(hosts, excluded))):
+    names = set(_matching(inventory, included) if included else hosts)
+    if not (names := names.difference(_matching(inventory, excluded))):
         raise ValueError("no host is selected: the limits with ! leave every host out")
     return names
 
@@ -85,14 +87,16 @@ def _globs(hosts: Mapping[str, Host], limit: str) -> Iterator[str]:
         yield from lines
 
 
-def _matching(hosts: Mapping[str, Host], globs: Iterable[str]) -> Iterator[str]:
+def _matching(inventory: Inventory, globs: Iterable[str]) -> Iterator[str]:
     """A glob that matches nothing is refused: after `!`, a slip would select the wrong hosts."""
+    hosts = inventory.hosts
     for pattern in globs:
         if not pattern:
             raise ValueError("a limit is empty: give a host's name or a glob, such as 'edge-*'")
         for glob in [pattern] if pattern in hosts else expand(pattern):
             if not (found := [glob] if glob in hosts else matching(hosts, glob)):
-                raise ValueError(f"no host is named like {glob!r}{_hint(glob, hosts)}")
+                hint = _AS_GROUP.format(glob) if glob in inventory.groups else _hint(glob, hosts)
+                raise ValueError(f"no host is named like {glob!r}{hint}")
             yield from found
 
 
@@ -110,7 +114,8 @@ def _meeting(hosts: Mapping[str, Host], condition: str) -> set[str]:
     secret = any(map(is_secret_name, key.split(".")))
     if not found:
         seen = (str(part) for value in values.values() for part in _scalars(value))
-        hint = "" if secret else _hint(text, seen)
+        hidden = set(secret_values_of(hosts.values()))
+        hint = "" if secret else _hint(text, (one for one in seen if one not in hidden))
         # After !=, a misspelled value would select the very hosts meant to be left out.
         if hint or not negated:
             wanted = "with that value" if secret else f"= {text!r}{hint}"

@@ -10,7 +10,7 @@ from operator import methodcaller
 from typing import Any, get_args
 
 _SECRET_NAME = re.compile(
-    r"""( pass(words?|wd|phrase) | secrets? | token | psk | snmp.{0,9}community
+    r"""( ^pass | pass(words?|wd|phrase) | secrets? | token | psk | snmp.{0,9}community
         | (access|api|auth|authentication|md5|priv|private|radius|secret|shared|tacacs) [_-]? key
         | (admin|auth|become|db|enable|priv|root|ssh|sudo|user) [_-]? (pass|pwd) )$""",
     re.IGNORECASE | re.VERBOSE,

@@ -83,6 +83,11 @@ def test_a_prefix_makes_any_column_data(read):
         ("device,site\nr1,fra", "1: no header"),
         ("nmae,role\nr1,host\nr2,router", "1: no header"),
         ("name,hostnme\nr1,x", "1: unknown column 'hostnme' .did you mean 'hostname'"),
+        ("name,SSH Port\nr1,2222", "1: unknown column 'ssh port' .did you mean 'port'"),
+        (
+            "Host,IP Address\nr1,192.0.2.1",
+            "1: unknown column 'ip address' .did you mean 'hostname'",
+        ),
         ("name,site,Site\nr1,a,b", "1: the column 'site' is given twice"),
         ("name,site\nr1,a\n\nr1,b", "4: 'r1' is given twice .first on line 2"),
         ("name,site\n,a", "2: the row has nothing in its column 'name'"),
@@ -157,6 +162,7 @@ def test_netmikos_columns_mean_what_they_do_there(read, tmp_path):
         ("name,ip\nr1,192.0.2.1", "192.0.2.1"),
         ("name,host,device_type\nr1,192.0.2.1,eos", "192.0.2.1"),
         ("name,hostname,ip\nr1,r1.example,192.0.2.1", "r1.example"),
+        ("name,hostname,ip address\nr1,r1.example,192.0.2.1", "r1.example"),
         ("name,data.ip\nr1,192.0.2.1", None),
     ],
 )

@@ -18,6 +18,13 @@ KEYS = (*FIELDS, "groups", "data", "connection_options")
 BAD_PORT = "port must be a whole number from 1 to 65535"
 
 _ORDINARY_WORDS = frozenset(("date", "dport", "fort", "part", "post", "sort", "sport"))
+# Other programs' names for a field. As data, they would have a host reached in another way.
+OTHER_NAMES = {
+    **dict.fromkeys(("ansible_host", "ansible_ssh_host", "ssh_host"), "hostname"),
+    **dict.fromkeys(("ansible_port", "ansible_ssh_port", "ssh_port"), "port"),
+    **dict.fromkeys(("ansible_user", "ansible_ssh_user", "ssh_user", "ssh_username"), "username"),
+    **dict.fromkeys(("ansible_password", "ansible_ssh_pass", "ssh_password"), "password"),
+}
 _PORT = re.compile(r"\s*\+?([0-9]{1,5})(?:[.,]0{1,2})?\s*")  # a spreadsheet may write 22.0
 
 

@@ -9,7 +9,14 @@ from itertools import islice
 
 from hostloom.inventory.host import Host
 from hostloom.inventory.settings import FIELDS, ConnectionOptions, EntryLines
-from hostloom.inventory.sources.entries import BAD_PORT, InventoryDraft, field_like, port_of, who
+from hostloom.inventory.sources.entries import (
+    BAD_PORT,
+    OTHER_NAMES,
+    InventoryDraft,
+    field_like,
+    port_of,
+    who,
+)
 from hostloom.inventory.sources.problems import quoted
 from hostloom.inventory.sources.secret_tags import PLACEHOLDER, is_placeholder
 from hostloom.secrets import is_secret_name
@@ -109,13 +116,20 @@ class HostTable:
                 self._problem(line, "connection options go in a groups or defaults file")
             elif column[0] == "#" and column[1:] in NAME_COLUMNS:
                 self._problem(line, "the header starts with #: remove the #, or the row")
-            elif key != column and (meant := field_like(column)) in ("groups", *FIELDS):
+            elif key != column and (meant := self._meant(column)) in ("groups", *FIELDS):
                 self._problem(
                     line,
                     f"unknown column {quoted(column)} (did you mean {meant!r}?); "
                     f"if not, call it {quoted(key)}",
                 )
         return len(self._draft.problems) == before
+
+    def _meant(self, column: str) -> str | None:
+        """The field that a column of data may be meant as."""
+        name = column.replace(" ", "_")
+        field = "hostname" if name == "ip_address" else OTHER_NAMES.get(name)
+        given = {self._fields.get(other) for other in self._columns}
+        return field if field and field not in given else field_like(column)
 
     def _host(self, line: int, cells: list[str], name: str) -> Host:
         host = Host(name, defaults=self._draft.defaults)

@@ -13,6 +13,7 @@ from hostloom.inventory.settings import FIELDS, ConnectionOptions, Defaults, Ent
 from hostloom.inventory.sources.entries import (
     BAD_PORT,
     KEYS,
+    OTHER_NAMES,
     InventoryDraft,
     field_like,
     mark_secrets,
@@ -31,10 +32,7 @@ _OPTIONS = ("jump", "client_keys", "known_hosts", "host_keys", "ssh_config", "le
 _BELONGS = {
     "extras": "connection_options.ssh.extras",
     **{option: f"connection_options.ssh.extras.{option}" for option in _OPTIONS},
-    "ansible_host": "hostname",
-    "ansible_port": "port",
-    "ansible_user": "username",
-    "ansible_password": "password",
+    **OTHER_NAMES,
     "ansible_become_password": "sudo_password",
 }
 

@@ -31,7 +31,9 @@ def settings() -> list[object]:
         locale.setlocale(part).encode()
         for part in (locale.LC_TIME, locale.LC_NUMERIC, locale.LC_COLLATE)
     ]
-    found += [ascii(rule).encode() for rule in warnings.filters if rule[0] == "error"]
+    # From Python 3.14 a context may have filters of its own, which no public name gives.
+    filters = getattr(warnings, "_get_filters", lambda: warnings.filters)()
+    found += [ascii(rule).encode() for rule in filters if rule[0] == "error"]
     for name, changed in _LIBRARIES.items():
         library = sys.modules.get(name)
         # Another thread may be halfway through importing it.

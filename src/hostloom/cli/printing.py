@@ -133,11 +133,6 @@ def divert_prints(mask: Callable[[str], str] = str) -> OutputStreams:
     return UNTIL_EXIT.enter_context(prints_diverted(mask))
 
 
-def write_result(text: str) -> None:
-    """Write to standard output while prints are diverted. It neither waits nor raises."""
-    _diverted[0].results.write(text)
-
-
 def write_message(text: str) -> None:
     """Write to standard error, unmasked. It doesn't raise."""
     if _diverted:

@@ -22,6 +22,7 @@ from typing import Any, TypeVar, cast
 from weakref import WeakSet
 
 from hostloom.fleet import current_task
+from hostloom.fleet.run.driving import running_loop
 
 Method = TypeVar("Method", bound=Callable[..., Coroutine[Any, Any, Any]])
 _MOST_CALLS = 32  # that are remembered, so that a gather of thousands stays linear
@@ -149,10 +150,7 @@ def _permits_over(host: str | None) -> list[WritePermit]:
 
 def _is_main_program() -> bool:
     """Whether no node can have handed the calling code its work, as it could to a loop."""
-    with suppress(RuntimeError):
-        asyncio.get_running_loop()
-        return False
-    return threading.current_thread() is threading.main_thread()
+    return threading.current_thread() is threading.main_thread() and running_loop() is None
 
 
 def is_unbegun(coroutine: Coroutine[Any, Any, Any]) -> bool:

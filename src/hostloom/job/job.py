@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import asyncio
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from inspect import unwrap
@@ -24,10 +23,7 @@ from hostloom.job.errors import JobRefusedError
 from hostloom.job.planning.connections import check_connections
 from hostloom.job.planning.picture import draw
 from hostloom.job.planning.plan import JobPlan
-from hostloom.job.planning.preflight import (
-    check_runner,
-    make_plan,
-)
+from hostloom.job.planning.preflight import check_runner, make_plan
 from hostloom.job.planning.problems import Problems
 from hostloom.job.planning.roles import awaits, is_plain
 from hostloom.job.planning.variants import Variants
@@ -109,7 +105,7 @@ class Job:
         fleet = self._fleet_for("run")
         if driving.supports(fleet.runner, "run"):
             return self._start(fleet, "run", outputs, request)
-        if asyncio._get_running_loop() is not None:
+        if driving.running_loop() is not None:
             raise RuntimeError("an event loop is already running here: await job.aexecute(...)")
         return self._start(fleet, "arun", outputs, request)
 

@@ -22,6 +22,14 @@ _METHODS = {
 }
 
 
+def running_loop() -> asyncio.AbstractEventLoop | None:
+    """The event loop that this thread is running, if any."""
+    try:
+        return asyncio.get_running_loop()
+    except RuntimeError:
+        return None
+
+
 def runs_on_caller(runner: object) -> bool:
     """Whether the runner has no thread of its own, so that its stream is `drive_lazily`'s."""
     return hasattr(runner, "execute_in_steps")

@@ -2,11 +2,11 @@
 
 import asyncio
 import copy
-from _thread import RLock  # the class itself: threading's is a function around it
 from collections import defaultdict
 from collections.abc import Callable, Generator
 from contextlib import suppress
 from contextvars import copy_context
+from threading import RLock
 from time import monotonic
 from typing import Any
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 from hostloom.graph.build.graph import Graph
@@ -222,4 +222,4 @@ def _inputs_of(graph: Graph, nodes: Sequence[Node], wanted: Iterable[str]) -> di
     return inputs
 
 
-_suggestion = cache(did_you_mean)
+_suggestion = lru_cache(maxsize=256)(did_you_mean)

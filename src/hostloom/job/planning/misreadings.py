@@ -22,7 +22,7 @@ def misreading(given: object, got: object) -> str | None:
     if type(given) in SCALARS:
         return None if given is got else _misread_scalar(given, got)
     pairs: list[tuple[object, object]]
-    if type(got).__name__ == "ValidatorIterator":  # the first host to read it would use it up
+    if isinstance(got, Iterator) and got is not given:  # the first host to read it would use it up
         return "an Iterable inside another type can't be checked: annotate it as a list"
     if isinstance(given, Mapping) and isinstance(got, Mapping):
         if len(got) < len(given):

@@ -64,15 +64,17 @@ class NodeTimes(Mapping[str, float]):
         return {**earlier, **self._read()}
 
     def __getitem__(self, node: str) -> float:
-        if self._totals is None:
+        if not self._totals:
             self._totals = self._read()
         return self._totals[node]
 
+    # From the first look-up on they are fixed, though a thread past its deadline may add more.
+
     def __iter__(self) -> Iterator[str]:
-        return iter(self._read())
+        return iter(self._totals or self._read())
 
     def __len__(self) -> int:
-        return len(self._read())
+        return len(self._totals or self._read())
 
     def __repr__(self) -> str:
         return repr(self._read())

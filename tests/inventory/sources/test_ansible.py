@@ -70,6 +70,8 @@ def project(tmp_path_factory):
                 tunnel ansible_ssh_common_args="-L 1:a:2"
                 lost ansible_host="{{ elsewhere }}"
                 noted ansible_user="ops # since May"
+                by-library ansible_connection=paramiko ansible_port=1 ansible_paramiko_port=2
+                by-ssh ansible_port=1 ansible_paramiko_port=2 ansible_ssh_args="-l first"
                 [net]
                 sw1 ansible_network_os=arista.eos.eos ansible_connection=network_cli
                 [site:children]
@@ -112,7 +114,7 @@ def test_hosts_have_ansibles_order_groups_and_precedence(inventory):
         "web03.example": "web",
         "web01.example": "own",
     }
-    assert next(iter(chosen)) == "web02.example" and len(select(inventory, groups=["all"])) == 9
+    assert next(iter(chosen)) == "web02.example" and len(select(inventory, groups=["all"])) == 11
 
 
 def test_connection_variables_become_ours(inventory):
@@ -121,6 +123,8 @@ def test_connection_variables_become_ours(inventory):
     assert (ssh.hostname, ssh.port, ssh.username) == ("192.0.2.1", 2222, "deploy")
     assert ssh.extras == {"sudo_password": "from-the-file"}
     assert web.value_of("port") == 8080
+    others = (inventory.hosts[name] for name in ("by-library", "by-ssh"))
+    assert [(host.port, host.username) for host in others] == [(2, "deploy"), (1, "first")]
     cli = switch.get_connection_parameters("cli")
     assert (cli.platform, cli.extras) == ("arista.eos.eos", {"secret": "inline {{ text }}"})
 

@@ -27,7 +27,6 @@ _VARIABLES = {
     "ssh_args": ("ssh_args",),
     "ssh_common_args": ("ssh_common_args",),
     "ssh_extra_args": ("ssh_extra_args",),
-    "proxy_command": ("paramiko_proxy_command", "libssh_proxy_command"),
     "become": ("become",),
     "become_password": ("become_password", "become_pass", "sudo_pass"),
     "become_method": ("become_method",),
@@ -43,6 +42,19 @@ _VARIABLES = {
 CONNECTION_VARIABLES = {
     f"ansible_{name}": setting for setting, names in _VARIABLES.items() for name in names
 }
+
+# Under these connections, `ansible_paramiko_port` and its like win over the above.
+_LIBRARIES = {
+    "paramiko": ["paramiko"],
+    "paramiko_ssh": ["paramiko"],
+    "libssh": ["libssh"],
+    "network_cli": ["paramiko", "libssh"],
+}
+_OF_A_LIBRARY = {
+    name.removeprefix("ansible_ssh_"): setting
+    for name, setting in CONNECTION_VARIABLES.items()
+    if name.startswith("ansible_ssh_")
+} | {"proxy_command": "proxy_command"}
 
 # The values that hostloom can honour, after any collection's name or folder.
 _HONOURED = {
@@ -69,8 +81,12 @@ def set_connection(host: Host, variables: Mapping[str, Any], configured: Mapping
     """
     found = {setting: str(value) for setting, value in configured.items()}
     origins = {setting: f"{setting} in ansible.cfg" for setting in configured}
-    names = CONNECTION_VARIABLES.keys() & variables
-    for name, setting in CONNECTION_VARIABLES.items():
+    table = CONNECTION_VARIABLES
+    kind = str(variables.get("ansible_connection", configured.get("connection"))).split(".")[-1]
+    for library in _LIBRARIES.get(kind, ()):
+        table = table | {f"ansible_{library}_{end}": one for end, one in _OF_A_LIBRARY.items()}
+    names = table.keys() & variables
+    for name, setting in table.items():
         if name in names and (value := variables[name]) is not None:
             found[setting], origins[setting] = str(value), name
     found = {setting: text for setting, text in found.items() if text}
@@ -91,6 +107,12 @@ def set_connection(host: Host, variables: Mapping[str, Any], configured: Mapping
             only = f"only as {' or '.join(honoured)}" if honoured else "not at all"
             raise UnusableValueError(f"hostloom can honour {origins[setting]} {only}")
     common = _extras(found, origins)
+    # Ansible gives ssh these arguments ahead of the port and the user, so they win.
+    for keyword, value in reversed(list(_ssh_options(found.get("ssh_args", "")))):
+        if keyword.lower() == "port":
+            host.port = port_of(value)
+        elif keyword.lower() == "user":
+            host.username = value
     for plugin, option in (("ssh", "sudo_password"), ("cli", "secret")):
         own = {option: found["become_password"]} if "become_password" in found else {}
         if common or own:

@@ -1,7 +1,10 @@
 import runpy
+from collections import namedtuple
+from dataclasses import make_dataclass
+from types import MappingProxyType, SimpleNamespace
 
 import pytest
-from pydantic import SecretStr
+from pydantic import SecretStr, create_model
 
 from hostloom import render
 
@@ -24,6 +27,22 @@ def test_text_comes_out_as_a_config_file_wants_it(tmp_path):
     assert rendered(tmp_path, template, xs=["&", SecretStr("s")], pw=SecretStr("p")) == (
         "<&> P\n<s> P\n"
     )
+
+
+def test_a_secret_gives_its_text_wherever_it_is_held(tmp_path):
+    secret = SecretStr("pw")
+    held = {
+        "a": SimpleNamespace(password=secret),
+        "b": namedtuple("Login", "password")(secret),
+        "c": {secret},
+        "d": MappingProxyType({"password": secret}),
+        "e": make_dataclass("Db", ["passwords"], frozen=True, slots=True)([secret]),
+        "f": create_model("Db", passwords=(list[SecretStr], ...))(passwords=["pw"]),
+    }
+    template = "{{ '=' ~ a.password }} {{ b | join }} {{ c | join }} {{ d.values() | join }}"
+    template += " {{ e.passwords | join }} {{ f.passwords | join }}"
+    assert rendered(tmp_path, template, **held) == "=pw pw pw pw pw pw"
+    assert held["f"].passwords == [secret]
 
 
 @pytest.mark.parametrize(

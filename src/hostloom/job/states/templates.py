@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+import copy
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from dataclasses import fields, is_dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+from hostloom.secrets import secrets_in
 
 if TYPE_CHECKING:
     from jinja2 import Environment
@@ -39,6 +43,13 @@ def render(path: str | os.PathLike[str], /, **values: object) -> str:
 def _environment(folder: Path) -> Environment:
     from jinja2 import Environment, FunctionLoader, StrictUndefined
 
+    class Revealing(Environment):
+        def getattr(self, obj: Any, attribute: str) -> Any:
+            return _as_text(super().getattr(obj, attribute))
+
+        def getitem(self, obj: Any, argument: Any) -> Any:
+            return _as_text(super().getitem(obj, argument))
+
     def load(name: str) -> tuple[str, str, Callable[[], bool]] | None:
         # Read at every use, so that an edit shows at once and a journal learns of the file.
         file = folder / name
@@ -53,7 +64,7 @@ def _environment(folder: Path) -> Environment:
             line = content.count(b"\n", 0, error.start) + 1
             raise ValueError(f"{file}, line {line}: this is not UTF-8; save it as UTF-8") from None
 
-    return Environment(
+    return Revealing(
         loader=FunctionLoader(load),
         undefined=StrictUndefined,
         keep_trailing_newline=True,
@@ -63,13 +74,22 @@ def _environment(folder: Path) -> Environment:
     )
 
 
-def _revealed(value: Any) -> Any:
-    """The value with each secret as its text, which would otherwise print as asterisks."""
-    if type(value) is dict:
-        return {key: _revealed(item) for key, item in value.items()}
-    if type(value) in (list, tuple):
-        return type(value)(map(_revealed, value))
+def _as_text(value: Any) -> Any:
     return value.get_secret_value() if hasattr(type(value), "get_secret_value") else value
+
+
+def _revealed(value: Any) -> Any:
+    """A copy with each secret as its text, which would otherwise print as asterisks."""
+    if (text := _as_text(value)) is not value or next(secrets_in(value), None) is None:
+        return text
+    if isinstance(value, Mapping):
+        return {key: _revealed(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | set | frozenset):
+        return getattr(value, "_make", type(value))(map(_revealed, value))
+    record, kind = copy.copy(value), type(value)
+    for name in [f.name for f in fields(value)] if is_dataclass(value) else kind.model_fields:
+        object.__setattr__(record, name, _revealed(getattr(value, name, None)))
+    return record
 
 
 def _printable(value: Any) -> Any:

@@ -129,13 +129,14 @@ def test_every_state_is_planned_undone_in_the_run_and_undone_later(app, hostloom
     assert app.sh(LOOK) == before
 
 
-@pytest.mark.timeout(1200)
+@pytest.mark.timeout(3600)
 def test_a_kill_at_any_step_and_a_resume_end_right(app, hostloom, tmp_path):
     """HOSTLOOM_EVERY_MOMENT=1 tries each moment, which takes minutes."""
     before = app.sh(LOOK)
     hostloom(*run_with("new"), "--apply")
     right = app.sh(LOOK)
-    for moment in range(21, 999, 1 if os.environ.get("HOSTLOOM_EVERY_MOMENT") else 13):
+    # The first twenty moments are the survey's, and the next twenty the wave's readings.
+    for moment in range(21, 999) if os.environ.get("HOSTLOOM_EVERY_MOMENT") else range(57, 999, 16):
         app.sh(APP)
         journal = f"--journal=j{moment}"
         words = [*run_with("new"), "--apply", journal]

@@ -96,6 +96,10 @@ class Service(State[_UnitReading]):
         return f"Service {self.name}"
 
     @property
+    def drift_key(self) -> str:
+        return self.name
+
+    @property
     def follows(self) -> tuple[State, ...]:
         return (*self.reload_on, *self.restart_on)
 

@@ -75,6 +75,10 @@ class User(State[UserReading]):
     def __str__(self) -> str:
         return f"User {self.name}"
 
+    @property
+    def drift_key(self) -> str:
+        return self.name
+
     def read(self, ssh: Ssh) -> UserReading:
         shadow = "cat /etc/shadow 2>/dev/null | " + words("grep", "-F", f"{self.name}:")
         passwd, group, secret = texts(

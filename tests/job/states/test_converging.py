@@ -168,10 +168,28 @@ def test_a_commit_needs_an_empty_diff_and_is_repeated_after_an_undo():
     assert host.log == ["apply a", "commit 2", "undo a", "commit 1"]
 
 
+def test_states_that_share_a_field_are_each_checked_for_drift():
+    @dataclass(frozen=True)
+    class InFile(State):
+        file: str
+        key: str
+        value: int
+        read, diff, apply = Final.read, Final.diff, Final.apply
+
+    host = Machine()
+    node = EnsureNode(host)
+    node.apply([InFile("f", "a", 1), InFile("f", "b", 1)])
+    host["a"] = 2
+    assert "key='a'" in node.drift()
+
+
 def test_drift_is_judged_by_the_last_state_about_each_thing():
+    class Keyed(Setting):
+        drift_key = property(lambda self: self.key)
+
     host = Machine(a=1)
     node = EnsureNode(host)
-    node.apply([Setting("a", 2), Setting("a", 3)])
+    node.apply([Keyed("a", 2), Keyed("a", 3)])
     assert node.drift() == ""
     host["a"] = 4
     assert "no longer as the job left it" in node.drift()

@@ -284,9 +284,8 @@ def _ask(state: Any, name: str, *arguments: object, default: object = "") -> Pro
 
 
 def _target(state: object) -> object:
-    """Its class and its first field, such as a service's name."""
-    first = next(iter(getattr(state, "__dataclass_fields__", ())), "")
-    return type(state), repr(getattr(state, first, state))
+    """Equal for two states only if their class says that the later one overrides the other."""
+    return type(state), getattr(state, "drift_key", object())
 
 
 def _summary(steps: Sequence[StateStep]) -> Applied:

@@ -58,7 +58,7 @@ class _PathState(State[Differences]):
 class WrittenPaths:
     """All that an undo needs of a state: the entries that it wrote, without their content."""
 
-    path: str
+    drift_key: str  # the path that the state named
     wanted: list[PathEntry]
 
     def read(self, ssh: Ssh) -> list[PathEntry]:

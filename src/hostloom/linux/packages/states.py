@@ -87,6 +87,10 @@ class Package(State[Transaction]):
         return f"Package {', '.join(self._names)}"
 
     @property
+    def drift_key(self) -> str:
+        return str(self)
+
+    @property
     def _names(self) -> Sequence[str]:
         return [self.name] if isinstance(self.name, str) else self.name
 

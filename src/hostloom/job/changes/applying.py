@@ -34,11 +34,9 @@ class Applying(Rollout):
     def __init__(self, runner: StageRunner, apply: Apply) -> None:
         runner.record.mode = "apply"
         inventory = runner.resources.inventory
-        journal, job, down = open_to_apply(runner.plan, apply, runner.mask, inventory)
-        hosts = journal.history.hosts
-        super().__init__(runner, journal, apply, [n for n in hosts if n and hosts[n].is_stuck])
-        for name, value in down.items():
-            self.waves.hold(name, value)
+        opened = open_to_apply(runner.plan, apply, runner.mask, inventory)
+        journal, job, hosts = opened.journal, opened.job, opened.journal.history.hosts
+        super().__init__(runner, opened, apply, [n for n in hosts if n and hosts[n].is_stuck])
         self._values = RecordedValues(runner.plan, journal)
         self._checks = WaveChecks(runner, journal)
         self._earlier = EarlierHosts(runner, journal, self._values, apply.redo)

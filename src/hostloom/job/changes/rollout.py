@@ -7,12 +7,12 @@ from collections.abc import Callable, Sequence
 from hostloom.fleet import TaskLostError
 from hostloom.job.changes.budget import FailureBudget
 from hostloom.job.changes.options import RolloutOptions
+from hostloom.job.changes.resuming.opening import OpenJournal
 from hostloom.job.changes.waves import Waves, one_per_values
 from hostloom.job.errors import UndoError
 from hostloom.job.events import WaveEnded, WaveStarted
 from hostloom.job.frames import error_text
 from hostloom.job.journal.history import HostHistory
-from hostloom.job.journal.journal import Journal
 from hostloom.job.record import StageEnd
 from hostloom.job.result import Status, Wave
 from hostloom.job.stage_runner import StageRunner, StageRuns
@@ -22,8 +22,13 @@ class Rollout:
     """`spent` are the hosts that count against the budget from the start."""
 
     def __init__(
-        self, runner: StageRunner, journal: Journal, options: RolloutOptions, spent: Sequence[str]
+        self,
+        runner: StageRunner,
+        opened: OpenJournal,
+        options: RolloutOptions,
+        spent: Sequence[str],
     ) -> None:
+        journal = opened.journal
         self._runner, self._record, self._journal = runner, runner.record, journal
         self._history, self._options = journal.history, options
         limit = options.budget(len(self._history.hosts) - 1)
@@ -34,10 +39,12 @@ class Rollout:
             journal.write(None, "one_per", key=key, hosts=own)
             values = self._history.one_per[key]
         self.waves = Waves(values)
+        for name, value in opened.partners_down.items():
+            self.waves.hold(name, value)
         self.held_from_outside: set[str] = set()  # by a host that this run doesn't select
         self._record.journal = journal.path
-        for name in (None, *runner.hosts):
-            self.copy_states(name)
+        for host in (None, *runner.hosts):
+            self.copy_states(host)
 
     def in_waves(
         self, names: Sequence[str], run: Callable[[list[str]], StageRuns], is_owed: bool = False

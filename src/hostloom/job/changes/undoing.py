@@ -29,8 +29,9 @@ class Undoing(Rollout):
     def __init__(self, runner: StageRunner, undo: Undo) -> None:
         record = runner.record
         record.mode, record.is_dry = "undo", undo.dry_run
-        super().__init__(runner, open_to_undo(runner.plan, undo, runner.mask), undo, ())
-        self._redone = frozenset(undo.redo)
+        opened = open_to_undo(runner.plan, undo, runner.mask, runner.resources.inventory)
+        super().__init__(runner, opened, undo, ())
+        self._redone, self._overtaken = frozenset(undo.redo), opened.overtaken
         self._plans: dict[str | None, StagePlan] = {}
         for variant in runner.plan.needs.nodes:
             plan = StagePlan(variant.select, runner.plan.overlap)
@@ -94,7 +95,10 @@ class Undoing(Rollout):
         overridden: set[object] = set()
         for name in reversed(_standing(host)):
             run.node, record = name, host.change(name)
-            if record.is_in_doubt and self._redone.isdisjoint((run.name, name)):
+            is_forced = not self._redone.isdisjoint((run.name, name))
+            if run.name in self._overtaken and not is_forced:
+                raise EarlierRunError(self._overtaken[run.name])
+            if record.is_in_doubt and not is_forced:
                 raise EarlierRunError(f"{name!r} is unknown: check it, then name it in redo")
             if record.parts is None:
                 if record.undo is None:

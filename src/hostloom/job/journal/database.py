@@ -68,10 +68,16 @@ class Database:
             if self._db.execute("SELECT seq FROM sqlite_sequence").fetchone() != (self._tail[0],):
                 raise self._damage(": its last entries are missing")
 
-    def hosts_with(self, *events: str) -> set[str | None]:
-        query = f"SELECT DISTINCT host FROM entries WHERE event IN ({','.join('?' * len(events))})"
+    def last_times(self, *events: str) -> dict[str | None, str]:
+        """When each host last had one of these events. Times compare as text."""
+        marks = ",".join("?" * len(events))
+        query = f"SELECT host, max(at) FROM entries WHERE event IN ({marks}) GROUP BY host"
         with self._explaining():
-            return {host for (host,) in self._db.execute(query, events)}
+            return dict(self._db.execute(query, events))
+
+    def last_written(self) -> str:
+        with self._explaining():
+            return _ends(self._db)[1]
 
     def append(self, entries: Iterable[JournalEntry]) -> None:
         """Only once `entries()` has been read to its end."""

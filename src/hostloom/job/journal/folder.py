@@ -16,6 +16,9 @@ from hostloom.job.journal.locks import FileLock
 
 DEFAULT_FOLDER = ".hostloom"
 LAB_ENDING = ".lab.journal"  # a lab's hosts are new each time, so its journals speak for none
+_DEALT_WITH = ("began", "finished", "undo_began")
+
+Times = dict[str | None, str]  # by host
 
 
 def make_folder(folder: Path) -> None:
@@ -56,25 +59,44 @@ def is_being_written(path: Path) -> bool:
     return False
 
 
-def newest_of_each(
-    journals: Iterable[Path], hosts: Iterable[str | None]
-) -> Iterator[tuple[Path, History, set[str | None]]]:
-    """Each of `journals`, latest first, that is the first to have dealt with some of `hosts`."""
-    waiting = set(hosts)
-    for path in journals:
-        if not waiting:
-            return
+def last_times_in(path: Path) -> Times:
+    """When this journal last dealt with each of its hosts, or else selected it."""
+    with closing(Database(path, write=False)) as database:
+        return database.last_times("selected", *_DEALT_WITH)
+
+
+def dealt_with_since(
+    journals: Iterable[Path], since: Times
+) -> Iterator[tuple[Path, History, Times]]:
+    """Each of `journals` that dealt with some of these hosts after their times, and when it did.
+
+    A resume or an undo writes to an old journal, so only a host's own entries say which is later.
+    """
+    for path in journals if since else ():
         with closing(Database(path, write=False)) as database:
-            if waiting.isdisjoint(database.hosts_with("began", "finished")):
+            if database.last_written() <= min(since.values()):
+                return
+            times = database.last_times(*_DEALT_WITH)
+            if not (later := [n for n, at in times.items() if at > since.get(n, at)]):
                 continue
             history = history_of(database.entries())
-        found = {
-            name
-            for name, host in history.hosts.items()
-            if name in waiting and (host.has_begun or host.phase == "finished")
-        }
-        waiting -= found
-        yield path, history, found
+        hosts = history.hosts
+        found = (name for name in later if hosts[name].has_begun or hosts[name].phase == "finished")
+        yield path, history, {name: times[name] for name in found}
+
+
+def newest_of_each(
+    journals: Iterable[Path], hosts: Iterable[str | None], since: Times | None = None
+) -> Iterator[tuple[Path, History, set[str | None]]]:
+    """Each of `journals` that is the last to have dealt with some of `hosts`, after `since`."""
+    latest = {name: (since or {}).get(name, "") for name in hosts}
+    read = []
+    for path, history, times in dealt_with_since(journals, latest):
+        latest.update(times)
+        read.append((path, history, times))
+    for path, history, times in read:
+        if found := {name for name, at in times.items() if at == latest[name]}:
+            yield path, history, found
 
 
 def _is_of(job: Mapping[str, Any], first: list[JournalEntry], is_named: bool) -> bool:

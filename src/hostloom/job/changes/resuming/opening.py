@@ -6,7 +6,6 @@ import os
 import sqlite3
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, nullcontext
-from itertools import takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,6 +13,7 @@ from hostloom.inventory import Host
 from hostloom.job.changes.options import Apply, RolloutOptions, Undo
 from hostloom.job.changes.resuming.repeats import (
     listed,
+    overtaken,
     partners_down,
     refuse_overlap,
     refuse_repeats,
@@ -23,7 +23,7 @@ from hostloom.job.errors import JobRefusedError, JournalError, RolloutRefusedErr
 from hostloom.job.journal import database
 from hostloom.job.journal.commit import JournalEntry
 from hostloom.job.journal.edits.identity import JobIdentity, moved_hosts, unrecorded_selection
-from hostloom.job.journal.folder import journals_beside, make_folder
+from hostloom.job.journal.folder import Times, journals_beside, last_times_in, make_folder
 from hostloom.job.journal.format1 import history_of
 from hostloom.job.journal.history import History
 from hostloom.job.journal.journal import Journal
@@ -50,7 +50,8 @@ def resumes_format_1(changes: object) -> bool:
 class OpenJournal(NamedTuple):
     journal: Journal
     job: JobIdentity | None  # None if the journal has no file
-    partners_down: dict[str, str | None]  # hosts that aren't selected, with their `one_per` values
+    partners_down: dict[str, str | None]  # as other runs left them, with their `one_per` values
+    overtaken: dict[str | None, str]  # why an undo must leave each of these hosts alone
 
 
 def open_to_apply(
@@ -58,7 +59,9 @@ def open_to_apply(
 ) -> OpenJournal:
     """A refusal leaves every file as it was."""
     if apply.journal is None:
-        return OpenJournal(Journal(history_of(unrecorded_selection(plan)), plan, mask), None, {})
+        return OpenJournal(
+            Journal(history_of(unrecorded_selection(plan)), plan, mask), None, {}, {}
+        )
     path = Path(apply.journal)
     with _refusing(path), ExitStack() as stack:
         job = JobIdentity(plan)
@@ -72,30 +75,36 @@ def open_to_apply(
             journals = [] if apply.fresh else journals
             if not apply.resume:
                 _refuse_new(path, journals, plan, apply)
-            down = partners_down(journals, plan, apply.one_per, inventory) if apply.one_per else {}
+            down = partners_down(journals, plan, apply.one_per, inventory)
             if not apply.resume:
                 database.create(path, job.first_entries())
+            since = last_times_in(path) if apply.resume else {}
             opened, history = _open(path, stack)
-        later = list(takewhile(path.__ne__, journals))
-        first = [_resumed(path, plan, job, apply, history, later)] if apply.resume else []
+        others = [other for other in journals if other != path]
+        first = [_resumed(path, plan, job, apply, history, others, since)] if apply.resume else []
         redone = dict.fromkeys(None if name in plan.shared else name for name in apply.redo)
         first += (
             JournalEntry("redo", None, name, {}) for name in redone if history.hosts[name].is_stuck
         )
-        return OpenJournal(_begin(opened, history, first, plan, mask, stack), job, down)
+        return OpenJournal(_begin(opened, history, first, plan, mask, stack), job, down, {})
 
 
-def open_to_undo(plan: JobPlan, undo: Undo, mask: Masker) -> Journal:
+def open_to_undo(
+    plan: JobPlan, undo: Undo, mask: Masker, inventory: Mapping[str, Host]
+) -> OpenJournal:
     path = Path(undo.journal)
     with _refusing(path), ExitStack() as stack:
-        if undo.dry_run:
-            history = read_history(path)
-        else:
-            first_entries, _ = database.peek(path) or ([], "")
-            with folder_lock(path.parent) if first_entries else nullcontext():
-                if first_entries:
-                    refuse_overlap(journals_beside(path, first_entries[0].data))
+        first_entries, _ = database.peek(path) or ([], "")
+        with folder_lock(path.parent) if first_entries and not undo.dry_run else nullcontext():
+            journals = journals_beside(path, first_entries[0].data) if first_entries else []
+            refuse_overlap(journals)
+            since = last_times_in(path)
+            down = partners_down(journals, plan, undo.one_per, inventory, undone=path)
+            if undo.dry_run:
+                history = read_history(path)
+            else:
                 opened, history = _open(path, stack)
+        later = overtaken([other for other in journals if other != path], history, since)
         if plan.hosts and history.hosts.keys().isdisjoint(host.name for host in plan.hosts):
             raise JobRefusedError([f"the journal {path} has none of the selected hosts"])
         if (moved := moved_hosts(plan.hosts, history)) and not undo.accept_edits:
@@ -105,9 +114,9 @@ def open_to_undo(plan: JobPlan, undo: Undo, mask: Masker) -> Journal:
             )
         _refuse_unseen_partners(plan, undo, history, path)
         if undo.dry_run:
-            return Journal(history, plan, mask, path)
+            return OpenJournal(Journal(history, plan, mask, path), None, down, later)
         first = [JournalEntry("resumed", None, None, {"format": database.FORMAT})]
-        return _begin(opened, history, first, plan, mask, stack)
+        return OpenJournal(_begin(opened, history, first, plan, mask, stack), None, down, later)
 
 
 def _refuse_new(path: Path, journals: list[Path], plan: JobPlan, apply: Apply) -> None:
@@ -142,7 +151,13 @@ def _begin(
 
 
 def _resumed(
-    path: Path, plan: JobPlan, job: JobIdentity, apply: Apply, history: History, later: list[Path]
+    path: Path,
+    plan: JobPlan,
+    job: JobIdentity,
+    apply: Apply,
+    history: History,
+    others: list[Path],
+    since: Times,
 ) -> JournalEntry:
     """The entry that begins a resume. Raises every reason why there may be none."""
     if differences := job.differences(history):
@@ -164,7 +179,7 @@ def _resumed(
         ways = [WayOn(way.purpose, {**way.options, **needed}) for way in ways]
         raise RolloutRefusedError([*problems, *blocks], ways, path)
     _refuse_unseen_partners(plan, apply, history, path)
-    refuse_repeats(later, plan, apply, resumed=history)
+    refuse_repeats(others, plan, apply, history, since)
     data = {"format": database.FORMAT, "redo": list(apply.redo), "code": job.code, "files": files}
     return JournalEntry("resumed", None, None, data)
 

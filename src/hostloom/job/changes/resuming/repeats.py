@@ -11,7 +11,7 @@ from hostloom.inventory import Host
 from hostloom.job.changes.options import Apply
 from hostloom.job.changes.waves import one_per_values
 from hostloom.job.errors import JournalError, JournalInUseError, RolloutRefusedError, WayOn
-from hostloom.job.journal.folder import is_being_written, newest_of_each
+from hostloom.job.journal.folder import Times, dealt_with_since, is_being_written, newest_of_each
 from hostloom.job.journal.history import History, HostHistory
 from hostloom.job.planning.plan import JobPlan
 from hostloom.job.planning.roles import change_of, is_ensure
@@ -34,9 +34,13 @@ def refuse_overlap(journals: list[Path]) -> None:
 
 
 def refuse_repeats(
-    journals: list[Path], plan: JobPlan, apply: Apply, resumed: History | None = None
+    journals: list[Path],
+    plan: JobPlan,
+    apply: Apply,
+    resumed: History | None = None,
+    since: Times | None = None,
 ) -> None:
-    """Look at each host's newest of `journals`. For a resume, they are those later than its own."""
+    """Look at each host's newest of `journals`. For a resume, only what came `since` its own."""
     afresh = WayOn("go on all the same" if resumed else "start afresh", {"fresh": True})
     names: list[str | None] = [host.name for host in plan.hosts]
     names += [None] * any(name in plan.shared for name in plan.changes)
@@ -46,7 +50,7 @@ def refuse_repeats(
         names = [name for name in names if hosts[name].phase != "finished" and name not in is_left]
     blind = {name for name, node in plan.stages.nodes.items() if _cannot_tell(node)}
     try:
-        for path, history, found in newest_of_each(journals, names):
+        for path, history, found in newest_of_each(journals, names, since):
             is_unfinished = bool(resumed) or _left_hosts_to_resume(history)
             causes: dict[str, list[str]] = {}
             for name in (name for name in names if name in found):
@@ -69,19 +73,41 @@ def refuse_repeats(
 
 
 def partners_down(
-    journals: list[Path], plan: JobPlan, key: str, inventory: Mapping[str, Host]
+    journals: list[Path],
+    plan: JobPlan,
+    key: str | None,
+    inventory: Mapping[str, Host],
+    undone: Path | None = None,
 ) -> dict[str, str | None]:
-    """The hosts that aren't selected and that a run left midway, with their `one_per` values."""
+    """The hosts that a run left midway and that this one won't see to, with their `one_per` values.
+
+    An apply sees to those that it selects, and an undo to those of its journal, `undone`.
+    """
+    if key is None:
+        return {}
     selected = one_per_values(plan.hosts, key)
-    others = one_per_values((inventory[name] for name in inventory if name not in selected), key)
-    wanted = set(selected.values()) - {None}
-    partners = [name for name, value in others.items() if value in wanted]
+    others = (inventory[name] for name in inventory if undone or name not in selected)
+    values, wanted = one_per_values(others, key), set(selected.values()) - {None}
+    partners = [name for name, value in values.items() if value in wanted]
     return {
-        name: others[name]
-        for _, history, found in newest_of_each(journals, partners)
+        name: values[name]
+        for path, history, found in newest_of_each(journals, partners)
         for name in found
-        if name and _objection(history.hosts[name], set(), is_later=False)
+        if name and path != undone and _objection(history.hosts[name], set(), is_later=False)
     }
+
+
+def overtaken(others: list[Path], history: History, since: Times) -> dict[str | None, str]:
+    """Why an undo of `history` would spoil a later run's work on a host. A state sees to itself."""
+    reasons: dict[str | None, str] = {}
+    for path, later, times in dealt_with_since(others, since):
+        for name in times:
+            host, own = later.hosts[name], history.hosts[name]
+            blind = {c for c, one in own.changes.items() if one.stands and one.parts is None}
+            if _objection(host, blind, is_later=True):
+                advice = f"undo the journal {path} first, or name this in redo"
+                reasons.setdefault(name, f"a later run's changes stand: {advice}")
+    return reasons
 
 
 def ways_to_resume(history: History, plan: JobPlan, apply: Apply) -> tuple[list[str], list[WayOn]]:

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterable, Callable
-from contextlib import suppress
+from contextlib import aclosing, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -152,13 +152,16 @@ class RemoteCommand(asyncssh.SSHClientSession[bytes]):
 
     async def _feed(self) -> None:
         unfinished = b""
-        async for piece in pieces(self._streams.input):
-            if self._streams.pty:
-                *_, unfinished = lines = (unfinished + piece).split(b"\n")
-                if max(map(len, lines)) > _LONGEST_TYPED_LINE:
-                    raise ValueError("a terminal cuts off long lines of input: drop pty=True")
-            self._write(piece)
-            await self._writable.wait()
+        async with aclosing(pieces(self._streams.input)) as source:
+            async for piece in source:
+                if self._streams.pty:
+                    *_, unfinished = lines = (unfinished + piece).split(b"\n")
+                    if max(map(len, lines)) > _LONGEST_TYPED_LINE:
+                        raise ValueError("a terminal cuts off long lines of input: drop pty=True")
+                self._write(piece)
+                await self._writable.wait()
+                # A write to an ended command never pauses, and endless input would hold the loop.
+                await asyncio.sleep(0)
         if unfinished:
             self._write(b"\x04")
 

@@ -1,7 +1,11 @@
 """A command's standard input, read piece by piece so that its size costs no memory."""
 
 import asyncio
-from collections.abc import AsyncIterable, AsyncIterator, Iterable, Mapping
+import io
+import threading
+from collections.abc import AsyncGenerator, AsyncIterable, Iterable, Mapping
+from contextlib import closing, suppress
+from contextvars import copy_context
 from typing import IO, Any
 
 Input = str | bytes | IO[Any] | Iterable[str | bytes] | AsyncIterable[str | bytes]
@@ -21,28 +25,79 @@ def checked_input(input: Input | None) -> Input:
     return input
 
 
-async def pieces(input: Input) -> AsyncIterator[bytes]:
+async def pieces(input: Input) -> AsyncGenerator[bytes, None]:
     if isinstance(input, bytes):
         for start in range(0, len(input), PIECE):
             yield input[start : start + PIECE]
     elif isinstance(input, AsyncIterable):
         async for piece in input:
             yield _as_bytes(piece)
+    elif isinstance(file := input, io.IOBase) and file.seekable():
+        while piece := await asyncio.to_thread(lambda: file.read(PIECE)):
+            yield _as_bytes(piece)
     else:
-        read = getattr(input, "read", None)
+        with closing(_ReaderThread(input)) as reader:
+            while piece := await reader.take():
+                yield piece
+
+
+class _ReaderThread:
+    """Reads a pipe or an iterable, which may block for any time, at most `PIECE` bytes ahead.
+
+    It is not one of the loop's pool, whose few threads also look up every host's address.
+    """
+
+    def __init__(self, input: Any) -> None:
+        read = getattr(input, "read1", None) or getattr(input, "read", None)
         source = iter(input) if read is None else iter(lambda: read(PIECE) or None, None)
-        # On a thread: the caller's file or generator may block.
-        while batch := await asyncio.to_thread(_next_batch, source):
-            yield batch
+        self._loop = asyncio.get_running_loop()
+        self._held = bytearray()
+        self._has_news = asyncio.Event()
+        self._has_room = threading.Condition()  # its lock guards `_held`
+        self._is_over = False
+        self._error: BaseException | None = None
+        run = copy_context().run
+        # Python aborts if it ends while a daemon thread is reading its standard input.
+        threading.Thread(target=run, args=(self._fill, source), daemon=read is None).start()
 
+    async def take(self) -> bytes:
+        """All that has come, after waiting for some. Empty at the end."""
+        while not (self._held or self._is_over):
+            await self._has_news.wait()
+            self._has_news.clear()
+        if self._error is not None:
+            raise self._error
+        with self._has_room:
+            taken, self._held = self._held, bytearray()
+            self._has_room.notify()
+        return bytes(taken)
 
-def _next_batch(source: Iterable[str | bytes]) -> bytes:
-    batch = bytearray()
-    for piece in source:
-        batch += _as_bytes(piece)
-        if len(batch) >= PIECE:
-            break
-    return bytes(batch)
+    def close(self) -> None:
+        """Nothing more is asked of the source."""
+        with self._has_room:
+            self._is_over = True
+            self._has_room.notify()
+
+    def _fill(self, source: Iterable[object]) -> None:
+        try:
+            for piece in map(_as_bytes, source):
+                with self._has_room:
+                    was_empty = not self._held
+                    self._held += piece
+                    if was_empty:
+                        self._wake()
+                    while len(self._held) >= PIECE and not self._is_over:
+                        self._has_room.wait()
+                if self._is_over:
+                    break
+        except BaseException as error:
+            self._error = error
+        self._is_over = True
+        self._wake()
+
+    def _wake(self) -> None:
+        with suppress(RuntimeError):  # the loop has closed
+            self._loop.call_soon_threadsafe(self._has_news.set)
 
 
 def _as_bytes(piece: object) -> bytes:

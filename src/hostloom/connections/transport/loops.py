@@ -11,6 +11,7 @@ from typing import Any, Generic, TypeVar
 
 from hostloom.connections.errors import ConnectionLostError
 from hostloom.fleet import current_task
+from hostloom.fleet.run.driving import running_loop
 
 T = TypeVar("T")
 
@@ -35,7 +36,7 @@ def background_loop() -> asyncio.AbstractEventLoop:
 
 
 def is_current(loop: asyncio.AbstractEventLoop) -> bool:
-    return asyncio._get_running_loop() is loop
+    return running_loop() is loop
 
 
 def poll_interval() -> float:

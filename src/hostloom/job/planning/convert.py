@@ -11,7 +11,7 @@ from functools import reduce
 from numbers import Number
 from operator import or_
 from types import GenericAlias, UnionType
-from typing import TYPE_CHECKING, Any, Union, get_args, get_origin
+from typing import TYPE_CHECKING, Annotated, Any, Union, get_args, get_origin
 
 from hostloom.graph import value_matches
 from hostloom.graph.types.annotations import Unresolved
@@ -146,6 +146,8 @@ def _validator(declared: Any) -> Callable[[Any], Any]:
 def _as_lists(declared: Any) -> Any:
     """pydantic would check an Iterable's items only as they are read, and a Collection's never."""
     origin, args = get_origin(declared) or declared, get_args(declared)
+    if origin is Annotated:  # as a Parallelizable is
+        return Annotated[_as_lists(args[0]), *args[1:]]
     if origin is Union or origin is UnionType:
         return reduce(or_, map(_as_lists, args))
     return (

@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from hostloom import ConnectionLostError, SudoError
+from hostloom import CommandError, ConnectionLostError, SudoError
 from tests.connections.real.conftest import PASSWORD
 from tests.openssh import eventually
 
@@ -50,6 +50,16 @@ def test_a_rule_for_one_program_applies_and_its_failure_is_its_own(connect, priv
     ssh = connect(private.login("limited", **GERMAN))
     assert "root:" in ssh.run(["cat", "/etc/shadow"], sudo=True).stdout
     assert ssh.run(["cat", "/none"], sudo=True, check=False).exit_status == 1
+
+
+@pytest.mark.parametrize("options", [{"stderr": True}, {"pty": True}, {}])
+def test_lines_tell_a_refusal_from_a_failure_under_mixed_rules(connect, private, options):
+    ssh = connect(private.login("limited"))
+    with pytest.raises(SudoError):
+        list(ssh.lines(["touch", "/srv/ran"], sudo=True, check=False, **options))
+    with pytest.raises(CommandError) as raised:
+        list(ssh.lines(["cat", "/none"], sudo=True, **options))
+    assert type(raised.value) is CommandError
 
 
 def test_a_rule_against_one_program_is_a_refusal_and_a_missing_program_is_not(connect, private):

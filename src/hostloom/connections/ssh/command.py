@@ -25,6 +25,7 @@ _TERMINAL: dict[str, Any] = {
     "term_modes": {asyncssh.PTY_ECHO: 0, asyncssh.PTY_ONLCR: 0},
 }
 _LONGEST_TYPED_LINE = 4095  # Linux drops the rest
+MOST_SAID = 4096  # bytes that are kept of what may be sudo's own words
 
 
 @dataclass
@@ -36,6 +37,8 @@ class Streams:
     pty: bool = False
     stdout: bytearray = field(default_factory=bytearray)
     stderr: bytearray = field(default_factory=bytearray)
+    # How standard error, or a terminal's output, began. `on_output` leaves it alone.
+    first_errors: bytearray = field(default_factory=bytearray)
     # Called after each piece of output, which it may take away. It may also pause the channel.
     on_output: Callable[[asyncssh.SSHClientChannel[bytes]], None] | None = None
     is_paced_by_caller: bool = False
@@ -195,6 +198,8 @@ class RemoteCommand(asyncssh.SSHClientSession[bytes]):
         streams = self._streams
         if self._error is not None:
             return
+        if datatype is not None or streams.pty:
+            streams.first_errors += data[: MOST_SAID - len(streams.first_errors)]
         try:
             (streams.stdout if datatype is None else streams.stderr).extend(data)
             if streams.on_output is not None:

@@ -6,7 +6,7 @@ import threading
 from collections.abc import AsyncGenerator, AsyncIterable, Iterable, Mapping
 from contextlib import closing, suppress
 from contextvars import copy_context
-from typing import IO, Any
+from typing import IO, Any, cast
 
 Input = str | bytes | IO[Any] | Iterable[str | bytes] | AsyncIterable[str | bytes]
 
@@ -32,8 +32,8 @@ async def pieces(input: Input) -> AsyncGenerator[bytes, None]:
     elif isinstance(input, AsyncIterable):
         async for piece in input:
             yield _as_bytes(piece)
-    elif isinstance(file := input, io.IOBase) and file.seekable():
-        while piece := await asyncio.to_thread(lambda: file.read(PIECE)):
+    elif isinstance(input, io.IOBase) and input.seekable():
+        while piece := await asyncio.to_thread(cast(IO[Any], input).read, PIECE):
             yield _as_bytes(piece)
     else:
         with closing(_ReaderThread(input)) as reader:

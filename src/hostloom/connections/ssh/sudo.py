@@ -9,14 +9,13 @@ import secrets
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 
-from hostloom.connections.ssh.command import RemoteCommand, Streams, run_plain
+from hostloom.connections.ssh.command import MOST_SAID, RemoteCommand, Streams, run_plain
 from hostloom.connections.ssh.quoting import for_sh
 from hostloom.connections.transport.connection import SshConnection
 from hostloom.connections.transport.reconnecting import Reconnecting
 
 _QUESTION_PAUSE = 3.0  # seconds of silence after an unfinished line, which make it a question
 _LONGEST_PAUSE = 90.0  # and after a finished one; someone may be approving it on a phone
-_KEPT = 4096  # bytes of what sudo says
 _WRONG_PASSWORD = "sudo refused the password"
 _OWN_STATUSES = (1, 126, 127)  # of sudo, and of a shell that can't find it
 
@@ -84,8 +83,8 @@ class Sudo:
         An outcome that could be sudo's own is then looked into, with commands that run nothing.
         """
         status = await run_plain(self._transport, [*sudo, "-n", "--", *words], streams)
-        said = streams.stdout if streams.pty else streams.stderr
-        if status not in _OWN_STATUSES or not (said or streams.on_output):
+        said = streams.first_errors
+        if status not in _OWN_STATUSES or not said:
             return status
         look = Streams(streams.limit, pty=streams.pty)
         is_allowed = not await run_plain(self._transport, [*sudo, "-n", "-l", "--", *words], look)
@@ -166,7 +165,7 @@ class _SudoCommand(RemoteCommand):
     def data_received(self, data: bytes, datatype: int | None) -> None:
         if not self._started and (datatype is not None or self._streams.pty):
             said, marker, data = bytes(self.said + data).partition(self._marker)
-            self.said[:] = said[-_KEPT:]
+            self.said[:] = said[-MOST_SAID:]
             self._heard.set()
             if marker:
                 self._started = True

@@ -17,6 +17,22 @@ username ops privilege 15 secret 5 «$1$x$y»
 username admin password 5 «$5$x$y»  role network-admin
 username admin role network-admin secret sha512 «$6$x$y»
  neighbor 192.0.2.1 password «bgp-pw»
+ neighbor 192.0.2.1 password 0 «three whole words»
+ neighbor 192.0.2.1 pass «bgp-pw»
+enable secret «three whole words»
+enable password «8Ry2YjIyt7RRXU24» level 7 encrypted
+username ops password 0 «two words»
+tacacs-server key «two words»
+ key-string «two words»
+ ipv6 ospf6 authentication key-id 1 hash-algo hmac-sha-256 key «ospf-pw»
+ ospfv3 authentication ipsec spi 256 sha1 «0123abcd»
+ security wpa psk set-key ascii 0 «wifi-pw»
+ dot1x password 0 «port-pw»
+ key-octet-string «0123abcd» cryptographic-algorithm AES_128_CMAC
+  authentication mode hmac-sha-256 7 «0822455D0A16»
+snmp mib community-map «n0tpublic» engineid 1
+ path ftp://backup:«ftp-pw»@192.0.2.9/configs
+ neighbor 192.0.2.1 pasword «bgp-pw»
 snmp-server community «n0tpublic» RO 10
 snmp-server host 192.0.2.9 traps version 2c «n0tpublic» udp-port 162
 snmp-server user u g v3 auth sha «authpw» priv aes 128 «privpw»

@@ -4,7 +4,17 @@ import re
 from collections.abc import Iterator
 
 # Every secret line holds one of these, so that other text costs a few `str.find` calls.
-_HINTS = ("passw", "secret", "key", "community", "snmp-server", "authentication", "psk")
+_HINTS = (
+    "pas",
+    "secret",
+    "key",
+    "community",
+    "snmp-server",
+    "authentication",
+    "psk",
+    "://",
+    "token",
+)
 _LONGEST_LINE = 4096
 
 # How the value is stored. It comes before the value, and is no secret.
@@ -14,13 +24,19 @@ _FORM = (
 )
 _VALUE = r"""("[^"]*"|[^\s;]\S*?(?=;?(?:\s|$)))"""
 _SECRET = _FORM + _VALUE
+# The rest of the line, where a secret may hold spaces, less the words that some devices add.
+_PHRASE = _FORM + r"(\S(?:.*?\S)??)(?=(?: +(?:(?:level|privilege|role) \S+|encrypted|pbkdf2))*\s*$)"
+_PASSWORD = r"pass?(?:w(?:or?d?|r?d|o?rod)?)?"  # also abbreviated, or with a common slip
 _PROSE = r"(?!(?:required|expired|changed|updated|unchanged|incorrect|mismatch|missing|set)\W*$)"
 _LINES = (
     # Cisco, Arista, FRR and those that resemble them
-    rf"enable (?:algorithm-type \S+ )?(?:password|secret) +{_SECRET}",
+    rf"enable (?:algorithm-type \S+ )?(?:{_PASSWORD}|secret) +{_PHRASE}",
+    rf"(?:neighbor \S+ {_PASSWORD}|username \S+(?: \S+)*? (?:password|secret)) +{_PROSE}{_PHRASE}",
+    rf"(?:key-string(?: password)?|(?:tacacs|radius)-server key|pac key) +{_PHRASE}",
     rf"(?:password|passwd|secret) +{_PROSE}{_SECRET}(?: encrypted| pbkdf2| \d)?\s*$",
-    rf"(?:username \S+|neighbor \S+|local-user|aaa root|ppp [cp]h?ap|ip (?:ftp|http|msdp|sftp)|isis"
-    rf"|vtp|mpls ldp|peer \S+)(?: \S+)*? (?:password|secret) +{_PROSE}{_SECRET}",
+    rf"(?:neighbor \S+|dot1x|local-user|aaa root|ppp [cp]h?ap|ip (?:ftp|http|msdp|sftp)|isis"
+    rf"|vtp|mpls ldp|peer \S+|ldap-server|ip http client)(?: \S+)*? (?:password|secret)"
+    rf" +(?:fallback )?{_PROSE}{_SECRET}",
     rf"(?:area|domain|lsp|hello)-password +(?:hmac-md5 )?{_SECRET}",
     r"(?:(?:tacacs|radius)-server|server-private|client(?= [\d.]+ )|crypto isakmp)(?: \S+)*?"
     rf" (?:server-)?key +{_SECRET}",
@@ -31,6 +47,12 @@ _LINES = (
     rf"(?:ip ospf |area .*)?authentication-key +{_SECRET}",
     rf"(?:(?:standby|vrrp|glbp)(?: \d+)? authentication(?! md5 key-chain)|ip nhrp authentication"
     rf"|ip rip authentication string|authentication(?= text )) +{_SECRET}",
+    rf"(?:security wpa psk set-key|wpa-psk|key-octet-string|key config-key password-encrypt"
+    r"|ip pim hello-authentication ah-md5|authentication mode(?= hmac-sha-256 )"
+    r"|vrrp \d+ peer authentication|license smart trust idtoken|snmp(?:-server)? mib community-map"
+    r"|ipv6 ospf6 authentication key-id .*? key|(?:ipv6 ospf|ospfv3) authentication ipsec spi \d+)"
+    rf" +{_SECRET}",
+    r"(?:path|boot \S+) .*?\w://[^\s:/@]+:([^\s/]+)@",
     rf"snmp-(?:server|agent) community +(?:(?:read|write) )?{_SECRET}",
     r"snmp-server host \S+ +(?:(?:vrf \S+|traps|informs|version (?:1|2c)|clear|encrypted) +)*"
     rf"(?!version|use-vrf|source-interface){_VALUE}",

@@ -4,7 +4,7 @@ import pytest
 
 from hostloom.connections.device.dialects import DIALECTS, OTHER
 from hostloom.connections.device.judging import command_refusal, line_refusal
-from hostloom.connections.device.lines import entries
+from hostloom.connections.device.lines import entries, typable_entries
 
 PORTFAST = """\
 %Warning: portfast should only be enabled on ports connected to a single
@@ -52,6 +52,15 @@ def test_a_refused_command_is_told_from_an_answer(output, refused):
         ("cisco_ios", "Interface GigabitEthernet0/1 set to default configuration"),
         ("cisco_ios", "\n000123: *Jan  4 10:00:01.123 UTC: %LINK-3-UPDOWN: Interface Gi0/1 is up"),
         ("cisco_nxos", "Warning: Deleted all L3 config on interface Ethernet1/7"),
+        (
+            "cisco_nxos",
+            "Edge port type (portfast) should only be enabled on ports connected to a single\n"
+            " host.\n Use with CAUTION\n\nEdge Port Type (Portfast) has been configured on Eth1/2",
+        ),
+        ("cisco_nxos", "2027 Jan  4 10:00:00 sw1 %$ VDC-1 %$ %ETHPORT-5-IF_UP: Ethernet1/1 is up"),
+        ("cisco_nxos", "2027 Jan  4 10:00:00 sw1 %$ VDC-1 %$ stp: a port has a new type"),
+        ("cisco_ios", "% IPv4 addresses from all interfaces in VRF A have been removed"),
+        ("frr", "The route-map 'A' does not exist."),
         ("arista_eos", "! IP configuration will be ignored while interface Et5 is not routed."),
         ("cisco_xr", "Mon Jan  4 10:00:00 UTC\n% WARNING: Policy object 'route-policy A' exists!"),
         ("cisco_xr", "RP/0/RP0/CPU0:Jan  4 10:00:00 UTC: ifmgr[1]: %PKT_INFRA-LINK-3-UPDOWN : x"),
@@ -81,6 +90,14 @@ def test_a_notice_is_no_refusal(platform, reply):
 )
 def test_any_other_reply_is_a_refusal(platform, reply):
     assert line_refusal(DIALECTS[platform], reply) == reply.split("\n")[-1]
+
+
+def test_a_question_mark_that_would_ask_for_help_is_refused():
+    junos = DIALECTS["juniper_junos"]
+    assert typable_entries(['set a description "why?"', "# why?"], junos)
+    assert typable_entries("echo $?", DIALECTS["linux"])
+    with pytest.raises(ValueError, match=r"line 2 of the configuration has a \?"):
+        typable_entries(["set a", "set b authentication-key p?w"], junos)
 
 
 def test_a_banner_is_one_entry_and_must_be_closed():

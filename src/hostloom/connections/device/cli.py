@@ -264,7 +264,7 @@ class Cli(SshPlugin):
         from hostloom.connections.device.configuring import check_timer
 
         session, replies = self._session, _answers(answers)
-        entries = typable_entries(lines, session.dialect.banners)
+        entries = typable_entries(lines, session.dialect)
         patterns = [tolerate] if isinstance(tolerate, str | re.Pattern) else tolerate
         tolerated = [compiled(pattern, "tolerate") for pattern in patterns]
         check_timer(session, entries, revert_after)

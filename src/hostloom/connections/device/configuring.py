@@ -110,11 +110,12 @@ class Configurer:
     ) -> DeviceReply:
         console = self._session.console
         first, *text = entry.lines
+        typed = first.replace("?", self._dialect.question_mark or "?")
         try:
             if not text:
-                return await console.send(first, answers)
+                return await console.send(typed, answers)
             # If the device refuses a banner, its text must not be taken for commands.
-            reply = console.type(first)
+            reply = console.type(typed)
             test = console.after_mode_change
             await console.read(reply, test, {}, _BANNER_INVITATION, give_up=_BANNER_WAIT)
             if reply.prompt:
@@ -144,7 +145,7 @@ class Configurer:
     ) -> CommandError:
         # Some devices quote the line, which may hold a secret that nobody has told us of.
         words = r"\s+".join(map(re.escape, entry.lines[0].split()))
-        said = re.sub(rf'(?<=: ){words}|"{words}"', "(the line)", said)
+        said = re.sub(rf'(?<=: ) *{words}|"{words}"', "(the line)", said)
         what = f"the device refused line {entry.number} of the configuration"
         return self._session.failure(
             what, "\n".join(entry.lines), reply.output, said, self._standing(accepted)

@@ -37,6 +37,7 @@ _NOTICES = (
 _LOG_LINES = (
     # An optional sequence number, name and time, then %FACILITY-SEVERITY-MNEMONIC.
     r"(?:[^%\n]{0,110}[: ])?%[a-z][\w-]*-[0-7]-\w+ ?:",
+    r"\d{4} \w{3} +\d+ [\d:.]+ \S+ %\$ VDC-\d+ %\$ ",  # NX-OS
     r"%+\w{3} +\d+ [\d:]+ \d{4} \S+ \w+/\d/\w+:",  # Comware
     r"\w{3} +\d+ (?:\d{4} )?\d\d:\d\d:\d\d\S* +\S+ (?:%%\d\d)?[\w./-]+(?:\[\d+\]|\(\w\)\S*)?:",
     r"\d{4}[/-]\d\d[/-]\d\d \d\d:\d\d:\d\d\S* (?:\[?\w+\]?:? ){1,2}\[[\w-]+\]",  # FRR
@@ -78,6 +79,7 @@ class Dialect:
     end: str = ""
     save: str = ""
     show_config: str = ""
+    question_mark: str = ""  # how to type one as text; if empty, only double quotes make it so
     banners: bool = True  # whether a `banner` line opens a text of several lines
     config_ending: str = ""  # the last line of what that prints
     templates: str = ""  # the platform's name in ntc-templates, if it differs
@@ -117,6 +119,7 @@ _LIKE_CISCO = OTHER.extended(
     configure="configure terminal",
     end="end",
     show_config="show running-config",
+    question_mark="\x16?",  # Ctrl-V first
     answers={r"destination filename \[startup-config\]": ""},
 )
 _IOS = _LIKE_CISCO.extended(
@@ -134,11 +137,12 @@ _IOS = _LIKE_CISCO.extended(
         r"interface \S+ set to default configuration",
         r"switchport mode will be set|spanning-tree portfast will be enabled|channel group will be",
         r".*(?:for this to take effect|will take effect (?:after|on|at)|until the next reload)",
-        r"% ?ospf: reference bandwidth is changed",
+        r"% ?ospf: reference bandwidth is changed|please ensure reference bandwidth",
         r"(?:setting device to|device mode already) vtp|changing vtp domain name",
         r"(?:setting device|device) vtp password|setting device vlan database password",
         r"please create rsa keys",
         r"this cli will be deprecated|% ?this command will be deprecated",
+        r"% ?ip.* addresses from all interfaces in vrf .* have been removed",
         r"% ?not all config may be removed",
     ],
 )
@@ -146,7 +150,8 @@ _NXOS = _LIKE_CISCO.extended(
     save="copy running-config startup-config",
     saved=[r"copy complete"],
     notices=[
-        r"edge port type \(portfast\) has been configured",
+        r"edge port type \(portfast\) (?:has been configured|should only be enabled)",
+        r"please note that spanning tree port type|this will enable spanning tree bridge",
         r"please (?:save|copy) .*config|.*(?:will take effect|to take effect)",
         r"enable vpc peer-gateway|.* enabled successfully",
         r"-+:: +note +::-+",
@@ -227,6 +232,7 @@ _FRR = _LIKE_CISCO.extended(
         r".*to take effect|shortcut area setting will take effect",
         r"this command is deprecated|please, use \"",
         r"please ensure reference bandwidth",
+        r"the route-map '.*' does not exist",
         r"static route to \S+ not installed currently",
     ],
 )
@@ -261,6 +267,7 @@ DIALECTS = {
     "huawei": _HUAWEI,
     "huawei_vrp": _HUAWEI,
     "huawei_vrpv8": _HUAWEI,
+    "linux": OTHER.extended(question_mark="?"),
     "nokia_srl": OTHER.extended(
         above_prompt=[r"--\{.*\}--\[.*\]--"],
         committed=["all changes have been committed", "nothing to commit"],

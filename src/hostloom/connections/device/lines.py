@@ -4,7 +4,10 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from hostloom.connections.device.dialects import Dialect
+
 _CONTROL = re.compile(r"[\x00-\x1f\x7f]")
+_QUOTED = re.compile(r'"[^"]*"')
 _BANNER = re.compile(r"\s*banner [\w-]+(?: +(\^C|\S)(.*))?")
 
 
@@ -23,7 +26,7 @@ def check_typable(line: object) -> None:
         )
 
 
-def typable_entries(lines: str | Iterable[str], banners: bool = True) -> list[ConfigEntry]:
+def typable_entries(lines: str | Iterable[str], dialect: Dialect) -> list[ConfigEntry]:
     """The entries of a text or of several, or an error if one can't be typed."""
     split: list[str] = []
     for text in [lines] if isinstance(lines, str) else lines:
@@ -32,7 +35,15 @@ def typable_entries(lines: str | Iterable[str], banners: bool = True) -> list[Co
         )
     for line in split:
         check_typable(line)
-    return list(entries(split, banners))
+    found = list(entries(split, dialect.banners))
+    for number, (line, *_) in () if dialect.question_mark else found:
+        if "?" in _QUOTED.sub("", line) and not line.lstrip().startswith(("#", "!")):
+            raise ValueError(
+                f"line {number} of the configuration has a ?, which the device would take for a "
+                "request for help; put the value in double quotes, or say how to type one as "
+                "`question_mark` in the connection's `dialect`"
+            )
+    return found
 
 
 def entries(lines: Sequence[str], banners: bool = True) -> Iterator[ConfigEntry]:

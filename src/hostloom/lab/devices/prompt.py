@@ -47,6 +47,7 @@ class DevicePrompt:
 
     async def reply(self, line: str) -> str | None:
         """What the device prints, or None if the line logs out."""
+        line = line.replace("\x16", "")  # Ctrl-V, before a ? that is text
         if (answer := self._device.answer_to(line)) is None:
             return self._configure(line) if self._open else self._command(line)
         if callable(answer):

@@ -1,5 +1,6 @@
 """`DeviceConfig` in jobs, on the lab's routers and on scripted ones."""
 
+import asyncio
 import json
 import subprocess
 import sys
@@ -20,6 +21,8 @@ from hostloom import (
     verdict,
 )
 from hostloom.inventory import ConnectionOptions
+from hostloom.job import StateError
+from hostloom.network import DeviceConfig, RunningConfig
 from tests.connections.device.scripted import Eos, Ios, Junos, Xr
 from tests.network.jobs import example, push, run
 
@@ -96,6 +99,22 @@ def test_a_later_undo_keeps_what_others_have_configured_since(lab, router, tmp_p
     push(lab.inventory(), "", changes=Undo(tmp_path / "j"))
     assert "logging host 192.0.2.9" in router.config
     assert "ntp server 192.0.2.1" not in router.config
+
+
+def test_the_undo_of_a_change_that_was_cut_off_keeps_what_others_have_configured(lab, router):
+    state = DeviceConfig("ntp server 192.0.2.1", replace="ntp server")
+    cli = lab.inventory().hosts["router01"].get_connection("cli", None)
+    before = RunningConfig("cisco_ios", router.running)
+    cli.configure(["no ntp server 192.0.2.123", "ntp server 192.0.2.1", "logging host 192.0.2.9"])
+    with pytest.raises(StateError, match=r"differs by:\n.logging host 192.0.2.9$"):
+        asyncio.run(state.undo(cli, before))
+    cli.close()
+    assert {"logging host 192.0.2.9", "ntp server 192.0.2.123"} <= set(router.config)
+
+
+def test_a_question_mark_is_text(lab, router):
+    assert push(lab.inventory(), "interface Loopback0\n description why? because").ok
+    assert "description why? because" in router.saved
 
 
 def test_a_secret_is_masked_in_a_diff_and_put_back_whole(lab, router, tmp_path):

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from hostloom import Apply, Cli, DryRun, JobRefusedError, Undo, verdict
+from hostloom.secrets.config_lines import mask_config
 from tests.network.jobs import example, push, run
 from tests.openssh import eventually
 
@@ -15,6 +16,17 @@ route-map NOTHING deny 10
 router bgp 6500{n}
  address-family ipv4 unicast
   no network 172.17.{n}.0/24
+"""
+POLICY = """\
+route-map A permit 10
+ match ip address prefix-list A
+ set community 1:1
+router bgp 65001
+ neighbor 10.9.9.9 remote-as 64999
+ neighbor 10.9.9.9 timers 5 15
+ address-family ipv4 unicast
+  neighbor 10.9.9.9 activate
+  neighbor 10.9.9.9 route-map A out
 """
 
 
@@ -53,7 +65,6 @@ def test_a_refused_line_in_the_middle_leaves_nothing_behind(ring):
 @pytest.mark.parametrize(
     "line",
     [
-        "ip prefix-list A permit 10.1.0.0/16",
         "router bgp 6500{n}\n address-family ipv4 unicast\n  network 10.1.0.0 mask 255.255.0.0",
         "interface lo\n ip ospf priority 1\n description new",
     ],
@@ -62,6 +73,29 @@ def test_a_line_that_never_shows_as_typed_is_quoted_and_undone(ring, line):
     result = push(ring.inventory(), line)
     assert states(result)[0] == "rolled_back"
     assert "as the device shows them" in result.failures["r1"].message
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "route-map A permit 10\n match ip address prefix-list B\n set community 2:2",
+        "route-map A deny 10",
+        "router bgp 65001\n neighbor 10.9.9.9 timers 10 30\n neighbor 10.9.9.9 password why?not",
+        "router bgp 65001\n address-family ipv4 unicast\n  neighbor 10.9.9.9 route-map B out",
+        "router bgp 65001\n address-family ipv4 unicast\n  no neighbor 10.9.9.9 activate",
+        "router bgp 65001\n no neighbor 10.9.9.9",
+    ],
+)
+def test_the_diff_has_every_line_that_the_router_gains_or_loses(ring, tmp_path, text):
+    router, inventory = ring[0], ring.inventory().filter(name="r1")
+    assert push(inventory, POLICY, changes=Apply(journal=tmp_path / "policy")).ok
+    before = set(mask_config(router.running).splitlines())
+    diff = push(inventory, text, changes=DryRun()).withheld["pushed"]["r1"]["diff"].splitlines()
+    assert push(inventory, text, changes=Apply(journal=tmp_path / "text", fresh=True)).ok
+    after = set(mask_config(router.running).splitlines())
+    for journal in ("text", "policy"):
+        assert push(inventory, "", changes=Undo(tmp_path / journal)).ok
+    assert {line[1:] for line in diff if line[0] in "+-"} == before ^ after != set()
 
 
 def test_a_canary_whose_damage_shows_on_its_neighbours_is_undone_before_the_next_wave(ring):

@@ -4,6 +4,7 @@ import textwrap
 
 import pytest
 
+from hostloom import Host
 from hostloom.network import DeviceConfig, RunningConfig, planning, trees
 
 IOS = """\
@@ -57,6 +58,8 @@ set system host-name r1
 set protocols bgp group up neighbor 10.0.0.2 peer-as 65002
 set protocols bgp group up neighbor 10.0.0.2 description "to r2"
 set protocols bgp group up neighbor 10.0.0.3 peer-as 65003
+set policy-options policy-statement OUT term a from protocol bgp
+set policy-options policy-statement OUT term a from route-filter 10.0.0.0/8 upto /24
 set policy-options policy-statement OUT term a then accept
 set policy-options policy-statement OUT term z then reject
 """
@@ -110,6 +113,11 @@ def test_a_configuration_needs_nothing_to_become_itself(platform):
          "router bgp 65001|no neighbor 10.0.0.2 route-map OUT out|exit|no route-map OUT permit 10"),
         ("no route-map OUT\nroute-map OUT permit 10\n set metric 5", (),
          "route-map OUT permit 10|no match ip address prefix-list P|set metric 5|exit"),
+        ("router bgp 65001\n neighbor 10.0.0.2 route-map OUT2 out", [r"neighbor \S+ route-map"],
+         "router bgp 65001|neighbor 10.0.0.2 route-map OUT2 out|exit"),
+        ("router bgp 65001\n no neighbor 10.0.0.2", (),
+         "router bgp 65001|no neighbor 10.0.0.2|exit"),
+        ("route-map OUT deny 10", (), "no route-map OUT permit 10|route-map OUT deny 10"),
         ("access-list 10 permit 10.0.0.3", (), "access-list 10 permit 10.0.0.3"),
         ("no access-list 10 permit 10.0.0.1", (),
          "no access-list 10|access-list 10 permit 10.0.0.2"),
@@ -146,6 +154,8 @@ def test_the_lines_for_ios(text, replace, typed):
         ("juniper_junos", "", ["set protocols bgp group up"], "delete protocols bgp"),
         ("juniper_junos", "", [r"protocols bgp group up neighbor 10\.0\.0\.3"],
          "delete protocols bgp group up neighbor 10.0.0.3"),
+        ("juniper_junos", "", [".* route-filter"],
+         "delete policy-options policy-statement OUT term a from route-filter 10.0.0.0/8 upto /24"),
         ("juniper_junos", "deactivate protocols bgp", (), "deactivate protocols bgp"),
         ("juniper_junos",
          "set policy-options policy-statement OUT term b then accept\n"
@@ -169,6 +179,21 @@ def test_a_diff_shows_its_sections_and_hides_secrets():
         "- description old",
         "+ description new",
     ]
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("route-map A permit 10\nset metric 5", "`set metric 5` belongs in a section"),
+        ("router bgp 1\nneighbor a password hush", r"password \*+` belongs in a section"),
+        ("conf t\nhostname a", "is a command"),
+        ("hostname a\nend\nwrite memory", "is a command"),
+        ("ip prefix-list A permit 10.0.0.0/8", "needs a number"),
+    ],
+)
+def test_a_text_that_is_sure_to_fail_is_refused_untyped(text, message):
+    with pytest.raises(ValueError, match=message):
+        DeviceConfig(text).check_host(Host("r1", platform="frr"))
 
 
 def test_a_list_in_another_order_differs():

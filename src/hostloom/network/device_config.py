@@ -11,11 +11,12 @@ from hostloom.connections import Cli, CommandError
 from hostloom.inventory import Host
 from hostloom.job import State, StateError
 from hostloom.network import planning, trees
-from hostloom.network.grammars import GRAMMARS
+from hostloom.network.grammars import GRAMMARS, Grammar
 from hostloom.secrets.config_lines import mask_config
 
 _MOST_ROUNDS = 4  # of typing and reading back; one line may remove others, which then need another
 _MOST_SKIPPED = 50
+_COMMAND = r"(?:conf(?:ig(?:ure)?)?(?: t\w*)?|wr(?:ite)?(?: mem\w*)?|commit)$|(?:do|copy run\S*) "
 
 
 @dataclass
@@ -77,7 +78,7 @@ class DeviceConfig(State[RunningConfig]):
             raise ValueError(f"DeviceConfig knows {', '.join(GRAMMARS)}, but not {platform}")
         if self.revert_after and not GRAMMARS[platform].has_timer:
             raise ValueError(f"{platform} has no confirmed commit, so it can't take revert_after")
-        trees.parse(platform, self.text, shown=False)
+        _check_text(GRAMMARS[platform], trees.parse(platform, self.text, shown=False))
 
     async def read(self, cli: Cli) -> RunningConfig:
         platform = cli.platform
@@ -88,7 +89,7 @@ class DeviceConfig(State[RunningConfig]):
     async def _on_by_default(self, cli: Cli, running: HConfig) -> tuple[trees.Path, ...]:
         """`no X` where the device shows no X: is X gone already, or on by default?"""
         platform, grammar = cli.platform, GRAMMARS[cli.platform]
-        known = r"no (?:description|.*\d)" + ("" if platform == "cisco_nxos" else "|no shutdown")
+        known = r"no (?:description|.*\d$)" + ("" if platform == "cisco_nxos" else "|no shutdown")
         unsure = [
             path
             for path in trees.paths(trees.parse(platform, self.text, shown=False))
@@ -132,9 +133,8 @@ class DeviceConfig(State[RunningConfig]):
         if self.revert_after:
             await cli.arevert()
         platform, recorded = current.platform, current.tree
-        goal, now = recorded, await self.read(cli)
-        if current.after is not None:
-            goal = _with_edits(recorded, trees.parse(platform, current.after), now.tree)
+        now = await self.read(cli)
+        goal = _with_edits(recorded, self._left(current, now.tree), now.tree)
         refused: list[str] = []
 
         async def enter(lines: list[str]) -> None:
@@ -162,6 +162,17 @@ class DeviceConfig(State[RunningConfig]):
                 + mask_config(left)
             )
 
+    def _left(self, current: RunningConfig, now: HConfig) -> HConfig:
+        """The configuration as the change left it, or may have, if it was cut off."""
+        if current.after is not None:
+            return trees.parse(current.platform, current.after)
+        part, wanted = self._target(current)
+        left = trees.copy(current.tree, lambda path: not trees.find(part, path))
+        for path in trees.paths(now):
+            if trees.find(part, path) or trees.find(wanted, path):
+                left.add_children_deep(path)
+        return left
+
     async def commit(self, cli: Cli) -> None:
         if self.revert_after:
             await cli.aconfirm()
@@ -188,6 +199,21 @@ class DeviceConfig(State[RunningConfig]):
         return now
 
 
+def _check_text(grammar: Grammar, text: HConfig) -> None:
+    """Refuse what is sure to fail, but only after the lines before it have taken effect."""
+    for path in trees.paths(text):
+        line, is_top = path[-1], len(path) == 1
+        if re.match(_COMMAND, line):
+            problem = "is a command, not configuration: leave it out"
+        elif is_top and re.match(grammar.inner, line):
+            problem = "belongs in a section: indent it under the section's first line"
+        elif is_top and re.match(grammar.unnumbered, line):
+            problem = "needs a number, as the device will show it with one: add `seq N`"
+        else:
+            continue
+        raise ValueError(f"in DeviceConfig's text, `{mask_config(line)}` {problem}")
+
+
 def _section_pattern(pattern: str | re.Pattern[str]) -> str:
     try:
         text = re.compile(pattern).pattern
@@ -205,6 +231,6 @@ def _with_edits(recorded: HConfig, left: HConfig, now: HConfig) -> HConfig:
         recorded, lambda path: not trees.find(left, path) or bool(trees.find(now, path))
     )
     for path in trees.paths(now):
-        if not trees.find(left, path):
+        if not trees.find(left, path) and not trees.find(goal, path):
             goal.add_children_deep(path)
     return goal

@@ -22,11 +22,13 @@ _MAY_REPEAT = frozenset(
     }
 )
 _DEEPEST = 4
+_UNNUMBERED = r"ip(?:v6)? prefix-list \S+ (?:permit|deny) "
+_ROUTE_MAP_ENTRY = r"(route-map \S+) (?:permit|deny) (\d+)$"
 
 
 @dataclass(frozen=True)
 class Grammar:
-    """Where a pattern has a group, that is the line's key."""
+    """Where a pattern has groups, they are the line's key."""
 
     base: Platform
     # Not configuration, wherever it stands; and only where it is not indented.
@@ -36,11 +38,16 @@ class Grammar:
     # A line that takes the place of the one with its key, and one that first needs that removed.
     single: str = (
         r"(hostname|description|mtu|router-id|(?:bgp|ospf) router-id|ip ospf (?:cost|network)"
-        r"|neighbor \S+ (?:remote-as|description|password|update-source)"
-        r"|snmp-server (?:location|contact)|set (?:local-preference|metric|weight)) "
+        r"|neighbor \S+ (?:remote-as|description|password|update-source|ebgp-multihop|local-as"
+        r"|maximum-(?:prefix|routes)|weight|timers connect|timers(?= \d))|timers bgp"
+        r"|snmp-server (?:location|contact)|set (?:local-preference|metric|weight|origin|tag)) "
+        r"|((?:neighbor \S+ )?(?:route-map|route-policy|prefix-list|filter-list)"
+        r"|ipv?[46]? access-group) \S+ (in|out|ingress|egress)$"
         r"|(banner \S+)"
     )
-    numbered: str = r"(ip(?:v6)? prefix-list \S+ seq \d+|(?:seq |sequence )?\d+) "
+    numbered: str = (
+        rf"(ip(?:v6)? prefix-list \S+ seq \d+|(?:seq |sequence )?\d+) |{_ROUTE_MAP_ENTRY}"
+    )
     removal: str = r"(description|banner \S+|(?:seq |sequence )?\d+(?= ))"  # `no` takes just this
     permanent: str = r"line |control-plane$"  # a section that can be emptied, but not removed
     # A negation that is a setting, which the device then shows. Any other removes a line.
@@ -52,6 +59,13 @@ class Grammar:
     blocks: str = NEVER  # the first line of a text that is replaced whole, up to `end-...`
     banners: bool = True
     has_timer: bool = False
+    # What a text can't hold at its top level: a section's line, and one that gets a number.
+    inner: str = (
+        r"(?:no )?(?:neighbor|address-family|network|redistribute|match|description|permit|deny"
+        r"|set (?:as-path|community|ip|local-preference|metric|origin|tag|weight)|remark"
+        r"|switchport (?:mode|access|trunk)|shutdown$|ip address|\d+)(?: |$)"
+    )
+    unnumbered: str = NEVER
 
 
 _CISCO = Grammar(
@@ -73,7 +87,7 @@ GRAMMARS = {
         ordered=r"((?:ip as-path )?access-list \d+) (.*)",
         ordered_section=r"ip(?:v6)? access-list ",
     ),
-    "cisco_nxos": replace(_CISCO, base=Platform.CISCO_NXOS),
+    "cisco_nxos": replace(_CISCO, base=Platform.CISCO_NXOS, unnumbered=_UNNUMBERED),
     "arista_eos": replace(_CISCO, base=Platform.ARISTA_EOS, has_timer=True),
     "cisco_xr": Grammar(
         Platform.CISCO_XR,
@@ -93,6 +107,7 @@ GRAMMARS = {
             r"|local-preference|location|contact|time-zone)) "
         ),
         numbered=NEVER,
+        inner=NEVER,
         removal=NEVER,
         permanent=NEVER,
         ordered=(
@@ -105,8 +120,15 @@ GRAMMARS = {
     "frr": Grammar(
         Platform.GENERIC,
         header=Grammar.header + r"|frr version ",
-        single=Grammar.single.removesuffix(r"|(banner \S+)") + r"|(password|enable password) ",
-        numbered=r"((?:ip |ipv6 |bgp (?:as-path )?)?[\w-]+-list (?:\S+ )+?seq \d+) ",
+        single=Grammar.single.removesuffix(r"|(banner \S+)")
+        + (
+            r"|(password|enable password|set (?:(?:large-)?community|as-path prepend|ip next-hop)"
+            r"|match (?:ip(?:v6)? address prefix-list|(?:large-|ext)?community|as-path|tag)) "
+        ),
+        numbered=(
+            rf"((?:ip |ipv6 |bgp (?:as-path )?)?[\w-]+-list (?:\S+ )+?seq \d+) |{_ROUTE_MAP_ENTRY}"
+        ),
+        unnumbered=rf"{_UNNUMBERED}|(?:bgp as-path )?access-list \S+ (?:permit|deny) ",
         removal=r"(description|neighbor \S+ description|password|enable password)",
         permanent=r"address-family |interface |vrf |line vty$",
         shown_negation=(
@@ -114,7 +136,12 @@ GRAMMARS = {
             r"|log-neighbor-changes|deterministic-med|suppress-duplicates|fast-external-failover"
             r"|client-to-client reflection|hard-administrative-reset|graceful-restart notification)"
             r"|ip(?:v6)? forwarding|neighbor \S+ send-community.*|link-detect|proactive-arp"
-            r"|ipv6 nd (?:suppress-ra|ra-fast-retrans))$"
+            r"|ipv6 nd (?:suppress-ra|ra-fast-retrans)|bgp retain route-target all|advertise-pip"
+            r"|dup-addr-detection|use-es-l3nhg|ip pim (?:unicast-)?bsm|hostname dynamic"
+            r"|isis (?:three-way-handshake|hello padding)|(?:ip rip|ipv6 ripng|babel) split-horizon"
+            r"|graceful-restart helper strict-lsa-checking|log (?:error-category|unique-id)"
+            r"|zebra nexthop (?:kernel enable|resolve-via-backup)"
+            r"|service (?:cputime-stats|(?:cpu|wall)time-warning))$"
         ),
         banners=False,
     ),
@@ -135,6 +162,8 @@ def driver_for(grammar: Grammar) -> HConfigDriverBase:
         rule
         for rule in rules.idempotent_commands
         if str(rule.match_rules[-1].startswith).strip() not in _MAY_REPEAT
+        # `single` has this one, without comparing each neighbour with every other.
+        and rule.match_rules[-1].re_search != r"neighbor \S+ description"
     ]
     rules.sectional_overwrite.clear()  # such a section is one of `blocks` here
     rules.sectional_overwrite_no_negate.clear()

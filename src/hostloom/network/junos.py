@@ -11,8 +11,11 @@ _VERBS |= {"protect": "protect ", "unprotect": "no protect "}
 _NAMING = re.compile(
     "address|address-book|application|area|as-path|class|community|family|file|filter|from-zone"
     "|group|host|interface|label-switched-path|level|neighbor|peer|policer|policy|policy-statement"
-    "|prefix-list|rib|route|rule|rule-set|security-zone|server|term|to-zone|trap-group|unit|user"
+    "|prefix-list|rib|route|route-filter-list|rule|rule-set|security-zone|server|term|to-zone"
+    "|trap-group|unit|user"
 )
+# Each names an entry together with the words after it, such as a prefix and its match type.
+_MATCHING = re.compile("route-filter|prefix-list-filter|source-address-filter")
 
 
 def statements(text: str) -> Iterator[str]:
@@ -57,12 +60,8 @@ def _leaves(blocks: list[list[str]], words: list[str], in_braces: bool) -> Itera
 
 
 def command(statement: str) -> str:
-    verb = max((verb for verb, lead in _VERBS.items() if statement.startswith(lead)), key=_lead)
-    return f"{verb} {statement.removeprefix(_VERBS[verb])}"
-
-
-def _lead(verb: str) -> int:
-    return len(_VERBS[verb])
+    lead, verb = max((lead, verb) for verb, lead in _VERBS.items() if statement.startswith(lead))
+    return f"{verb} {statement.removeprefix(lead)}"
 
 
 def widened(changes: Iterable[str], goal: Iterable[str]) -> list[str]:
@@ -79,7 +78,9 @@ def widened(changes: Iterable[str], goal: Iterable[str]) -> list[str]:
     for change in changes:
         no, *words = _WORD.findall(change)
         if no == "no" and words[0] not in ("deactivate", "protect"):
-            ends = (n for n in range(2, len(words)) if not _NAMING.fullmatch(words[n - 1]))
+            last = next((n for n, word in enumerate(words) if _MATCHING.fullmatch(word)), None)
+            levels = range(2, len(words) if last is None else last + 1)
+            ends = (n for n in levels if not _NAMING.fullmatch(words[n - 1]))
             end = next((n for n in ends if tuple(words[:n]) not in staying), len(words))
             change = " ".join(["no", *words[:end]])
         found[change] = None

@@ -16,7 +16,9 @@ _DEFINITION = re.compile(
     r"(?:no )?((?:ip(?:v[46])? |bgp )?(?:as-path )?(?:prefix|access|community)-list"
     r"(?: standard| extended| expanded)? \S+|route-map \S+)"
 )
-_WHOLE_NEIGHBOUR = re.compile(r"no neighbor \S+ (?:remote-as|peer-group|interface)\b")
+_WHOLE_NEIGHBOUR = re.compile(r"no neighbor \S+(?:$| (?:remote-as|peer-group|interface)\b)")
+_NEIGHBOUR = r"(?:no )?neighbor (\S+) "
+_ACTIVATION = re.compile(r"(?:no )?neighbor \S+ activate")
 _DELIMITERS = "@~%|&^"
 
 
@@ -32,7 +34,14 @@ def target(
     patterns = [re.compile(rf"(?:{each})(?!(?<=\w)[\w.:/-])") for each in replace]
     overridden = _overridden(text, grammar.single, grammar.numbered)
 
+    whole = r"no neighbor (\S+)" + ("$" if platform == "arista_eos" else "(?:$| remote-as)")
+    removed_neighbours = {
+        (path[:-1], name) for path in trees.paths(text) if (name := key_of(whole, path[-1]))
+    }
+
     def stays(path: Path) -> bool:
+        if _neighbour_of(path) in removed_neighbours:
+            return False
         if (section := trees.find(text, path[:-1])) is None:
             return True
         beginnings = accumulate(path[-1].split(), "{} {}".format, initial="no")
@@ -43,6 +52,8 @@ def target(
         return not replaced and not overridden(path)
 
     def would_show(path: Path) -> bool:
+        if platform == "frr" and _is_active_by_default(running, path):
+            return path[-1].startswith("no ")
         if not path[-1].startswith("no ") or path in on or trees.find(running, path):
             return True
         return bool(re.match(grammar.shown_negation, path[-1]))
@@ -68,17 +79,36 @@ def target(
     return part, trees.copy(merged, would_show)
 
 
+def _neighbour_of(path: Path) -> tuple[Path, str | None]:
+    """The BGP instance or VRF that a line is in, and the neighbour that it is about, if any."""
+    above = path[:-1]
+    if above and above[-1].startswith("address-family ") and " vrf " not in above[-1]:
+        above = above[:-1]
+    return above, key_of(_NEIGHBOUR, path[-1])
+
+
+def _is_active_by_default(running: HConfig, path: Path) -> bool:
+    """Whether the line is about an activation that FRR shows only once it is turned off."""
+    return (
+        path[1:-1] == ("address-family ipv4 unicast",)
+        and bool(_ACTIVATION.fullmatch(path[-1]))
+        and not trees.find(running, (path[0], "no bgp default ipv4-unicast"))
+    )
+
+
 def _kind(line: str) -> str:
     return line.removeprefix("no ").partition(" ")[0]
 
 
 def _overridden(other: HConfig, *patterns: str) -> Callable[[Path], bool]:
     """Tells of a line whether `other` has another line with its key, in the same section."""
-    pattern = "|".join(patterns)
-    keys = {(path[:-1], key) for path in trees.paths(other) if (key := key_of(pattern, path[-1]))}
-    return lambda path: (
-        not trees.find(other, path) and (path[:-1], key_of(pattern, path[-1])) in keys
-    )
+    pattern = re.compile("|".join(patterns))
+
+    def key(path: Path) -> object:
+        return (found := pattern.match(path[-1])) and (path[:-1], found.groups())
+
+    keys = set(filter(None, map(key, trees.paths(other))))
+    return lambda path: not trees.find(other, path) and key(path) in keys
 
 
 def _append_to_lists(grammar: Grammar, merged: HConfig, base: HConfig) -> None:
@@ -104,7 +134,11 @@ def commands(platform: str, running: HConfig, goal: HConfig) -> list[str]:
     rebuilt = _rebuilt_lists(platform, running, goal)
     overridden = _overridden(goal, grammar.single)
 
+    leaving = set() if platform == "juniper_junos" else _leaving_neighbours(running, goal)
+
     def is_compared(path: Path) -> bool:
+        if _neighbour_of(path) in leaving:
+            return False
         return not overridden(path) and (key_of(grammar.ordered, path[0]) or path[0]) not in rebuilt
 
     goal = trees.copy(goal, lambda path: True)
@@ -112,7 +146,10 @@ def commands(platform: str, running: HConfig, goal: HConfig) -> list[str]:
         parent = trees.find(goal, path[:-1])
         if parent is not None and re.match(grammar.permanent, path[-1]):
             parent.add_child(path[-1], return_if_present=True)
-    delta = trees.copy(running, is_compared).config_to_get_to(goal).set_order_weight()
+    compared = trees.copy(running, is_compared)
+    for above, address in sorted(leaving):
+        compared.add_children_deep([*above, f"neighbor {address}"])
+    delta = compared.config_to_get_to(goal).set_order_weight()
     removals = [f"no {name}" for name in rebuilt]
     if platform == "juniper_junos":
         staying = [child.text for child in goal.children]
@@ -120,6 +157,17 @@ def commands(platform: str, running: HConfig, goal: HConfig) -> list[str]:
         return list(map(junos.command, [*removals, *changes]))
     defined = {key_of(_DEFINITION.pattern, child.text) for child in goal.children}
     return [*removals, *_typed(delta, defined)]
+
+
+def _leaving_neighbours(running: HConfig, goal: HConfig) -> set[tuple[Path, str | None]]:
+    """Those to remove in one line. Setting by setting, a live session would lose its filters."""
+    staying = set(map(_neighbour_of, trees.paths(goal)))
+    return {
+        _neighbour_of(path)
+        for path in trees.paths(running)
+        if re.match(r"neighbor [\da-fA-F]*[.:]\S+ (?:remote-as|peer[- ]group) ", path[-1])
+        and path[0].startswith("router bgp ")
+    } - staying
 
 
 def _rebuilt_lists(platform: str, running: HConfig, goal: HConfig) -> list[str]:

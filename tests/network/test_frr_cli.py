@@ -126,3 +126,9 @@ def test_an_undo_keeps_what_others_did_since_and_says_so(ring, cli):
     with pytest.raises(StateError, match=r"differs by:\n\+ip route 10.4.0.0/16 blackhole$"):
         undo()
     cli.configure("no ip route 10.4.0.0/16 blackhole")
+
+
+def test_a_question_mark_inside_a_command_is_text(ring):
+    cli = ring[0].host().get_connection("cli", None)
+    assert "172.16.2.0/24" in cli.run("show ip bgp regexp ^650020?$", timeout=10)
+    cli.close()

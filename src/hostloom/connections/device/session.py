@@ -142,6 +142,8 @@ class DeviceSession:
     ) -> str:
         console = self.console
         typed = self.dialect.while_waiting + command if self.held else command
+        if self.dialect.question_mark and not console.asked:  # one at the end still asks for help
+            typed = typed[:-1].replace("?", self.dialect.question_mark) + typed[-1:]
         reply = await console.read(
             console.type(typed), console.after_command(command), answers, expect
         )

@@ -38,6 +38,11 @@ def captured(
         _CAPTURE.remove(listener)
 
 
+def deliver_captured() -> None:
+    """Pass on what the captures still hold back, such as a last line with no end."""
+    _CAPTURE.deliver_held()
+
+
 class _Capture:
     """The streams belong to the process, so there is one of these."""
 
@@ -68,14 +73,29 @@ class _Capture:
 
     def remove(self, listener: _Listener) -> None:
         with self._lock:
-            for thread in list(self._unfinished):
-                self._deliver(self._unfinished.pop(thread))
+            self._deliver_unfinished()
             if len(self._listeners) == 1:
                 self._redirections.close()
             else:
                 self._read_pipe()
             self._listeners.remove(listener)
             self._last_mask = listener.mask
+
+    def deliver_held(self) -> None:
+        with self._lock:
+            self._deliver_unfinished()
+            _flush_pythons_streams()
+            self._deliver_partial()
+
+    def _deliver_unfinished(self) -> None:
+        for thread in list(self._unfinished):
+            self._deliver(self._unfinished.pop(thread))
+
+    def _deliver_partial(self) -> None:
+        self._read_pipe()
+        rest, self._partial = self._partial, b""
+        if rest:
+            self._deliver(os.fsdecode(rest))
 
     def write(self, text: str, *, flush: bool = False) -> None:
         if self._is_fork():  # the parent reads the pipe, and masks it
@@ -129,10 +149,8 @@ class _Capture:
         for number, copy in saved.items():
             os.dup2(copy, number)
             os.close(copy)
-        self._read_pipe()
-        rest, self._partial, self._pipe = self._partial, b"", None
-        if rest:
-            self._deliver(os.fsdecode(rest))
+        self._deliver_partial()
+        self._pipe = None
 
     def _follow(self, pipe: int) -> None:
         """Until the last writer has gone. That may be a child that outlives the capture."""

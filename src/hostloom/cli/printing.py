@@ -12,11 +12,11 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from typing import NamedTuple, TextIO
 
-from hostloom.capture import captured
+from hostloom.capture import captured, deliver_captured
 
 _MOST_WAITING = 32 * 2**20  # characters of messages; a reader that is further behind loses some
 
-UNTIL_EXIT = ExitStack()  # closed as the program ends
+UNTIL_EXIT = ExitStack()  # closed only where another program has called the command
 
 
 class BackgroundWriter:
@@ -131,6 +131,14 @@ def prints_diverted(mask: Callable[[str], str] = str) -> Iterator[OutputStreams]
 def divert_prints(mask: Callable[[str], str] = str) -> OutputStreams:
     """`prints_diverted` until the program ends: a host that timed out may print at any time."""
     return UNTIL_EXIT.enter_context(prints_diverted(mask))
+
+
+def finish_output() -> None:
+    """Write all that waits. Prints stay diverted, as a stuck thread may print to the very end."""
+    for streams in _diverted:
+        deliver_captured()
+        streams.messages.wait()
+        streams.results.wait()
 
 
 def write_message(text: str) -> None:

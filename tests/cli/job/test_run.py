@@ -130,7 +130,7 @@ def test_a_package_named_as_one_of_pythons_still_runs_its_file(hostloom):
 def test_a_job_that_needs_hosts_says_how_to_give_them(hostloom):
     hostloom.write("job.py", "from hostloom import Ssh\ndef up(ssh: Ssh) -> None: ...")
     for command in ("run", "validate"):
-        assert "give -i PATH, -c FILE or --lab N" in hostloom(command, "job.py", status=2)
+        assert "give -i PATH, -H NAMES, -c FILE or --lab N" in hostloom(command, "job.py", status=2)
 
 
 @pytest.mark.parametrize(

@@ -34,8 +34,8 @@ def test_what_children_stuck_threads_and_exit_handlers_print_is_masked_and_no_re
         def tell(password: str, number: int) -> None:
             os.system(f"echo child {password}; echo error {password} >&2")
             while number:
-                print("stuck", password)
-                time.sleep(0.001)
+                print("stuck", password, flush=True)
+                time.sleep(0.0001)
         """,
     )
     out = hostloom(*RUN, "--format", "json", "--host-timeout", "1", status=1)

@@ -180,7 +180,7 @@ def refusal(processes=None, address=None):
 
 
 def test_a_cluster_that_cant_serve_is_refused(monkeypatch):
-    monkeypatch.setattr(cluster, "_PATIENCE", 1)
+    monkeypatch.setattr(cluster, "_WAIT", 1)
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         port = deaf.getsockname()[1]

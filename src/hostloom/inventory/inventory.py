@@ -49,7 +49,7 @@ class Inventory:
             if type(each.defaults) is NoDefaults:
                 each.defaults = self.defaults
         for each in (*hosts.values(), *self.groups.values()):
-            if each.groups and any(isinstance(group, str) for group in each.groups):
+            if str in map(type, each.groups):
                 each.groups = ParentGroups(self._group(each, group) for group in each.groups)
         if transform_function is not None:
             for host in hosts.values():

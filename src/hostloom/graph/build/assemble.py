@@ -89,12 +89,22 @@ def _uses_markers(nodes: Collection[Node]) -> bool:
         for param in node.params:
             if type(param.type) is not type:
                 read[id(param.type)] = param.type
-    if any(names_absent(one) or item_type(one) for one in returned.values()):
+    results = _distinct(returned.values())
+    if any(names_absent(one) or item_type(one) for one in results):
         return True
-    vague = {key for key, one in returned.items() if admits_absent(one)}
-    if vague and any(id(node.type) in vague and mentions_absent(node) for node in nodes):
-        return True
-    return any(map(collected_type, read.values()))
+    if any(map(admits_absent, results)):
+        vague = {key for key, one in returned.items() if admits_absent(one)}
+        if any(id(node.type) in vague and mentions_absent(node) for node in nodes):
+            return True
+    return any(map(collected_type, _distinct(read.values())))
+
+
+def _distinct(annotations: Collection[object]) -> Collection[object]:
+    """Each `list[int]` that is written is a new object, and comparing is cheaper than reading."""
+    try:
+        return set(annotations)
+    except TypeError:  # metadata that can't be hashed
+        return annotations
 
 
 def _apply_markers(graph: Graph, nodes: dict[str, Node]) -> list[str]:

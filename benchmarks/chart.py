@@ -6,7 +6,7 @@ from html import escape
 from pathlib import Path
 
 PAGE = Path(__file__).parent.parent / "docs" / "benchmarks.md"
-LEFT, DECADE, ROW, TOP, WIDTH = 330, 150, 26, 44, 880
+LEFT, DECADE, ROW, TOP, WIDTH = 330, 300, 26, 44, 880
 
 
 def main() -> None:
@@ -18,7 +18,7 @@ def main() -> None:
         '<rect width="100%" height="100%" fill="white"/>',
         f'<text x="{LEFT}" y="24" font-weight="bold">Times faster than the peer (log scale)</text>',
     ]
-    for power in range(3):
+    for power in range(2):
         x = LEFT + DECADE * power
         parts.append(f'<path d="M{x} {TOP - 6}V{bottom}" stroke="#d0d7de"/>')
         parts.append(f'<text x="{x}" y="{bottom + 18}" text-anchor="middle">{10**power}x</text>')

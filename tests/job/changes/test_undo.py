@@ -27,6 +27,10 @@ class Setting:
     key: str
     value: object
 
+    @property
+    def drift_key(self):
+        return self.key
+
     def read(self, host: Host) -> object:
         return SETTINGS.get((host.name, self.key))
 

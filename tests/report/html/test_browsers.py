@@ -2,6 +2,7 @@
 
 import base64
 import io
+import itertools
 import re
 from dataclasses import replace
 
@@ -9,6 +10,7 @@ import pytest
 from pypdf import PdfReader
 
 from hostloom.job import Finding
+from tests.openssh import eventually
 from tests.report.html.conftest import program
 from tests.report.results import audit_of, plan, result_of, rollout, saying, written
 
@@ -77,8 +79,10 @@ def windows(request):
 
 @pytest.fixture
 def show(windows, tmp_path):
+    numbers = itertools.count()
+
     def show(result, width=1400, scheme="light"):
-        file, window = tmp_path / f"{id(result)}.html", windows[scheme]
+        file, window = tmp_path / f"{next(numbers)}.html", windows[scheme]
         file.write_text(written("html", result), encoding="ascii")
         window.resize(width)
         window.goto(file.as_uri())
@@ -166,8 +170,10 @@ def test_after_back_the_filter_and_the_table_agree(show):
     window.run("document.getElementById('filter').focus()")
     window.press(*"web-13")
     assert window.run(NAMES) == ["web-13"]
+    first = window.run("location.href")
     show(result_of())
     window.back()
+    eventually(lambda: window.run("[location.href, document.readyState]") == [first, "complete"])
     typed = window.run("document.getElementById('filter').value")
     assert (typed, len(window.run(NAMES))) in (("", 20), ("web-13", 1))
 

@@ -7,6 +7,7 @@ Without OpenSSH the test is skipped, unless the variable CI is set.
 """
 
 import getpass
+import grp
 import os
 import shutil
 import socket
@@ -27,6 +28,16 @@ def lacking(what):
 def require_openssh():
     if not (SSHD and shutil.which("ssh-keygen")):
         lacking("OpenSSH is not installed")
+
+
+def require_terminals():
+    """sshd gives a terminal to the group tty, which only root can do unless it is that group's."""
+    master, terminal = os.openpty()
+    group = os.fstat(terminal).st_gid
+    os.close(master)
+    os.close(terminal)
+    if os.geteuid() != 0 and group != grp.getgrnam("tty").gr_gid:
+        lacking("without root, sshd can't hand out this machine's terminals")
 
 
 def eventually(holds, seconds=20):

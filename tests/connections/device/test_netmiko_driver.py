@@ -4,7 +4,7 @@ import pytest
 
 from hostloom import AuthenticationError, Cli, CommandError
 from tests.connections.device.scripted import PASSWORD, Ios, Scripted
-from tests.openssh import Sshd
+from tests.openssh import Sshd, require_terminals
 
 
 class Comware(Scripted):
@@ -139,6 +139,7 @@ def test_a_commit_that_would_revert_is_confirmed(log_in):
 
 
 def test_a_real_shell_is_followed_from_folder_to_folder(tmp_path):
+    require_terminals()
     (tmp_path / ".bash_profile").write_text("PS1='me@here:\\w# '")
     with Sshd(tmp_path / "sshd", f"ForceCommand env HOME={tmp_path} bash -l") as sshd:
         (cli := Cli()).open(**{**sshd.login(), "platform": "linux"})

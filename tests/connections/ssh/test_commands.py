@@ -21,7 +21,7 @@ from hostloom import (
     OutputLimitError,
     Ssh,
 )
-from tests.openssh import eventually
+from tests.openssh import eventually, require_terminals
 
 
 @pytest.fixture
@@ -129,6 +129,7 @@ def test_an_error_in_the_input_is_the_callers(ssh):
 
 
 def test_a_terminal_is_given_on_request(connect, sshd):
+    require_terminals()
     ssh = connect(sshd.login())
     assert not ssh.run("test -t 0", check=False)
     result = ssh.run("test -t 0 && echo yes >&2; cat", input="a\nb", pty=True)

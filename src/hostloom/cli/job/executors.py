@@ -7,7 +7,7 @@ import signal
 import sys
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import Executor, Future, ProcessPoolExecutor
+from concurrent.futures import Executor, Future, InvalidStateError, ProcessPoolExecutor
 from contextlib import ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
@@ -34,9 +34,22 @@ def local_processes(count: int, file: Path) -> Iterator[Executor]:
         yield pool
     finally:
         # After a timeout or Ctrl-C a branch may still be running, and would be waited for.
-        for process in multiprocessing.active_children():
+        _end_now(pool)
+
+
+def _end_now(pool: ProcessPoolExecutor) -> None:
+    """In Python 3.11 a broken pool's thread raises, harmlessly, on a future that was cancelled."""
+    show = threading.excepthook
+    threading.excepthook = lambda failure: failure.exc_type is InvalidStateError or show(failure)
+    try:
+        processes = multiprocessing.active_children()
+        for process in processes:
             process.terminate()
         pool.shutdown(cancel_futures=True)
+        for process in processes:
+            process.join()
+    finally:
+        threading.excepthook = show
 
 
 def _prepare(file: Path) -> None:
